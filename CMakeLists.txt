@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(lanewise VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Deep-learning primitives with kernels generated at run time")
+
+option(BUILD_SHARED_LIBS "Build a shared library" ON)
+option(LANEWISE_BUILD_CLI "Build the lanewise command" ${PROJECT_IS_TOP_LEVEL})
+option(LANEWISE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LANEWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LANEWISE_BUILD_BENCH "Build the benchmarks against oneDNN" OFF)
+option(LANEWISE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+if(PROJECT_IS_TOP_LEVEL)
+    find_program(CCACHE ccache)
+    if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+        set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+    endif()
+endif()
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow
+                    $<$<BOOL:${LANEWISE_WARNINGS_AS_ERRORS}>:-Werror>)
+
+add_subdirectory(src)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "lanewise/epilogue.hpp"
+#include "lanewise/plan.hpp"
+
+namespace lanewise {
+
+/// Which arithmetic a convolution may use.
+enum class Algorithm {
+    /// The fastest by the cost model. Winograd's has twice the error bound of the direct sum, and
+    /// lets a NaN or an infinity spread to the neighbouring outputs.
+    automatic,
+    /// Only the products of the definition.
+    direct,
+    /// Winograd's; an error where it does not apply.
+    winograd,
+};
+
+/// A convolution (strictly, a cross-correlation) over 1 to 3 spatial axes, as in PyTorch and ONNX.
+///
+/// Each attribute has one value per spatial axis, or one for all, or none for its default.
+struct Convolution {
+    Tensor src{};      ///< (N, IC, space...)
+    Tensor weights{};  ///< (OC, IC / groups, filter...)
+
+    /// (N, OC, space...). By default without gaps: channels last if src's channels are adjacent or
+    /// it has only one, else channels first.
+    Output dst{};
+
+    Dims stride{};       ///< 1 by default.
+    Dims padding{};      ///< Zeros in front of each axis; 0 by default. Below 0 it crops.
+    Dims padding_end{};  ///< Zeros behind each axis; `padding` by default.
+    Dims dilation{};     ///< 1, the default, is a dense filter.
+    std::int64_t groups = 1;
+    Epilogue epilogue{};
+
+    /// Whether the weights will be packed once for many runs. If not, the choice of strategy
+    /// charges their packing to each run. Either kind of plan runs on either kind of weights.
+    bool constant_weights = false;
+
+    Algorithm algorithm = Algorithm::automatic;
+};
+
+/// Checks the operator, chooses a strategy and fetches or generates its kernels.
+LANEWISE_API Plan plan(const Convolution& convolution, const PlanOptions& options = {});
+
+}  // namespace lanewise

@@ -1,0 +1,10 @@
+#pragma once
+
+// The whole C++ API.
+
+#include "lanewise/convolution.hpp"
+#include "lanewise/machine.hpp"
+#include "lanewise/matmul.hpp"
+#include "lanewise/pooling.hpp"
+#include "lanewise/reorder.hpp"
+#include "lanewise/softmax.hpp"

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "core/integers.hpp"
+
+namespace lanewise::cpu {
+
+// Sizes in bytes, of one cache each. Where the system does not tell, they are modest guesses.
+struct Caches {
+    Index l1 = 0;
+    Index l2 = 0;
+    Index l3 = 0;
+};
+
+const Caches& host_caches();
+std::string host_cpu_name();
+int host_cores();
+
+}  // namespace lanewise::cpu

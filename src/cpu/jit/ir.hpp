@@ -1,0 +1,142 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/integers.hpp"
+
+// A kernel is a flat list of operations with structured loops. Scalars are 64-bit integers or
+// pointers. A vector is a target's full register, of 32-bit lanes that each operation reads as
+// f32, s32 or bits. Registers may be written more than once, and `out` may be any of the inputs.
+// The interpreter is the definition of each operation; the comments here summarise it.
+namespace lanewise::jit {
+
+enum class Op : std::uint8_t {
+    // Scalars. Where in[1] is absent, `immediate` takes its place. Arithmetic wraps.
+    arguments,        // out = the kernel's one parameter; always the first instruction
+    scratch,          // out = the address of the kernel's stack memory, plus `immediate`
+    set,              // out = immediate
+    scalar_copy,      // out = in[0]
+    scalar_add,       // out = in[0] + in[1]
+    scalar_subtract,  // out = in[0] - in[1]
+    scalar_multiply,  // out = in[0] * in[1]
+    scalar_load,      // out = `count` (1, 2, 4 or 8) bytes at the address, zero-extended
+    scalar_store,     // the low `count` bytes of in[0] go to the address
+
+    // Control. Each tests `in[0] compare in[1]`, signed; `immediate` stands for an absent in[1].
+    loop,      // skips past the matching end_loop unless the test holds
+    end_loop,  // goes back to the instruction after the matching loop if the test holds
+    when,      // skips past the matching end_when unless the test holds
+    end_when,  // tests nothing
+
+    // Memory. No byte beyond the `count` elements is touched, and no alignment is needed.
+    load,       // the first `count` lanes = elements of `type`, integers widened; the rest = 0
+    store,      // the first `count` lanes of in[0] become elements of `type`, integers truncated
+    broadcast,  // every lane = the 32 bits at the address
+    prefetch,   // a hint to bring the line into cache level `immediate` (1 or 2); never faults
+
+    // Moves.
+    splat,       // every lane = the low 32 bits of `immediate`
+    copy,        // out = in[0]
+    keep_first,  // the first `count` lanes of in[0], then the other lanes of in[1]
+    // With a and b cut into groups of `count` lanes (a power of two below the vector's length):
+    interleave_even,  // a0 b0 a2 b2 ...
+    interleave_odd,   // a1 b1 a3 b3 ...
+
+    // f32, as in IEEE 754 with rounding to nearest even. A NaN's bits are unspecified.
+    add,
+    subtract,
+    multiply,
+    divide,
+    fma,            // in[0] * in[1] + in[2], rounded once
+    maximum,        // NaN if either is; of +0 and -0, either
+    at_least,       // the larger; NaN if in[0] is; unspecified if in[1] is NaN; of zeros, either
+    at_most,        // the smaller, likewise
+    round,          // to the nearest integer, ties to even
+    scale_by_pow2,  // in[0] * 2^in[1], rounded once, for in[0] zero or 1/4 <= |in[0]| <= 4 and
+                    // whole in[1] from -200 to 200; NaN if in[0] is, whatever in[1]
+    select,         // in[0] compare in[1] ? in[2] : in[3]; with NaN only not_equal holds
+    to_f32,         // from s32
+    to_s32,         // from f32: to nearest even, saturated; NaN gives 0
+
+    // s32 and bits. Arithmetic wraps.
+    integer_add,
+    bit_and,
+    bit_or,
+    shift_left,   // by `immediate`, from 0 to 31
+    shift_right,  // likewise, keeping the sign
+
+    // Dot atoms; `dot` says which. A group is the elements along K that one lane multiplies.
+    dot_broadcast,  // every lane = one group of A: `count` elements at the address, then zeros
+    dot_load_quad,  // each four lanes = four whole groups of A, in order
+    dot,            // in[0] + (each lane of in[1]) . (that lane of in[2]), where in[1] is A. With
+                    // `immediate` from 0 to 3, A is that lane of each four; with -1, the lane itself
+
+    // Added by the register allocator. Slots count in registers of the bank.
+    spill,   // slot `immediate` = in[0]
+    reload,  // out = slot `immediate`
+};
+
+enum class Compare : std::uint8_t { equal, not_equal, less, less_equal, greater, greater_equal };
+
+// The arithmetic of a dot atom.
+enum class Dot : std::uint8_t {
+    f32,        // one f32 by one f32, fused into an f32 sum
+    u8_as_s16,  // two u8 of A, widened to s16 as they are loaded, by two s16 of B, into s32
+};
+
+enum class Bank : std::uint8_t { scalar, vector };
+
+// A virtual register, or after allocation the target's number for a real one.
+struct Reg {
+    std::int32_t id = -1;
+    Bank bank = Bank::scalar;
+
+    explicit operator bool() const { return id >= 0; }
+    bool operator==(const Reg&) const = default;
+};
+
+struct Instruction {
+    Op op{};
+    Reg out{};
+    std::array<Reg, 4> in{};
+
+    // The address is base + index + offset. The index may be absent, and the offset any number.
+    Reg base{};
+    Reg index{};
+    Index offset = 0;
+
+    Index immediate = 0;
+    int count = 0;
+    DataType type = f32;
+    Compare compare = Compare::equal;
+    Dot dot = Dot::f32;
+
+    // Vector registers lent to the back end by the allocator, distinct from all others here.
+    std::array<Reg, 3> temporaries{};
+};
+
+// A vector register that no instruction writes: every lane holds `bits`.
+struct Constant {
+    Reg reg;
+    std::uint32_t bits = 0;
+};
+
+struct Program {
+    int lanes = 0;
+    std::vector<Instruction> instructions;
+    std::vector<Constant> constants;  // None after allocation, which turns them into splats.
+    int registers = 0;                // Virtual ids lie below this; the banks share them.
+    Index scratch_bytes = 0;          // Stack memory, aligned to a cache line.
+    int scalar_slots = 0;
+    int vector_slots = 0;
+};
+
+const char* name_of(Op op);
+
+// One instruction a line, loops indented.
+std::string to_string(const Program& program);
+
+}  // namespace lanewise::jit
