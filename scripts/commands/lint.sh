@@ -1,0 +1,66 @@
+# Checks the format and lints C++, Python and shell: `lint [--fix] [FILE...]`.
+
+fix=false
+files=()
+for argument in "$@"; do
+    case $argument in
+        --fix) fix=true ;;
+        -*) die "usage: ./dev lint [--fix] [FILE...]" ;;
+        *)
+            [[ -f $argument ]] || die "there is no file '$argument'"
+            files+=("$(realpath --relative-to="$root" "$argument")")
+            ;;
+    esac
+done
+
+cd "$root" || exit
+if ((${#files[@]} == 0)); then
+    need_packages git
+    listed=$(git ls-files --cached --others --exclude-standard)
+    mapfile -t files <<<"$listed"
+fi
+
+cpp=() python=() shell=()
+for file in "${files[@]}"; do
+    [[ -f $file ]] || continue
+    case $file in
+        *.cpp | *.hpp | *.h) cpp+=("$file") ;;
+        *.py) python+=("$file") ;;
+        *.sh | dev | .ci/run) shell+=("$file") ;;
+    esac
+done
+
+failed=()
+
+# check NAME COMMAND...
+check() {
+    say "$1"
+    "${@:2}" || failed+=("$1")
+}
+
+if ((${#shell[@]})); then
+    need_packages shellcheck
+    check shellcheck shellcheck "${shell[@]}"
+fi
+
+if ((${#python[@]})); then
+    need_python_environment lint ruff==0.17.8 mypy==2.5.0
+    ruff=$cache/lint/bin/ruff
+    if $fix; then "$ruff" format --quiet "${python[@]}"; fi
+    check "ruff format" "$ruff" format --quiet --diff "${python[@]}"
+    check ruff "$ruff" check --quiet "${python[@]}"
+    check mypy "$cache/lint/bin/mypy" --no-error-summary "${python[@]}"
+fi
+
+if ((${#cpp[@]})); then
+    need_packages clang-format-19 clang-tidy-19 clang-tools-19 python3
+    if [[ " ${cpp[*]}" == *" bench/"* ]]; then need_peers; fi
+    configure
+    if $fix; then clang-format-19 -i "${cpp[@]}"; fi
+    check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
+    check clang-tidy python3 scripts/tidy.py --build "$build" --cache "$cache/tidy" --jobs "$jobs" \
+        "${cpp[@]}"
+fi
+
+((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
+say "all clean"

@@ -1,0 +1,67 @@
+# What ./dev gives to each file under scripts/commands, scripts/suites and scripts/benchmarks.
+#
+# Such a file is sourced in a subshell under `set -euo pipefail`, with its arguments in "$@". Its
+# first line is its help. It starts in the user's directory, so that their relative paths hold.
+
+: "${root:?is the checkout, which ./dev sets}"
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanewise
+build=$root/build/release
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+peers=$cache/peers
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+    say "$@"
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# script_names FOLDER
+script_names() {
+    local file
+    for file in "$root/scripts/$1"/*.sh; do basename "$file" .sh; done
+}
+
+# describe_scripts FOLDER
+describe_scripts() {
+    local name
+    for name in $(script_names "$1"); do
+        printf '  %-10s%s\n' "$name" "$(sed -n '1s/^# //p' "$root/scripts/$1/$name.sh")"
+    done
+}
+
+# is_script FOLDER NAME
+is_script() { [[ $2 != */* && -f $root/scripts/$1/$2.sh ]]; }
+
+# require_script FOLDER NOUN NAME
+require_script() {
+    is_script "$1" "$3" || die "there is no $2 '$3'. The $1 are:"$'\n'"$(describe_scripts "$1")"
+}
+
+# run_script FOLDER NAME [ARGUMENT...]
+run_script() (
+    script=$root/scripts/$1/$2.sh
+    shift 2
+    # shellcheck source=/dev/null
+    source "$script"
+)
+
+source "$root/scripts/install.sh"
+
+# Configures $build. The benchmarks are part of it once need_peers has run.
+configure() {
+    need_build_packages
+    local bench=OFF
+    if have_peers; then bench=ON; fi
+    cmake -S "$root" --preset release -DLANEWISE_BUILD_BENCH=$bench -DLANEWISE_PEERS="$peers" \
+        --log-level=WARNING --no-warn-unused-cli >/dev/null
+}
+
+# build_targets TARGET...
+# FOLDER/all means every target of that folder. Progress goes to stderr.
+build_targets() {
+    configure
+    cmake --build "$build" --parallel "$jobs" --target "$@" >&2
+}

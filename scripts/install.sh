@@ -1,0 +1,65 @@
+# Installs what is missing: system packages with apt, and all else under $cache.
+
+: "${cache:?}" "${peers:?}"
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
+
+# need_packages DEBIAN_PACKAGE...
+# Without apt it names them and goes on, since they may have come from elsewhere.
+need_packages() {
+    if ! have apt-get; then
+        say "there is no apt here; see that your system has the likes of: $*"
+        return
+    fi
+
+    local package missing=() sudo=()
+    for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        have sudo || die "there is no sudo here; as root, run: apt-get install ${missing[*]}"
+        sudo=(sudo)
+    fi
+    say "installing with apt: ${missing[*]}"
+    local apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0
+        -o DPkg::Lock::Timeout=300)
+    local install=(install --yes --no-install-recommends --no-remove "${missing[@]}")
+    "${apt[@]}" "${install[@]}" &>/dev/null && return
+
+    say "updating apt's package lists"
+    "${apt[@]}" update >&2 || say "some lists could not be updated"
+    "${apt[@]}" "${install[@]}" >/dev/null || die "apt could not install: ${missing[*]}"
+}
+
+need_build_packages() {
+    need_packages g++ cmake ninja-build ccache libxbyak-dev libfmt-dev libcli11-dev \
+        nlohmann-json3-dev libstb-dev libgtest-dev libgmock-dev
+}
+
+# need_python_environment NAME REQUIREMENT...
+# Makes $cache/NAME a virtual environment with these packages. Returns 1 if pip cannot get them.
+need_python_environment() {
+    local environment=$cache/$1
+    shift
+    if [[ -x $environment/bin/python && $(cat "$environment/requirements" 2>/dev/null) == "$*" ]]; then
+        return
+    fi
+
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv ca-certificates
+    say "installing with pip into $environment: $*"
+    python3 -m venv --clear "$environment" >&2 &&
+        "$environment/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 &&
+        echo "$*" >"$environment/requirements"
+}
+
+have_peers() { [[ -f $peers/include/oneapi/dnnl/dnnl.hpp ]]; }
+
+# oneDNN, which the benchmarks compare against. Debian's and Ubuntu's are too old.
+need_peers() {
+    have_peers && return
+    have micromamba || die "this needs oneDNN 3.13 from conda-forge, and so micromamba on the" \
+        "PATH (https://mamba.readthedocs.io). Or install oneDNN yourself with the prefix $peers"
+    say "installing oneDNN 3.13 from conda-forge into $peers"
+    micromamba create --yes --quiet --prefix "$peers" --override-channels --channel conda-forge \
+        'onednn=3.13.*=omp*' >&2
+}
