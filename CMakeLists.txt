@@ -28,3 +28,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow
                     $<$<BOOL:${LANEWISE_WARNINGS_AS_ERRORS}>:-Werror>)
 
 add_subdirectory(src)
+
+if(LANEWISE_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

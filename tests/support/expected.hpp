@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/array.hpp"
+
+namespace lanewise::test {
+
+// A float64 result, and how far from it a right one may be. By default it must be exact. Where it
+// is NaN or infinite, a right one is the same.
+struct Expected {
+    Array values{};
+
+    // The error that any element may have. Winograd's strategies are allowed twice as much.
+    double bound = 0;
+
+    // What each element may err by on top of that, in the order of `values`; or empty.
+    std::vector<double> extra{};
+};
+
+// The library's promise for f32: 1e-5 of the larger of the result's largest magnitude and the
+// largest root sum of squares of an output's products. `squares` holds those sums of squares.
+double error_bound(const Array& result, const Array& squares = {});
+
+// Describes the first element that is out of bounds. Empty if none is.
+std::string mismatch(const Array& actual, const Expected& expected, double bound_factor = 1);
+
+}  // namespace lanewise::test

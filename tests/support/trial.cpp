@@ -1,0 +1,259 @@
+#include "support/trial.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <map>
+
+#include "support/buffer.hpp"
+#include "support/executor.hpp"
+#include "support/reproducer.hpp"
+#include "support/settings.hpp"
+
+namespace lanewise::test {
+namespace {
+
+constexpr double interpreter_work_limit = 2e5;
+constexpr int most_failures = 5;
+
+using Mode = CountingExecutor::Mode;
+
+// One way to run a plan.
+struct Manner {
+    int threads;
+    Mode mode;
+    bool packed;
+    bool workspace;
+
+    [[nodiscard]] std::string describe() const {
+        return std::to_string(threads) + (mode == Mode::backwards ? " serial" : "") + " threads" +
+               (packed ? ", packed" : "") + (workspace ? ", workspace" : "");
+    }
+};
+
+// Any two of the three choices meet in every way. Every other seed inverts `workspace`, which gives
+// the remaining combinations.
+constexpr std::array<Manner, 6> manners = {{{1, Mode::backwards, false, true},
+                                            {1, Mode::backwards, true, false},
+                                            {2, Mode::openmp, false, false},
+                                            {2, Mode::openmp, true, true},
+                                            {5, Mode::backwards, false, true},
+                                            {5, Mode::threads, true, false}}};
+
+// What trials have reached so far.
+struct Tally {
+    struct Strategy {
+        bool ran = false;
+        bool split = false;
+    };
+
+    std::map<std::string, Strategy> strategies;
+    int problems = 0;
+    int split_problems = 0;
+    int failures = 0;
+
+    // Empty if nothing is missing.
+    [[nodiscard]] std::string missing(const Coverage& coverage) const {
+        if (problems == 0) return "no problem ran";
+        if (test_targets() == std::vector<std::string>{"interpreter"}) return {};
+        for (const auto& [name, strategy] : strategies) {
+            if (coverage.every_strategy && !strategy.split) {
+                return "strategy " + name + (strategy.ran ? " was never split" : " never ran");
+            }
+        }
+        if (split_problems >= coverage.split_share * problems) return {};
+        return "only " + std::to_string(split_problems) + " of " + std::to_string(problems) +
+               " problems were split";
+    }
+};
+
+// The check of one trial.
+class Examination {
+public:
+    Examination(const Trial& trial, std::optional<std::uint64_t> seed, Tally& tally)
+        : trial_(trial), random_(seed.value_or(0)), reproducer_(seed), tally_(tally) {
+        odd_ = seed.value_or(0) % 2 == 1;
+        src_ = place(trial.src);
+        if (trial.weights) weights_ = place(*trial.weights);
+        for (const Input& operand : trial.operands) operands_.push_back(place(operand));
+        dst_edge_ = random_edge();
+    }
+
+    // Stops at the first fault.
+    void run() {
+        std::string fault;
+        for (const std::string& target : test_targets()) {
+            if (target == "interpreter" && work() > interpreter_work_limit) continue;
+            try {
+                fault = check_target(target);
+            } catch (const Error& error) {
+                fault = std::string("threw \"") + error.what() + '"';
+            }
+            if (!fault.empty()) break;
+        }
+        if (!fault.empty()) reproducer_.fail(fault);
+        tally_.failures += fault.empty() ? 0 : 1;
+        tally_.problems += ran_ ? 1 : 0;
+        tally_.split_problems += split_ ? 1 : 0;
+    }
+
+private:
+    // Mostly the end, since kernels mostly overrun that way.
+    Edge random_edge() { return random_.bits() % 4 == 1 ? Edge::start : Edge::end; }
+
+    const void* place(const Input& input) {
+        if (input.in_place) return nullptr;
+        return inputs_.emplace_back(input.tensor, input.values, random_edge()).data();
+    }
+
+    [[nodiscard]] double work() const {
+        if (trial_.work > 0) return trial_.work;
+        return 10 * static_cast<double>(trial_.src.values.size() + trial_.expected.values.size());
+    }
+
+    std::string check_target(const std::string& target) {
+        std::string tensors = trial_.src.tensor.to_string();
+        if (trial_.weights) tensors += " by " + trial_.weights->tensor.to_string();
+        reproducer_.now_running("planning " + tensors, target);
+        Plan chosen;
+        try {
+            chosen = trial_.plan({.target = target});
+        } catch (const Error& error) {
+            if (trial_.may_be_unsupported && error.kind() == Error::Kind::unsupported) return {};
+            throw;
+        }
+        const std::string explanation = chosen.explain();
+        problem_ = explanation.substr(0, explanation.find('\n'));
+        ran_ = true;
+
+        std::string fault = check_plan(chosen);
+        for (const Candidate& candidate : chosen.candidates()) {
+            tally_.strategies.try_emplace(candidate.strategy);
+            if (!fault.empty() || !candidate.refusal.empty()) continue;
+            if (candidate.strategy == chosen.strategy()) continue;
+            reproducer_.now_running(problem_ + " | planning " + candidate.strategy, target);
+            const Plan forced = trial_.plan({.target = target, .strategy = candidate.strategy});
+            fault = forced.strategy() == candidate.strategy ? check_plan(forced)
+                                                            : "another strategy was taken";
+        }
+        return fault;
+    }
+
+    std::string check_plan(const Plan& plan) {
+        const std::string target(plan.target());
+        const std::string strategy(plan.strategy());
+        const std::string heading = problem_ + " | " + target + ", " + strategy + ", ";
+        Buffer dst(plan.dst(), dst_edge_);
+        std::vector<std::byte> first;
+        for (Manner manner : manners) {
+            manner.workspace = manner.workspace != odd_;
+            manner.packed = manner.packed && trial_.weights.has_value();
+            reproducer_.now_running(heading + manner.describe(), target);
+            if (!run_plan(plan, manner, dst)) return "memory outside the workspace was written";
+
+            // A run that gave the bits of a right one needs no closer look.
+            const std::span<const std::byte> bytes = dst.bytes();
+            if (!first.empty() && std::ranges::equal(bytes, first) && dst.slack_is_poisoned()) {
+                continue;
+            }
+            std::string fault = dst.destination_fault();
+            if (fault.empty()) {
+                const bool winograd = strategy.starts_with("winograd");
+                fault = mismatch(dst.read(), trial_.expected, winograd ? 2 : 1);
+            }
+            if (!fault.empty()) return fault;
+            if (!first.empty()) return "the bits differ from those on one thread and plain weights";
+            first.assign(bytes.begin(), bytes.end());
+        }
+        return {};
+    }
+
+    // False if the run left its workspace.
+    bool run_plan(const Plan& plan, const Manner& manner, Buffer& dst) {
+        CountingExecutor executor(manner.threads, manner.mode);
+        Arguments arguments{.weights = weights_, .dst = dst.data(), .executor = &executor};
+        dst.poison();
+        const auto pointer_to = [&](const Input& input, const void* own) -> const void* {
+            if (!input.in_place) return own;
+            dst.write(input.values);
+            return dst.data();
+        };
+        arguments.src = pointer_to(trial_.src, src_);
+        for (std::size_t i = 0; i < operands_.size(); ++i) {
+            arguments.operands.push_back(pointer_to(trial_.operands[i], operands_[i]));
+        }
+
+        Packed packed;
+        if (manner.packed) {
+            CountingExecutor packers(manner.threads, manner.mode);
+            packed = plan.pack(weights_, &packers);
+            arguments.weights = packed;
+        }
+        std::optional<GuardedMemory> workspace;
+        if (manner.workspace) {
+            const std::size_t size = manner.packed ? plan.workspace_size(manner.threads, packed)
+                                                   : plan.workspace_size(manner.threads);
+            // One byte past a page's start is the alignment that costs the most.
+            workspace.emplace(size, dst_edge_, dst_edge_ == Edge::start ? 1 : 0);
+            arguments.workspace = workspace->bytes();
+        }
+        plan.run(arguments);
+
+        if (plan.dst().elements() > 0) {
+            Tally::Strategy& strategy = tally_.strategies[std::string(plan.strategy())];
+            strategy.ran = true;
+            if (executor.most_workers() > 1) strategy.split = split_ = true;
+        }
+        return !workspace || workspace->slack_is_poisoned();
+    }
+
+    const Trial& trial_;
+    Random random_;
+    Reproducer reproducer_;
+    Tally& tally_;
+    std::list<Buffer> inputs_;
+    const void* src_ = nullptr;
+    const void* weights_ = nullptr;
+    std::vector<const void*> operands_;
+    Edge dst_edge_ = Edge::end;
+    std::string problem_;
+    bool odd_ = false;
+    bool ran_ = false;
+    bool split_ = false;
+};
+
+}  // namespace
+
+Input make_input(const Tensor& tensor, const Array& values) {
+    return {tensor, Buffer(tensor, values).read()};
+}
+
+Input random_input(Random& random, const Tensor& tensor) {
+    return make_input(tensor, Array::random(random, tensor.shape(), tensor.type));
+}
+
+void check(const Trial& trial) {
+    Tally tally;
+    Examination(trial, std::nullopt, tally).run();
+}
+
+void check_random(int count, const std::function<Trial(Random&)>& make_trial, Coverage coverage) {
+    const Seeds seeds = test_seeds(count);
+    const std::uint64_t limit =
+        seeds.single ? seeds.end : std::max<std::uint64_t>(seeds.end, count);
+    Tally tally;
+    for (std::uint64_t seed = seeds.begin; seed < limit && tally.failures < most_failures; ++seed) {
+        if (seed >= seeds.end && tally.missing(coverage).empty()) break;
+        Random random(seed);
+        const Trial trial = make_trial(random);
+        Examination(trial, seed, tally).run();
+    }
+    if (seeds.single || tally.failures > 0) return;
+    EXPECT_EQ(tally.missing(coverage), "");
+    testing::Test::RecordProperty("problems", tally.problems);
+    testing::Test::RecordProperty("split_problems", tally.split_problems);
+}
+
+}  // namespace lanewise::test
