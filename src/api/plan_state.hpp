@@ -18,6 +18,9 @@ struct Plan::State {
 
     State(std::unique_ptr<const ops::Problem> checked, const jit::Target& chosen_target);
 
+    // One line of LANEWISE_VERBOSE.
+    void trace(const char* event, std::chrono::steady_clock::time_point since) const;
+
     std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
     std::unique_ptr<const ops::Problem> problem;
     ops::Footprints footprints;

@@ -37,6 +37,10 @@ struct Problem {
 // Rejects another shape, and a layout that overlaps itself.
 Tensor resolve_output(const char* name, const Output& given, Tensor fallback);
 
+// The steps with their operands broadcast to dst's shape. A bias runs along `channel_dim`.
+Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& dst_shape,
+                          int channel_dim);
+
 // Rejects a tensor of another type as unsupported.
 void require_type(const char* name, const char* argument, const Tensor& tensor, DataType type);
 

@@ -225,6 +225,11 @@ private:
     static Int arithmetic(Op op, Int a, Int b);
     static Vec arithmetic(Op op, Vec a, Vec b);
 
+    [[nodiscard]] int count_of(Elements elements) const {
+        return elements.count > 0 ? elements.count : lanes();
+    }
+
+    Int snapshot(Int value);
     Reg in_register(Int value);
     Reg in_register(Vec value);
     Instruction access(Op op, const Address& address);
@@ -239,6 +244,7 @@ private:
     const Target& target_;
     Program program_;
     Int arguments_;
+    std::vector<Reg> scalar_variables_;
     Index lane_buffer_ = -1;
 };
 

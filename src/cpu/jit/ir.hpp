@@ -72,7 +72,7 @@ enum class Op : std::uint8_t {
     dot_broadcast,  // every lane = one group of A: `count` elements at the address, then zeros
     dot_load_quad,  // each four lanes = four whole groups of A, in order
     dot,            // in[0] + (each lane of in[1]) . (that lane of in[2]), where in[1] is A. With
-                    // `immediate` from 0 to 3, A is that lane of each four; with -1, the lane itself
+    // `immediate` from 0 to 3, A is that lane of each four; with -1, the lane itself
 
     // Added by the register allocator. Slots count in registers of the bank.
     spill,   // slot `immediate` = in[0]
@@ -116,6 +116,11 @@ struct Instruction {
 
     // Vector registers lent to the back end by the allocator, distinct from all others here.
     std::array<Reg, 3> temporaries{};
+
+    // Every register that it reads; some are absent.
+    [[nodiscard]] std::array<Reg, 6> inputs() const {
+        return {in[0], in[1], in[2], in[3], base, index};
+    }
 };
 
 // A vector register that no instruction writes: every lane holds `bits`.

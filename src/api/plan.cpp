@@ -1,0 +1,66 @@
+#include "lanewise/plan.hpp"
+
+#include "api/plan_state.hpp"
+#include "core/fail.hpp"
+#include "core/settings.hpp"
+
+// What a plan tells of itself. Running and packing are in run.cpp.
+namespace lanewise {
+
+void Plan::State::trace(const char* event, std::chrono::steady_clock::time_point since) const {
+    const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - since;
+    lanewise::trace(text("{} | {} | {} on {} | {:.1f} us", event, problem->describe(), strategy,
+                         target.name, time.count()));
+}
+
+Plan::Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+const Plan::State& Plan::state() const {
+    if (!state_) reject("plan", "it is empty: make one with lanewise::plan");
+    return *state_;
+}
+
+const Tensor& Plan::dst() const { return state().problem->dst; }
+
+WeightsFormat Plan::weights_format() const { return WeightsFormat(state().weights_format); }
+
+std::string_view Plan::target() const { return state().target.name; }
+
+std::string_view Plan::strategy() const { return state().strategy; }
+
+std::vector<Candidate> Plan::candidates() const {
+    std::vector<Candidate> list;
+    for (const auto& [name, offer] : state().answers) {
+        list.push_back({name, offer.refusal != nullptr ? offer.refusal : "", offer.cycles});
+    }
+    return list;
+}
+
+std::vector<KernelListing> Plan::kernels() const {
+    std::vector<KernelListing> list;
+    for (const auto& kernel : state().kernels) list.push_back(kernel->listing());
+    return list;
+}
+
+std::string Plan::explain() const {
+    const State& plan = state();
+    std::string lines = text("{}\ntarget: {}\nstrategy: {}\n", plan.problem->describe(),
+                             plan.target.name, plan.strategy);
+    if (!plan.routine) return lines;
+    lines += text("  {}\n", plan.routine->describe());
+    if (const cpu::Packer* packer = plan.routine->packer()) {
+        lines +=
+            text("packed weights: {}; {} bytes\n", plan.weights_format, packer->packed_bytes());
+    }
+    lines += text("workspace: {} bytes on one thread\nkernels:\n", workspace_size(1));
+    for (const auto& kernel : plan.kernels) lines += text("  {}\n", kernel->name());
+    lines += "candidates:\n";
+    for (const auto& [name, offer] : plan.answers) {
+        lines += offer.refusal != nullptr
+                     ? text("  {}: declined, as {}\n", name, offer.refusal)
+                     : text("  {}: {:.0f} cycles, modelled\n", name, offer.cycles);
+    }
+    return lines;
+}
+
+}  // namespace lanewise

@@ -1,0 +1,236 @@
+#include <cstdint>
+#include <utility>
+
+#include "api/plan_state.hpp"
+#include "core/fail.hpp"
+#include "core/memory.hpp"
+#include "core/settings.hpp"
+#include "lanewise/plan.hpp"
+
+// Running a plan and packing its weights: the checks of their arguments, and their workspace.
+namespace lanewise {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Borrows the calling thread's own workspace. A pool whose threads take up other work while they
+// wait may start a second run on this thread; that one finds the buffer gone and makes another.
+class ThreadWorkspace {
+public:
+    explicit ThreadWorkspace(std::size_t bytes) {
+        if (bytes == 0) return;
+        buffer_ = std::exchange(idle(), {});
+        if (buffer_.bytes >= bytes) return;
+        buffer_ = {};
+        buffer_ = {allocate(bytes), bytes};
+    }
+    ThreadWorkspace(const ThreadWorkspace&) = delete;
+    ThreadWorkspace& operator=(const ThreadWorkspace&) = delete;
+    ~ThreadWorkspace() {
+        if (buffer_.memory) idle() = std::move(buffer_);
+    }
+
+    [[nodiscard]] std::byte* data() const { return buffer_.memory.get(); }
+
+private:
+    struct Buffer {
+        Memory memory;
+        std::size_t bytes = 0;
+    };
+
+    static Buffer& idle() {
+        thread_local Buffer buffer;
+        return buffer;
+    }
+
+    Buffer buffer_;
+};
+
+// A pointer among a run's arguments. Its name is put together only for an error.
+struct Pointer {
+    const char* argument;
+    const void* value;
+    const ops::Footprint& footprint;
+    int number = -1;
+
+    [[nodiscard]] std::string name() const {
+        return number < 0 ? argument : text("{} {}", argument, number);
+    }
+
+    // Where element (0, 0, ...) lies.
+    [[nodiscard]] const std::byte* origin(const char* subject) const {
+        if (footprint.bytes.empty()) return static_cast<const std::byte*>(value);
+        if (value == nullptr) reject(subject, "{} is null", name());
+        if ((reinterpret_cast<std::uintptr_t>(value) & (footprint.alignment - 1)) != 0) {
+            reject(subject, "{} is not aligned to its elements of {} bytes", name(),
+                   footprint.alignment);
+        }
+        return static_cast<const std::byte*>(value) + footprint.origin;
+    }
+
+    [[nodiscard]] bool overlaps(const Pointer& other) const {
+        return ops::certainly_overlap(value, footprint, other.value, other.footprint);
+    }
+};
+
+void require_runnable(const Plan::State& plan) {
+    if (!plan.target.runnable) {
+        unsupported(plan.problem->name, "this CPU cannot run the plan's target, {}",
+                    plan.target.name);
+    }
+}
+
+int checked_threads(const Plan::State& plan, int threads) {
+    if (threads < 1) reject(plan.problem->name, "threads is {}, but must be 1 or more", threads);
+    return threads;
+}
+
+void check_format(const Plan::State& plan, const Packed& weights) {
+    const char* name = plan.problem->name;
+    if (!plan.problem->weights) reject(name, "it takes no weights");
+    if (plan.routine && weights.format().to_string() != plan.weights_format) {
+        reject(name,
+               "weights are packed as '{}', but the plan reads '{}': pack them with this plan, or "
+               "give their format in PlanOptions::weights_format",
+               weights.format().to_string(), plan.weights_format);
+    }
+}
+
+bool packs_first(const cpu::Routine& routine, bool weights_packed) {
+    return routine.packer() != nullptr && !weights_packed && !routine.reads_plain_weights();
+}
+
+// Weights that a run packs first lie behind the routine's own shared scratch.
+cpu::Workspace workspace_of(const cpu::Routine& routine, bool weights_packed) {
+    const cpu::Workspace own = routine.workspace();
+    if (!packs_first(routine, weights_packed)) return own;
+    return {.shared = round_up(own.shared, cache_line) + routine.packer()->packed_bytes(),
+            .per_worker = std::max(own.per_worker, routine.packer()->scratch_bytes())};
+}
+
+std::size_t workspace_bytes(const Plan::State& plan, int threads, bool weights_packed) {
+    checked_threads(plan, threads);
+    if (!plan.routine) return 0;
+    return cpu::Team::bytes_needed(workspace_of(*plan.routine, weights_packed), threads);
+}
+
+using OperandPointers = std::array<const std::byte*, max_epilogue_steps>;
+
+// `packed` is the memory of the arguments' packed weights, if they have such.
+cpu::Buffers check_buffers(const Plan::State& plan, const Arguments& arguments,
+                           const std::byte* packed, OperandPointers& operands) {
+    const char* name = plan.problem->name;
+    const ops::Footprints& footprints = plan.footprints;
+    ops::Footprint scratch;
+    scratch.bytes.end = std::ssize(arguments.workspace);
+    const Pointer workspace{"workspace", arguments.workspace.data(), scratch};
+    const Pointer dst{"dst", arguments.dst, footprints.dst};
+
+    cpu::Buffers buffers{.dst = const_cast<std::byte*>(dst.origin(name))};
+    if (dst.overlaps(workspace)) reject(name, "dst overlaps workspace");
+    const auto input = [&](const Pointer& pointer) {
+        const std::byte* origin = pointer.origin(name);
+        const bool is_dst = pointer.footprint.may_be_dst && origin == buffers.dst;
+        if (!is_dst && pointer.overlaps(dst)) reject(name, "{} overlaps dst", pointer.name());
+        if (pointer.overlaps(workspace)) reject(name, "{} overlaps workspace", pointer.name());
+        return origin;
+    };
+
+    buffers.src = input({"src", arguments.src, footprints.src});
+    buffers.weights_packed = arguments.weights.packed() != nullptr;
+    if (buffers.weights_packed) {
+        check_format(plan, *arguments.weights.packed());
+        buffers.weights = packed;
+    } else if (plan.problem->weights) {
+        buffers.weights = input({"weights", arguments.weights.plain(), footprints.weights});
+    } else if (arguments.weights.plain() != nullptr) {
+        reject(name, "it takes no weights");
+    }
+
+    const auto given = arguments.operands.pointers();
+    if (given.size() != footprints.operands.size()) {
+        reject(name, "operands has {} pointers, but the epilogue reads {} tensors", given.size(),
+               footprints.operands.size());
+    }
+    for (int i = 0; i < std::ssize(given); ++i) {
+        operands[i] = input({"operand", given[i], footprints.operands[i], i});
+    }
+    buffers.operands = std::span(operands).first(given.size());
+    return buffers;
+}
+
+void execute(const Plan::State& plan, const Arguments& arguments, cpu::Buffers buffers) {
+    const cpu::Routine& routine = *plan.routine;
+    OpenMpExecutor openmp;
+    Executor& executor = arguments.executor != nullptr ? *arguments.executor : openmp;
+    const int threads = checked_threads(plan, executor.threads());
+    const cpu::Workspace workspace = workspace_of(routine, buffers.weights_packed);
+    const std::size_t bytes = cpu::Team::bytes_needed(workspace, threads);
+    const bool given = arguments.workspace.data() != nullptr;
+    if (given && arguments.workspace.size() < bytes) {
+        reject(plan.problem->name, "workspace has {} bytes, but a run on {} threads needs {}",
+               arguments.workspace.size(), threads, bytes);
+    }
+    const ThreadWorkspace own(given ? 0 : bytes);
+    const cpu::Team team(executor, threads, workspace,
+                         given ? arguments.workspace.data() : own.data());
+
+    if (packs_first(routine, buffers.weights_packed)) {
+        std::byte* packed = team.shared() + workspace.shared - routine.packer()->packed_bytes();
+        routine.packer()->pack(buffers.weights, packed, team);
+        buffers.weights = packed;
+        buffers.weights_packed = true;
+    }
+    routine.run(buffers, team);
+}
+
+}  // namespace
+
+void Plan::run(const Arguments& arguments) const {
+    const State& plan = state();
+    const bool verbose = settings().verbose;
+    const auto started = verbose ? Clock::now() : Clock::time_point();
+    require_runnable(plan);
+    const Packed* packed = arguments.weights.packed();
+    OperandPointers operands;
+    const cpu::Buffers buffers =
+        check_buffers(plan, arguments, packed != nullptr ? packed->data_.get() : nullptr, operands);
+    if (plan.routine) execute(plan, arguments, buffers);
+    if (verbose) plan.trace("run", started);
+}
+
+Packed Plan::pack(const void* weights, Executor* executor) const {
+    const State& plan = state();
+    const auto started = Clock::now();
+    if (!plan.problem->weights) reject(plan.problem->name, "it has no weights to pack");
+    require_runnable(plan);
+    const std::byte* plain =
+        Pointer{"weights", weights, plan.footprints.weights}.origin(plan.problem->name);
+    Packed packed;
+    if (!plan.routine) return packed;
+
+    const cpu::Packer& packer = *plan.routine->packer();
+    OpenMpExecutor openmp;
+    if (executor == nullptr) executor = &openmp;
+    const int threads = checked_threads(plan, executor->threads());
+    const cpu::Workspace workspace{.per_worker = packer.scratch_bytes()};
+    const ThreadWorkspace scratch(cpu::Team::bytes_needed(workspace, threads));
+    packed.format_ = weights_format();
+    packed.bytes_ = packer.packed_bytes();
+    Memory memory = allocate(packed.bytes_);
+    packer.pack(plain, memory.get(), cpu::Team(*executor, threads, workspace, scratch.data()));
+    packed.data_ = std::move(memory);
+    if (settings().verbose) plan.trace("pack", started);
+    return packed;
+}
+
+std::size_t Plan::workspace_size(int threads) const {
+    return workspace_bytes(state(), threads, false);
+}
+
+std::size_t Plan::workspace_size(int threads, const Packed& weights) const {
+    check_format(state(), weights);
+    return workspace_bytes(state(), threads, true);
+}
+
+}  // namespace lanewise

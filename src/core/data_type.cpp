@@ -1,0 +1,29 @@
+#include "lanewise/data_type.hpp"
+
+#include "core/fail.hpp"
+
+namespace lanewise {
+namespace {
+
+struct Traits {
+    std::string_view name;
+    int bits;
+};
+
+Traits traits_of(DataType type) {
+    switch (type) {
+        case DataType::f32: return {"f32", 32};
+        case DataType::s32: return {"s32", 32};
+        case DataType::s8: return {"s8", 8};
+        case DataType::u8: return {"u8", 8};
+    }
+    reject("tensor", "{} is no DataType", static_cast<int>(type));
+}
+
+}  // namespace
+
+int bits_of(DataType type) { return traits_of(type).bits; }
+
+std::string_view name_of(DataType type) { return traits_of(type).name; }
+
+}  // namespace lanewise

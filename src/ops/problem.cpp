@@ -1,0 +1,94 @@
+#include "ops/problem.hpp"
+
+#include "core/epilogue.hpp"
+#include "core/fail.hpp"
+#include "ops/footprint.hpp"
+
+namespace lanewise::ops {
+namespace {
+
+bool broadcasts(const Dims& from, const Dims& to) {
+    return from.size() <= to.size() &&
+           std::equal(from.rbegin(), from.rend(), to.rbegin(),
+                      [](Index size, Index wanted) { return size == wanted || size == 1; });
+}
+
+Layout bias_layout(const Dims& dst_shape, int channel_dim) {
+    Dims strides(dst_shape.size());
+    if (channel_dim >= 0) strides[channel_dim] = 1;
+    return Layout::strided(dst_shape, strides);
+}
+
+}  // namespace
+
+std::string Problem::describe() const {
+    std::string line = text("{}: src {}", name, src.to_string());
+    if (weights) line += ", weights " + weights->to_string();
+    line += ", dst " + dst.to_string();
+    if (const std::string more = attributes(); !more.empty()) line += ", " + more;
+    for (const Step& step : epilogue) {
+        line += text("{} {}", &step == epilogue.data() ? ", epilogue" : ",", name_of(step.kind));
+        if (step.kind == Step::Kind::add) line += " " + step.operand.to_string();
+    }
+    return line;
+}
+
+Tensor resolve_output(const char* name, const Output& given, Tensor fallback) {
+    if (given.type) fallback.type = *given.type;
+    if (!given.layout) return fallback;
+    if (given.layout->shape() != fallback.shape()) {
+        reject(name, "dst has shape {}, but the result has shape {}",
+               tuple_text(given.layout->shape()), tuple_text(fallback.shape()));
+    }
+    if (!nesting_of(*given.layout).distinct) {
+        reject(name, "dst {} overlaps itself: each stride must step over all the smaller ones",
+               given.layout->to_string());
+    }
+    return {fallback.type, *given.layout};
+}
+
+Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& dst_shape,
+                          int channel_dim) {
+    if (steps.size() > max_epilogue_steps) {
+        reject(name, "epilogue has {} steps, but the limit is {}", steps.size(),
+               max_epilogue_steps);
+    }
+    Epilogue resolved;
+    resolved.reserve(steps.size());
+    for (const Step& step : steps) {
+        const char* step_name = name_of(step.kind);
+        Layout layout;
+        if (step.kind == Step::Kind::bias) {
+            layout = bias_layout(dst_shape, channel_dim);
+        } else if (has_operand(step.kind)) {
+            if (!broadcasts(step.operand.shape(), dst_shape)) {
+                reject(name,
+                       "epilogue step {} ({}) has shape {}, which does not broadcast to dst {}",
+                       resolved.size(), step_name, tuple_text(step.operand.shape()),
+                       tuple_text(dst_shape));
+            }
+            layout = step.operand.layout.broadcast_to(dst_shape);
+        }
+        resolved.push_back({step.kind, {step.operand.type, std::move(layout)}});
+    }
+    return resolved;
+}
+
+void require_type(const char* name, const char* argument, const Tensor& tensor, DataType type) {
+    if (tensor.type != type) {
+        unsupported(name, "{} is {}, but must be {}", argument, name_of(tensor.type),
+                    name_of(type));
+    }
+}
+
+bool is_contiguous(const Layout& layout, int dim) {
+    const auto pieces = layout.pieces(dim);
+    return layout.elements() == 0 || layout.size(dim) == 1 ||
+           (pieces.size() == 1 && pieces.front().stride == 1);
+}
+
+Layout image_layout_like(const Layout& src, const Dims& shape) {
+    return is_contiguous(src, 1) ? Layout::channels_last(shape) : Layout::dense(shape);
+}
+
+}  // namespace lanewise::ops
