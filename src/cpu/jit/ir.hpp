@@ -31,7 +31,8 @@ enum class Op : std::uint8_t {
     when,      // skips past the matching end_when unless the test holds
     end_when,  // tests nothing
 
-    // Memory. No byte beyond the `count` elements is touched, and no alignment is needed.
+    // Memory. `count` is from 1 to the vector's length. No byte beyond so many elements is touched,
+    // and no alignment is needed.
     load,       // the first `count` lanes = elements of `type`, integers widened; the rest = 0
     store,      // the first `count` lanes of in[0] become elements of `type`, integers truncated
     broadcast,  // every lane = the 32 bits at the address
@@ -56,7 +57,7 @@ enum class Op : std::uint8_t {
     at_most,        // the smaller, likewise
     round,          // to the nearest integer, ties to even
     scale_by_pow2,  // in[0] * 2^in[1], rounded once, for in[0] zero or 1/4 <= |in[0]| <= 4 and
-                    // whole in[1] from -200 to 200; NaN if in[0] is, whatever in[1]
+                    // whole in[1] from -200 to 200; NaN if in[0] is and in[1] is not infinite
     select,         // in[0] compare in[1] ? in[2] : in[3]; with NaN only not_equal holds
     to_f32,         // from s32
     to_s32,         // from f32: to nearest even, saturated; NaN gives 0
