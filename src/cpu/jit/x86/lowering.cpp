@@ -1,0 +1,147 @@
+// The outline of a kernel: prologue, instructions, epilogue and pool.
+
+#include "cpu/jit/x86/lowering.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace lanewise::jit::x86 {
+namespace {
+
+using Xbyak::Operand;
+
+constexpr std::array<int, 8> caller_saved{Operand::RDI, Operand::RSI, Operand::RDX, Operand::RCX,
+                                          Operand::R8,  Operand::R9,  Operand::R10, Operand::R11};
+
+// RBP, R12 and R13 come last because addresses based on them can take a byte more.
+constexpr std::array<int, 6> callee_saved{Operand::RBX, Operand::R14, Operand::R15,
+                                          Operand::RBP, Operand::R12, Operand::R13};
+
+constexpr Index page_bytes = 4096;
+
+// Keeps Xbyak from making its buffer executable.
+struct PlainMemory final : Xbyak::Allocator {
+    [[nodiscard]] bool useProtect() const override { return false; }
+};
+
+PlainMemory* plain_memory() {
+    static auto* const allocator = new PlainMemory;  // Never destroyed, like the targets.
+    return allocator;
+}
+
+std::size_t likely_bytes(const Program& program) { return 256 + 8 * program.instructions.size(); }
+
+}  // namespace
+
+RegisterFile Lowering::register_file(int vectors) {
+    RegisterFile file{.scalars = {caller_saved.begin(), caller_saved.end()},
+                      .vectors = std::vector<int>(static_cast<std::size_t>(vectors))};
+    file.scalars.insert(file.scalars.end(), callee_saved.begin(), callee_saved.end());
+    std::iota(file.vectors.begin(), file.vectors.end(), 0);
+    return file;
+}
+
+Lowering::Lowering(const Program& program, int constant_bytes)
+    : CodeGenerator(likely_bytes(program), Xbyak::AutoGrow, plain_memory()),
+      program_(program),
+      frame_(lay_out_frame(program)),
+      constant_bytes_(constant_bytes) {}
+
+MachineCode Lowering::run() {
+    std::vector<Xbyak::Reg64> saved = registers_to_save();
+    for (const Xbyak::Reg64& reg : saved) push(reg);
+    if (frame_.bytes > 0) enter_frame();
+    prepare();
+
+    for (const Instruction& instruction : program_.instructions) lower(instruction);
+
+    if (frame_.bytes > 0) mov(rsp, ptr[rsp + frame_.caller_stack]);
+    for (; !saved.empty(); saved.pop_back()) pop(saved.back());
+    vzeroupper();
+    ret();
+
+    const std::size_t instruction_bytes = getSize();
+    if (!constants_.empty()) emit_pool();
+    ready();
+    return {{getCode(), getCurr()}, instruction_bytes};
+}
+
+Lowering::Frame Lowering::lay_out_frame(const Program& program) {
+    if (program.scalar_slots == 0 && program.vector_slots == 0 && program.scratch_bytes == 0) {
+        return {};
+    }
+    Frame frame;
+    frame.caller_stack = Index{8} * program.scalar_slots;
+    frame.vector_slots = round_up(frame.caller_stack + 8, cache_line);
+    frame.scratch =
+        round_up(frame.vector_slots + Index{4} * program.lanes * program.vector_slots, cache_line);
+    frame.bytes = round_up(frame.scratch + program.scratch_bytes, cache_line);
+    return frame;
+}
+
+std::vector<Xbyak::Reg64> Lowering::registers_to_save() const {
+    std::array<bool, 16> written{};
+    for (const Instruction& instruction : program_.instructions) {
+        const Reg out = instruction.out;
+        if (out && out.bank == Bank::scalar) written.at(out.id) = true;
+    }
+    std::vector<Xbyak::Reg64> saved;
+    for (const int id : callee_saved) {
+        if (written.at(id)) saved.emplace_back(id);
+    }
+    return saved;
+}
+
+// Touches each page on the way down, so that a large frame cannot jump the stack's guard page.
+void Lowering::enter_frame() {
+    mov(rax, rsp);
+    and_(rsp, static_cast<std::uint32_t>(-cache_line));
+    Index left = frame_.bytes;
+    for (; left > page_bytes; left -= page_bytes) {
+        sub(rsp, page_bytes);
+        mov(ptr[rsp], rax);
+    }
+    sub(rsp, static_cast<std::uint32_t>(left));
+    if (frame_.caller_stack > 0) mov(ptr[rsp], rax);
+    mov(ptr[rsp + frame_.caller_stack], rax);
+}
+
+Xbyak::Address Lowering::slot(Index number, Bank bank) const {
+    if (bank == Bank::scalar) return ptr[rsp + 8 * number];
+    return ptr[rsp + frame_.vector_slots + 4 * number * program_.lanes];
+}
+
+void Lowering::lower(const Instruction& instruction) {
+    switch (instruction.op) {
+        case Op::loop:
+        case Op::end_loop:
+        case Op::when:
+        case Op::end_when: return control(instruction);
+        case Op::prefetch:
+            return instruction.immediate == 1 ? prefetcht0(ptr[address(instruction)])
+                                              : prefetcht1(ptr[address(instruction)]);
+        default:
+            const Reg value = instruction.out ? instruction.out : instruction.in[0];
+            return value.bank == Bank::scalar ? lower_scalar(instruction)
+                                              : lower_vector(instruction);
+    }
+}
+
+Xbyak::RegRip Lowering::constant(std::uint32_t bits) {
+    const Index position = std::ranges::find(constants_, bits) - constants_.begin();
+    if (position == std::ssize(constants_)) constants_.push_back(bits);
+    return rip + pool_ + position * constant_bytes_;
+}
+
+void Lowering::emit_pool() {
+    pad_to(static_cast<std::size_t>(constant_bytes_));
+    L(pool_);
+    for (const std::uint32_t bits : constants_) {
+        for (int done = 0; done < constant_bytes_; done += 4) dd(bits);
+    }
+}
+
+// The code is assumed to start on a cache line.
+void Lowering::pad_to(std::size_t alignment) { nop(-getSize() % alignment); }
+
+}  // namespace lanewise::jit::x86
