@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/settings.hpp"
+#include "cpu/jit/arm/targets.hpp"
 #include "cpu/jit/interpreter/interpreter.hpp"
 #include "cpu/jit/x86/targets.hpp"
 
@@ -16,6 +17,7 @@ std::vector<Target> list_targets() {
         all.insert(all.end(), more.begin(), more.end());
     };
     append(x86::targets());
+    append(arm::targets(arm::detect_host()));
     all.push_back(interpreter_target());
     return all;
 }

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/jit/arm/assembler.hpp"
+#include "cpu/jit/arm/frame.hpp"
+
+namespace lanewise::jit::arm {
+
+// The scalar registers of both back ends; those that need no saving come first.
+std::vector<int> scalar_registers();
+
+inline Location location_of(const Instruction& instruction) {
+    return {instruction.base.id, instruction.index.id, instruction.offset};
+}
+
+// A select in the three comparisons that NEON and SVE have: equal, greater and greater_equal.
+struct Selection {
+    explicit Selection(const Instruction& instruction);
+
+    Compare compare;
+    int a;
+    int b;
+    int if_true;
+    int if_false;
+};
+
+// The part of translating a program that NEON and SVE share: the frame, scalars and control flow.
+class Lowering : public Assembler {
+public:
+    // Emits the prologue.
+    explicit Lowering(const Program& program);
+
+    // The program's instructions, with spills and reloads as stores and loads on the stack.
+    [[nodiscard]] std::vector<Instruction> instructions() const;
+
+    // Translates an instruction that names no vector.
+    void lower_scalar(const Instruction& instruction);
+
+    // Emits the epilogue and the constants.
+    MachineCode finish_kernel();
+
+private:
+    // A loop or a branch that has begun, with the jump past it that is still to be filled in.
+    struct Block {
+        Index jump = 0;
+        Form form;
+    };
+
+    void arithmetic(const Instruction& instruction);
+    int second_operand(const Instruction& instruction);
+    void compare(const Instruction& instruction);
+    void begin_block(const Instruction& instruction);
+    void end_block(const Instruction& instruction);
+
+    const Program& program_;
+    Frame frame_;
+    std::vector<Block> blocks_;
+};
+
+}  // namespace lanewise::jit::arm
