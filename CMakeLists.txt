@@ -29,6 +29,14 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow
 
 add_subdirectory(src)
 
+if(LANEWISE_BUILD_CLI OR LANEWISE_BUILD_BENCH)
+    add_subdirectory(cli)
+endif()
+
+if(LANEWISE_BUILD_BENCH)
+    add_subdirectory(bench)
+endif()
+
 if(LANEWISE_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -1,0 +1,300 @@
+#include "peer.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <numeric>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "common/fail.hpp"
+
+namespace lanewise::bench {
+namespace {
+
+using Descriptor = dnnl::memory::desc;
+using Tag = dnnl::memory::format_tag;
+
+constexpr auto inference = dnnl::prop_kind::forward_inference;
+
+const dnnl::engine& engine() {
+    static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+    return cpu;
+}
+
+dnnl::memory::data_type type_of(DataType type) {
+    switch (type) {
+        case f32: return dnnl::memory::data_type::f32;
+        case s32: return dnnl::memory::data_type::s32;
+        case s8: return dnnl::memory::data_type::s8;
+        case u8: return dnnl::memory::data_type::u8;
+    }
+    return dnnl::memory::data_type::undef;
+}
+
+Descriptor describe_blocked(const Tensor& tensor) {
+    struct Blocked {
+        int rank;
+        int block;
+        Tag tag;
+    };
+    for (const auto& [rank, block, tag] :
+         {Blocked{3, 8, Tag::nCw8c}, Blocked{4, 8, Tag::nChw8c}, Blocked{5, 8, Tag::nCdhw8c},
+          Blocked{3, 16, Tag::nCw16c}, Blocked{4, 16, Tag::nChw16c},
+          Blocked{5, 16, Tag::nCdhw16c}}) {
+        if (tensor.rank() == rank &&
+            tensor.layout == Layout::channels_blocked(tensor.shape(), block)) {
+            return {tensor.shape(), type_of(tensor.type), tag};
+        }
+    }
+    cli::fail("oneDNN has no layout for {}", tensor.to_string());
+}
+
+// For a tensor without gaps. oneDNN picks its kernels by the strides of size-1 dimensions too, so
+// those get the strides that their place in a common layout implies.
+Descriptor describe(const Tensor& tensor, bool is_image = false) {
+    const Layout& layout = tensor.layout;
+    if (!layout.is_strided()) return describe_blocked(tensor);
+
+    std::vector<int> innermost_first(layout.shape().size());
+    std::iota(innermost_first.rbegin(), innermost_first.rend(), 0);
+    if (is_image && layout == Layout::channels_last(layout.shape())) {
+        std::rotate(innermost_first.begin(), innermost_first.end() - 2, innermost_first.end() - 1);
+    } else if (layout != Layout::dense(layout.shape())) {
+        std::ranges::stable_sort(innermost_first, {}, [&](int dim) {
+            return layout.size(dim) == 1 ? layout.elements() : layout.stride(dim);
+        });
+    }
+
+    Dims strides(innermost_first.size());
+    std::int64_t stride = 1;
+    for (const int dim : innermost_first) {
+        strides[dim] = stride;
+        stride *= std::max<std::int64_t>(layout.size(dim), 1);
+    }
+    return {layout.shape(), type_of(tensor.type), strides};
+}
+
+Descriptor any_layout(const Descriptor& plain) {
+    return {plain.get_dims(), plain.get_data_type(), Tag::any};
+}
+
+// The attributes of a sliding window, with one value for each axis.
+struct Window {
+    template <class Windowed>
+    explicit Window(const Windowed& op)
+        : axes(op.src.shape().size() - 2),
+          stride(per_axis(op.stride, 1)),
+          padding(per_axis(op.padding, 0)),
+          padding_end(op.padding_end.empty() ? padding : per_axis(op.padding_end, 0)),
+          gaps(per_axis(op.dilation, 1)) {
+        for (std::int64_t& gap : gaps) --gap;
+    }
+
+    [[nodiscard]] Dims per_axis(const Dims& values, std::int64_t absent) const {
+        return values.size() == axes ? values : Dims(axes, values.empty() ? absent : values[0]);
+    }
+
+    std::size_t axes;
+    Dims stride;
+    Dims padding;
+    Dims padding_end;
+    Dims gaps;  // oneDNN's dilation counts from 0.
+};
+
+// Turns an operator into a primitive descriptor, and notes what its arguments will be.
+class Translation {
+public:
+    Translation(const cli::Problem& problem, const Tensor& dst)
+        : is_image_(std::holds_alternative<Convolution>(problem.op) ||
+                    std::holds_alternative<Pooling>(problem.op)),
+          src_(describe(problem.src(), is_image_)),
+          dst_(describe(dst, is_image_)) {
+        attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+        read_epilogue(problem.epilogue());
+        descriptor = std::visit([&](const auto& op) { return translate(op); }, problem.op);
+    }
+
+    dnnl::primitive_desc_base descriptor;
+    Descriptor plain_weights;
+    std::vector<std::pair<int, Descriptor>> operands;  // With their arguments' numbers.
+
+private:
+    void read_epilogue(const Epilogue& epilogue) {
+        dnnl::post_ops steps;
+        for (const Step& step : epilogue) {
+            switch (step.kind) {
+                case Step::Kind::bias: {
+                    Dims shape(is_image_ ? 1 : dst_.get_ndims(), 1);
+                    shape.back() = is_image_ ? dst_.get_dims()[1] : dst_.get_dims().back();
+                    bias_ = describe(Tensor::dense(f32, shape));
+                    operands.emplace_back(DNNL_ARG_BIAS, bias_);
+                    break;
+                }
+                case Step::Kind::relu:
+                    steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+                    break;
+                case Step::Kind::add:
+                    operands.emplace_back(
+                        DNNL_ARG_ATTR_MULTIPLE_POST_OP(steps.len()) | DNNL_ARG_SRC_1,
+                        describe(step.operand, is_image_));
+                    steps.append_binary(dnnl::algorithm::binary_add, operands.back().second);
+                    break;
+            }
+        }
+        attributes_.set_post_ops(steps);
+    }
+
+    dnnl::primitive_desc_base translate(const Convolution& op) {
+        Dims shape = op.weights.shape();
+        if (op.groups > 1) {
+            shape.front() /= op.groups;
+            shape.insert(shape.begin(), op.groups);
+        }
+        plain_weights = describe(Tensor::dense(op.weights.type, shape));
+
+        const Window window(op);
+        const auto algorithm = op.algorithm == Algorithm::direct
+                                   ? dnnl::algorithm::convolution_direct
+                                   : dnnl::algorithm::convolution_auto;
+        return dnnl::convolution_forward::primitive_desc(
+            engine(), inference, algorithm, src_, any_layout(plain_weights), bias_, dst_,
+            window.stride, window.gaps, window.padding, window.padding_end, attributes_);
+    }
+
+    dnnl::primitive_desc_base translate(const Matmul& op) {
+        plain_weights = describe(op.weights);
+        const Descriptor weights = op.constant_weights ? any_layout(plain_weights) : plain_weights;
+        return dnnl::matmul::primitive_desc(engine(), src_, weights, bias_, dst_, attributes_);
+    }
+
+    dnnl::primitive_desc_base translate(const Pooling& op) {
+        Window window(op);
+        const Dims size = window.per_axis(op.window, 1);
+
+        // oneDNN has no ceil mode, but takes the padding that the last window needs.
+        for (std::size_t i = 0; i < window.axes; ++i) {
+            const std::int64_t needed = (dst_.get_dims()[i + 2] - 1) * window.stride[i] +
+                                        (size[i] - 1) * (window.gaps[i] + 1) + 1 -
+                                        op.src.shape()[i + 2] - window.padding[i];
+            if (needed <= window.padding_end[i]) continue;
+            if (op.kind == Pooling::Kind::average_with_padding) {
+                cli::fail("oneDNN has no divisor for alg=avg_pad with ceil=1");
+            }
+            window.padding_end[i] = needed;
+        }
+
+        auto algorithm = dnnl::algorithm::pooling_max;
+        if (op.kind == Pooling::Kind::average) {
+            algorithm = dnnl::algorithm::pooling_avg_exclude_padding;
+        } else if (op.kind == Pooling::Kind::average_with_padding) {
+            algorithm = dnnl::algorithm::pooling_avg_include_padding;
+        }
+        return dnnl::pooling_forward::primitive_desc(
+            engine(), inference, algorithm, src_, dst_, window.stride, size, window.gaps,
+            window.padding, window.padding_end, attributes_);
+    }
+
+    dnnl::primitive_desc_base translate(const Softmax& op) {
+        return dnnl::softmax_forward::primitive_desc(
+            engine(), inference,
+            op.log ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate, src_, dst_,
+            op.axis < 0 ? op.axis + op.src.rank() : op.axis, attributes_);
+    }
+
+    dnnl::primitive_desc_base translate(const Reorder& /*op*/) {
+        return dnnl::reorder::primitive_desc(engine(), src_, engine(), dst_, attributes_);
+    }
+
+    bool is_image_;
+    Descriptor src_;
+    Descriptor dst_;
+    Descriptor bias_;
+    dnnl::primitive_attr attributes_;
+};
+
+}  // namespace
+
+struct Peer::State {
+    State(const cli::Problem& problem, const Tensor& dst)
+        : translation(problem, dst), primitive(translation.descriptor.get()) {}
+
+    dnnl::memory& add_argument(int number, const Descriptor& descriptor, void* data) {
+        dnnl::memory& memory = memories.emplace_back(descriptor, engine(), data);
+        arguments.push_back({number, memory.get()});
+        return memory;
+    }
+
+    Translation translation;
+    dnnl::primitive primitive;
+    dnnl::stream stream;
+    cli::Buffer packed;
+    cli::Buffer scratchpad;
+    std::vector<dnnl::memory> memories;
+    std::vector<dnnl_exec_arg_t> arguments;
+};
+
+void Peer::match_target(std::string_view target) {
+    if (target == "avx2" && dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx2) != dnnl::status::success) {
+        cli::fail("this oneDNN cannot be capped to AVX2");
+    }
+}
+
+void Peer::set_threads(int threads) { omp_set_num_threads(threads); }
+
+std::string Peer::name() {
+    const dnnl::version_t& version = *dnnl::version();
+    return fmt::format("oneDNN {}.{}.{}", version.major, version.minor, version.patch);
+}
+
+Peer::Peer(const cli::Problem& problem, const Tensor& dst) {
+    try {
+        state_ = std::make_unique<State>(problem, dst);
+    } catch (const dnnl::error& error) {
+        cli::fail("oneDNN refuses it: {}", error.what());
+    }
+}
+
+Peer::Peer(Peer&&) noexcept = default;
+Peer& Peer::operator=(Peer&&) noexcept = default;
+Peer::~Peer() = default;
+
+void Peer::bind(const cli::Tensors& tensors) {
+    State& state = *state_;
+    const auto& [descriptor, plain_weights, operands] = std::tie(
+        state.translation.descriptor, state.translation.plain_weights, state.translation.operands);
+    state.stream = dnnl::stream(engine());
+    state.scratchpad = cli::Buffer(descriptor.scratchpad_desc().get_size());
+
+    state.add_argument(DNNL_ARG_SRC, descriptor.src_desc(0), tensors.src.data());
+    state.add_argument(DNNL_ARG_DST, descriptor.dst_desc(0), tensors.dst.data());
+    state.add_argument(DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc(), state.scratchpad.data());
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        state.add_argument(operands[i].first, operands[i].second, tensors.operands[i].data());
+    }
+    if (tensors.weights.data() == nullptr) return;
+
+    const Descriptor weights = descriptor.weights_desc(0);
+    if (weights == plain_weights) {
+        state.add_argument(DNNL_ARG_WEIGHTS, weights, tensors.weights.data());
+        return;
+    }
+    state.packed = cli::Buffer(weights.get_size());
+    dnnl::memory plain(plain_weights, engine(), tensors.weights.data());
+    dnnl::memory& packed = state.add_argument(DNNL_ARG_WEIGHTS, weights, state.packed.data());
+    dnnl::reorder(plain, packed).execute(state.stream, plain, packed);
+    state.stream.wait();
+}
+
+// The C interface spares oneDNN the map and the vector that its C++ wrapper builds for each call.
+// An OpenMP stream has finished when this returns.
+void Peer::run() const {
+    const State& state = *state_;
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(state.primitive.get(), state.stream.get(),
+                               static_cast<int>(state.arguments.size()), state.arguments.data()),
+        "oneDNN could not execute its primitive");
+}
+
+std::string Peer::implementation() const { return state_->translation.descriptor.impl_info_str(); }
+
+}  // namespace lanewise::bench

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "common/trial.hpp"
+#include "workload/problem.hpp"
+
+namespace lanewise::bench {
+
+// A problem as a primitive of oneDNN, with the same source and destination layouts, a fused
+// epilogue, and constant weights in the layout of its choice.
+class Peer {
+public:
+    // Caps oneDNN to AVX2 if `target` is that. It must come before any other use.
+    static void match_target(std::string_view target);
+
+    // For the primitives that are created from now on.
+    static void set_threads(int threads);
+
+    // Such as "oneDNN 3.13.4".
+    static std::string name();
+
+    // Creates the primitive, and does nothing else. `dst` is that of Lanewise's plan.
+    Peer(const cli::Problem& problem, const Tensor& dst);
+    Peer(Peer&&) noexcept;
+    Peer& operator=(Peer&&) noexcept;
+    ~Peer();
+
+    // Packs constant weights, and makes `run` work on these tensors.
+    void bind(const cli::Tensors& tensors);
+
+    void run() const;
+
+    // Such as "brg_conv_fwd:avx512_core".
+    [[nodiscard]] std::string implementation() const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace lanewise::bench

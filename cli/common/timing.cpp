@@ -1,0 +1,69 @@
+#include "common/timing.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+
+namespace lanewise::cli {
+namespace {
+
+constexpr int fewest_rounds = 3;
+
+// Long enough to dwarf the clock's cost, and short enough to often miss every interrupt.
+constexpr double batch_seconds = 0.5e-3;
+
+// Long enough for a contender to win back the caches from the one before.
+constexpr double turn_seconds = 8e-3;
+
+struct Score {
+    long calls_per_batch = 1;
+    double best = std::numeric_limits<double>::infinity();
+};
+
+void take_turn(const Work& work, Score& score) {
+    const double turn_end = now() + turn_seconds;
+    double batch_end = 0;
+    do {
+        const double start = now();
+        for (long call = 0; call < score.calls_per_batch; ++call) work();
+        batch_end = now();
+
+        const double elapsed = batch_end - start;
+        score.best = std::min(score.best, elapsed / static_cast<double>(score.calls_per_batch));
+        if (elapsed < batch_seconds) score.calls_per_batch *= 2;
+    } while (batch_end < turn_end);
+}
+
+}  // namespace
+
+double now() {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
+}
+
+std::vector<double> best_times(const std::vector<Work>& contenders, double seconds) {
+    std::vector<Score> scores(contenders.size());
+    const double end = now() + seconds;
+    for (int round = 0; round < fewest_rounds || now() < end; ++round) {
+        for (std::size_t i = 0; i < contenders.size(); ++i) take_turn(contenders[i], scores[i]);
+    }
+
+    std::vector<double> times(scores.size());
+    std::ranges::transform(scores, times.begin(), &Score::best);
+    return times;
+}
+
+std::string time_text(double seconds) {
+    const char* unit = "s";
+    for (const char* smaller : {"ms", "us", "ns"}) {
+        if (seconds >= 1) break;
+        seconds *= 1000;
+        unit = smaller;
+    }
+    const int decimals = (seconds < 100 ? 1 : 0) + (seconds < 10 ? 1 : 0);
+    return fmt::format("{:.{}f} {}", seconds, decimals, unit);
+}
+
+}  // namespace lanewise::cli

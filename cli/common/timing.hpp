@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace lanewise::cli {
+
+using Work = std::function<void()>;
+
+// Seconds on a steady clock.
+double now();
+
+// The seconds that one call of each contender takes at best. They take turns, so that all meet the
+// same state of the machine, for about `seconds` in all and for three rounds at least.
+std::vector<double> best_times(const std::vector<Work>& contenders, double seconds);
+
+// Such as "41.3 us".
+std::string time_text(double seconds);
+
+}  // namespace lanewise::cli
