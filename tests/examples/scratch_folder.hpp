@@ -1,0 +1,47 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <functional>
+
+#include "resnet50/files.hpp"
+
+namespace resnet50 {
+
+// A test with a folder of its own, for files that it makes.
+class ScratchFolder : public testing::Test {
+protected:
+    void SetUp() override {
+        std::string pattern = testing::TempDir() + "lanewise-XXXXXX";
+        ASSERT_NE(mkdtemp(pattern.data()), nullptr);
+        folder = pattern;
+        file = folder / "file";
+    }
+
+    void TearDown() override { remove_all(folder); }
+
+    // Fills `file` and returns it.
+    const Path& write(std::string_view bytes) {
+        std::ofstream(file, std::ios::binary) << bytes;
+        return file;
+    }
+
+    // Whether the action throws a FileError whose message names the path, and goes on as given.
+    static testing::AssertionResult fails(const std::function<void()>& action, const Path& path,
+                                          const std::string& problem) {
+        try {
+            action();
+        } catch (const FileError& error) {
+            const std::string message = error.what();
+            return testing::AssertionResult(message.starts_with(path.string() + ": " + problem))
+                   << "the error is: " << message;
+        }
+        return testing::AssertionFailure() << "there was no error";
+    }
+
+    Path folder;
+    Path file;
+};
+
+}  // namespace resnet50
