@@ -1,4 +1,8 @@
-# The encoder's test starts the GNU assembler, so it runs natively and is never emulated.
+set(sources peephole_test.cpp targets_test.cpp)
+
+# This one starts the GNU assembler, so there is no point in emulating it.
 if(NOT CMAKE_CROSSCOMPILING)
-    lanewise_add_tests(arm_encoder SOURCES encoder_test.cpp LIBRARIES lanewise_internal)
+    list(APPEND sources encoder_test.cpp)
 endif()
+
+lanewise_add_tests(arm SOURCES ${sources} LIBRARIES lanewise_internal)

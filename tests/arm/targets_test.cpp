@@ -1,0 +1,54 @@
+#include "cpu/jit/arm/targets.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace lanewise::jit::arm {
+namespace {
+
+// The fastest first.
+std::string runnable_on(const Host& host) {
+    std::string names;
+    for (const Target& target : targets(host)) {
+        if (target.runnable) names += (names.empty() ? "" : " ") + target.name;
+    }
+    return names;
+}
+
+double multiply_adds(const Host& host, std::string_view name) {
+    const std::vector<Target> all = targets(host);
+    return std::ranges::find(all, name, &Target::name)->core.multiply_adds;
+}
+
+TEST(ArmTargets, FollowTheLengthOfSve) {
+    EXPECT_EQ(runnable_on({}), "");
+    EXPECT_EQ(runnable_on({.neon = true}), "neon");
+    EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 16}), "neon sve128");
+    EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 32}), "sve256 neon");
+    EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 48}), "sve256 neon");
+    EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 64}), "sve512 neon");
+    EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 240}), "sve1024 neon");
+    EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 256}), "sve2048 neon");
+}
+
+TEST(ArmTargets, KnowTheCoreWhateverItsRevision) {
+    const Host neoverse_v1{.neon = true, .sve_bytes = 32, .midr = 0x411fd401};
+    EXPECT_EQ(multiply_adds(neoverse_v1, "neon"), 4);
+    EXPECT_EQ(multiply_adds(neoverse_v1, "sve256"), 2);
+    EXPECT_EQ(multiply_adds({.neon = true, .midr = 0x410fd083}, "neon"), 1);  // Cortex-A72
+    EXPECT_EQ(multiply_adds({.neon = true, .midr = 0x12345678}, "neon"), 2);
+}
+
+// The arm suite says what each emulated CPU must be found to have.
+TEST(ArmTargets, AreDetected) {
+    const char* expected = std::getenv("LANEWISE_TEST_DETECTED");
+    if (expected == nullptr) GTEST_SKIP() << "LANEWISE_TEST_DETECTED is not set";
+    const Host host = detect_host();
+    EXPECT_EQ(runnable_on(host), expected);
+    EXPECT_NE(host.midr, 0U);
+}
+
+}  // namespace
+}  // namespace lanewise::jit::arm
