@@ -9,6 +9,18 @@
 
 namespace lanewise::test {
 
+void on_threads(int count, const std::function<void(int)>& body) {
+    std::latch start(count);
+    std::vector<std::thread> threads(count);
+    for (int i = 0; i < count; ++i) {
+        threads[i] = std::thread([&, i] {
+            start.arrive_and_wait();
+            body(i);
+        });
+    }
+    for (std::thread& thread : threads) thread.join();
+}
+
 void CountingExecutor::run(int workers, Job job) {
     if (workers < 1 || workers > threads_) {
         ADD_FAILURE() << workers << " workers were asked of " << threads_ << " threads";
@@ -19,15 +31,7 @@ void CountingExecutor::run(int workers, Job job) {
     } else if (mode_ == Mode::backwards) {
         for (int worker = workers - 1; worker >= 0; --worker) job(worker);
     } else {
-        std::latch start(workers);
-        std::vector<std::thread> pool(workers);
-        for (int worker = 0; worker < workers; ++worker) {
-            pool[worker] = std::thread([&start, job, worker] {
-                start.arrive_and_wait();
-                job(worker);
-            });
-        }
-        for (std::thread& thread : pool) thread.join();
+        on_threads(workers, job);
     }
 }
 

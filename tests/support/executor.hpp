@@ -1,15 +1,20 @@
 #pragma once
 
+#include <functional>
+
 #include "lanewise/executor.hpp"
 
 namespace lanewise::test {
+
+// Calls body(0) to body(count - 1), each on a new thread. The threads start together.
+void on_threads(int count, const std::function<void(int)>& body);
 
 // An executor that counts the workers it is asked for, and fails the test if they are too many.
 class CountingExecutor final : public Executor {
 public:
     enum class Mode {
         openmp,     // Through an OpenMpExecutor.
-        threads,    // On new threads, which start together.
+        threads,    // Through on_threads.
         backwards,  // On the calling thread, the last worker first.
     };
 

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdint>
 #include <cstring>
-#include <system_error>
 #include <vector>
+
+#include "support/system.hpp"
 
 namespace lanewise::test {
 namespace {
@@ -23,10 +23,6 @@ const std::byte* poison_for(const std::byte* address) {
     static const std::vector<std::uint32_t> words(page_size() / 4 + 1, 0x7FA5B6C7);
     return reinterpret_cast<const std::byte*>(words.data()) +
            reinterpret_cast<std::uintptr_t>(address) % 4;
-}
-
-void require(bool succeeded, const char* call) {
-    if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
 }
 
 }  // namespace

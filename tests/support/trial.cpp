@@ -117,34 +117,28 @@ private:
         std::string tensors = trial_.src.tensor.to_string();
         if (trial_.weights) tensors += " by " + trial_.weights->tensor.to_string();
         reproducer_.now_running("planning " + tensors, target);
-        Plan chosen;
+        std::vector<Plan> plans;
         try {
-            chosen = trial_.plan({.target = target});
+            plans = every_plan(trial_.plan, target);
         } catch (const Error& error) {
             if (trial_.may_be_unsupported && error.kind() == Error::Kind::unsupported) return {};
             throw;
         }
-        const std::string explanation = chosen.explain();
-        problem_ = explanation.substr(0, explanation.find('\n'));
         ran_ = true;
-
-        std::string fault = check_plan(chosen);
-        for (const Candidate& candidate : chosen.candidates()) {
+        for (const Candidate& candidate : plans.front().candidates()) {
             tally_.strategies.try_emplace(candidate.strategy);
-            if (!fault.empty() || !candidate.refusal.empty()) continue;
-            if (candidate.strategy == chosen.strategy()) continue;
-            reproducer_.now_running(problem_ + " | planning " + candidate.strategy, target);
-            const Plan forced = trial_.plan({.target = target, .strategy = candidate.strategy});
-            fault = forced.strategy() == candidate.strategy ? check_plan(forced)
-                                                            : "another strategy was taken";
         }
-        return fault;
+        for (const Plan& plan : plans) {
+            if (std::string fault = check_plan(plan); !fault.empty()) return fault;
+        }
+        return {};
     }
 
     std::string check_plan(const Plan& plan) {
         const std::string target(plan.target());
-        const std::string strategy(plan.strategy());
-        const std::string heading = problem_ + " | " + target + ", " + strategy + ", ";
+        const std::string explanation = plan.explain();
+        const std::string heading = explanation.substr(0, explanation.find('\n')) + " | " + target +
+                                    ", " + std::string(plan.strategy()) + ", ";
         Buffer dst(plan.dst(), dst_edge_);
         std::vector<std::byte> first;
         for (Manner manner : manners) {
@@ -159,10 +153,7 @@ private:
                 continue;
             }
             std::string fault = dst.destination_fault();
-            if (fault.empty()) {
-                const bool winograd = strategy.starts_with("winograd");
-                fault = mismatch(dst.read(), trial_.expected, winograd ? 2 : 1);
-            }
+            if (fault.empty()) fault = mismatch(dst.read(), trial_.expected, bound_factor(plan));
             if (!fault.empty()) return fault;
             if (!first.empty()) return "the bits differ from those on one thread and plain weights";
             first.assign(bytes.begin(), bytes.end());
@@ -218,7 +209,6 @@ private:
     const void* weights_ = nullptr;
     std::vector<const void*> operands_;
     Edge dst_edge_ = Edge::end;
-    std::string problem_;
     bool odd_ = false;
     bool ran_ = false;
     bool split_ = false;
@@ -234,9 +224,26 @@ Input random_input(Random& random, const Tensor& tensor) {
     return make_input(tensor, Array::random(random, tensor.shape(), tensor.type));
 }
 
+std::vector<Plan> every_plan(const MakePlan& make_plan, const std::string& target) {
+    std::vector<Plan> plans = {make_plan({.target = target})};
+    for (const Candidate& candidate : plans.front().candidates()) {
+        if (!candidate.refusal.empty() || candidate.strategy == plans.front().strategy()) continue;
+        plans.push_back(make_plan({.target = target, .strategy = candidate.strategy}));
+        EXPECT_EQ(plans.back().strategy(), candidate.strategy);
+    }
+    return plans;
+}
+
+double bound_factor(const Plan& plan) { return plan.strategy().starts_with("winograd") ? 2 : 1; }
+
 void check(const Trial& trial) {
     Tally tally;
     Examination(trial, std::nullopt, tally).run();
+}
+
+void check_answer(const Trial& trial, const Array& answer) {
+    EXPECT_EQ(mismatch(trial.expected.values, {answer}), "") << "in the reference";
+    check(trial);
 }
 
 void check_random(int count, const std::function<Trial(Random&)>& make_trial, Coverage coverage) {

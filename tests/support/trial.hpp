@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "lanewise/plan.hpp"
@@ -24,9 +25,22 @@ Input make_input(const Tensor& tensor, const Array& values);
 // With the values of Array::random.
 Input random_input(Random& random, const Tensor& tensor);
 
+using MakePlan = std::function<Plan(const PlanOptions&)>;
+
+template <class Operator>
+MakePlan planner(const Operator& operation) {
+    return [operation](const PlanOptions& options) { return plan(operation, options); };
+}
+
+// The plan that the library chooses for a target, then one for each other strategy that accepts.
+std::vector<Plan> every_plan(const MakePlan& make_plan, const std::string& target);
+
+// What a plan's strategy may multiply Expected::bound by.
+double bound_factor(const Plan& plan);
+
 // A problem with its inputs and its right answer.
 struct Trial {
-    std::function<Plan(const PlanOptions&)> plan{};
+    MakePlan plan{};
     Input src{};
     std::optional<Input> weights{};
     std::vector<Input> operands{};
@@ -40,18 +54,15 @@ struct Trial {
     bool may_be_unsupported = false;
 };
 
-// A value for Trial::plan.
-template <class Operator>
-std::function<Plan(const PlanOptions&)> planner(const Operator& operation) {
-    return [operation](const PlanOptions& options) { return plan(operation, options); };
-}
-
 // Runs a trial on every target, with every strategy that accepts it, on 1, 2 and 5 threads, on
 // plain and packed weights, and with and without a workspace. Each plan's result must be right,
 // and have the same bits in all of its runs. All memory is guarded and poisoned.
 //
 // A failure or a crash prints one line, with the problem and the command that repeats it.
 void check(const Trial& trial);
+
+// The same, and the trial's reference must have given exactly `answer`.
+void check_answer(const Trial& trial, const Array& answer);
 
 // What the problems of a random test must reach between them.
 struct Coverage {
