@@ -43,14 +43,20 @@ void tidy(Program& program) {
     std::vector<Instruction>& instructions = program.instructions;
     for (const Instruction& instruction : instructions) count_reads(instruction, 1);
 
+    // A variable's first write gives its scope, so it stays if a later one does.
+    std::vector<bool> written_later(program.registers);
+    const auto is_last_write = [&](Reg reg) { return reg && !written_later[reg.id]; };
+
     auto kept = instructions.end();
     for (auto at = instructions.end(); at-- != instructions.begin() + 1;) {
         const bool is_copy = at->op == Op::copy || at->op == Op::scalar_copy;
-        if (at->out && reads[at->out.id] == 0) {
+        if (is_last_write(at->out) && reads[at->out.id] == 0) {
             count_reads(*at, -1);
-        } else if (is_copy && at[-1].out == at->in[0] && reads[at->in[0].id] == 1) {
+        } else if (is_copy && at[-1].out == at->in[0] && reads[at->in[0].id] == 1 &&
+                   is_last_write(at->in[0])) {
             at[-1].out = at->out;
         } else {
+            if (at->out) written_later[at->out.id] = true;
             *--kept = *at;
         }
     }
