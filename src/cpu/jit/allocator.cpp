@@ -283,6 +283,7 @@ private:
         auto room = empty - demand.own - turns;
         for (const int id : demand.outer) {
             if (values_[id].home == none && room-- > 0) bring(id);
+            file(bank).pinned = 0;
         }
     }
 
@@ -290,7 +291,6 @@ private:
         if (region.is_loop) {
             make_room(region, Bank::scalar);
             make_room(region, Bank::vector);
-            for (File& each : files_) each.pinned = 0;
         }
         Entry entry{.region = region, .residents = {}, .test = with_inputs(instruction)};
         release_dead_inputs(instruction);
