@@ -56,6 +56,7 @@ configure() {
     local bench=OFF
     if have_peers; then bench=ON; fi
     cmake -S "$root" --preset release -DLANEWISE_BUILD_BENCH=$bench -DLANEWISE_PEERS="$peers" \
+        -DLANEWISE_WARNINGS_AS_ERRORS="${LANEWISE_WARNINGS_AS_ERRORS:-OFF}" \
         --log-level=WARNING --no-warn-unused-cli >/dev/null
 }
 

@@ -46,10 +46,12 @@ def openmp_flags(compiler: str, cache: Path) -> list[str]:
 def read_flags(build: Path, cache: Path) -> dict[Path, list[str]]:
     """The flags of each source file of the build. Assertions stay on, so that they are linted."""
     entries = json.loads((build / "compile_commands.json").read_text())
-    extra = [*openmp_flags(shlex.split(entries[0]["command"])[0], cache), "-UNDEBUG"]
+    extra = openmp_flags(shlex.split(entries[0]["command"])[0], cache)
+    # clang would blame callers of std::stable_sort for what libstdc++ 12 calls inside it.
+    extra += ["-UNDEBUG", "-Wno-deprecated-declarations"]
     flags = {}
     for entry in entries:
-        words = shlex.split(entry["command"])
+        words = [word for word in shlex.split(entry["command"]) if word != "-Werror"]
         flags[Path(entry["file"]).resolve()] = words[1 : words.index("-o")] + extra
     return flags
 
@@ -63,7 +65,7 @@ def scan(flags: dict[Path, list[str]], jobs: int) -> list[Unit]:
     with tempfile.NamedTemporaryFile("w", suffix=".json") as database:
         json.dump(commands, database)
         database.flush()
-        rules = output_of(SCAN, f"-compilation-database={database.name}", f"-j={jobs}")
+        rules = output_of(SCAN, f"-compilation-database={database.name}", "-j", str(jobs))
     units = []
     for rule in rules.replace("\\\n", " ").splitlines():
         words = rule.partition(": ")[2].replace("\\ ", "\0").split()
