@@ -1,6 +1,7 @@
 #include "cpu/jit/builder.hpp"
 
 #include "core/fail.hpp"
+#include "cpu/jit/interpreter/interpreter.hpp"
 
 // The Builder's scalars, control flow and bookkeeping. Its vectors are in builder_vectors.cpp.
 namespace lanewise::jit {
@@ -17,18 +18,8 @@ bool is_known(const Condition& condition) {
     return condition.a.is_known() && condition.b.is_known();
 }
 
-bool holds(const Condition& known) {
-    const Index a = known.a.value();
-    const Index b = known.b.value();
-    switch (known.compare) {
-        case Compare::equal: return a == b;
-        case Compare::not_equal: return a != b;
-        case Compare::less: return a < b;
-        case Compare::less_equal: return a <= b;
-        case Compare::greater: return a > b;
-        case Compare::greater_equal: return a >= b;
-    }
-    return false;
+bool is_true(const Condition& known) {
+    return holds(known.a.value(), known.compare, known.b.value());
 }
 
 // `x = x + 1` is recorded as an operation and a copy. This makes the two one again, and drops the
@@ -189,7 +180,7 @@ Instruction Builder::test(Op op, Condition condition) {
 
 void Builder::when(const Condition& condition, const Body& body) {
     if (is_known(condition)) {
-        if (holds(condition)) body();
+        if (is_true(condition)) body();
         return;
     }
     emit(test(Op::when, condition));
@@ -199,7 +190,7 @@ void Builder::when(const Condition& condition, const Body& body) {
 
 void Builder::loop(const Condition& condition, const Body& body) {
     if (is_known(condition)) {
-        expect(!holds(condition), "a generated loop would never end");
+        expect(!is_true(condition), "a generated loop would never end");
         return;
     }
     Instruction instruction = test(Op::loop, condition);

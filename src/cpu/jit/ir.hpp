@@ -73,7 +73,7 @@ enum class Op : std::uint8_t {
     dot_broadcast,  // every lane = one group of A: `count` elements at the address, then zeros
     dot_load_quad,  // each four lanes = four whole groups of A, in order
     dot,            // in[0] + (each lane of in[1]) . (that lane of in[2]), where in[1] is A. With
-    // `immediate` from 0 to 3, A is that lane of each four; with -1, the lane itself
+                    // `immediate` 0 to 3, A is that lane of each four; with -1, the lane itself
 
     // Added by the register allocator. Slots count in registers of the bank.
     spill,   // slot `immediate` = in[0]

@@ -22,19 +22,6 @@ constexpr int max_lanes = 64;
 constexpr int real_registers = 64;
 constexpr Lane clobbered = 0xDEADBEEF;
 
-template <class Number>
-bool holds(Number a, Compare compare, Number b) {
-    switch (compare) {
-        case Compare::equal: return a == b;
-        case Compare::not_equal: return a != b;
-        case Compare::less: return a < b;
-        case Compare::less_equal: return a <= b;
-        case Compare::greater: return a > b;
-        case Compare::greater_equal: return a >= b;
-    }
-    return false;
-}
-
 float as_f32(Lane lane) { return std::bit_cast<float>(lane); }
 std::int32_t as_s32(Lane lane) { return static_cast<std::int32_t>(lane); }
 

@@ -14,4 +14,18 @@ void interpret(const Program& program, const void* arguments);
 
 Target interpreter_target();
 
+// What a comparison means, for scalars and for f32.
+template <class Number>
+bool holds(Number a, Compare compare, Number b) {
+    switch (compare) {
+        case Compare::equal: return a == b;
+        case Compare::not_equal: return a != b;
+        case Compare::less: return a < b;
+        case Compare::less_equal: return a <= b;
+        case Compare::greater: return a > b;
+        case Compare::greater_equal: return a >= b;
+    }
+    return false;
+}
+
 }  // namespace lanewise::jit
