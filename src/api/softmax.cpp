@@ -1,0 +1,10 @@
+#include "api/make_plan.hpp"
+#include "cpu/softmax/strategies.hpp"
+
+namespace lanewise {
+
+Plan plan(const Softmax& softmax, const PlanOptions& options) {
+    return make_plan(ops::check(softmax), cpu::softmax_strategies(), options);
+}
+
+}  // namespace lanewise

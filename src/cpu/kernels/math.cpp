@@ -1,0 +1,57 @@
+#include "cpu/kernels/math.hpp"
+
+#include <array>
+#include <limits>
+#include <numbers>
+
+namespace lanewise::cpu {
+
+using jit::Builder;
+using jit::Vec;
+
+namespace {
+
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+constexpr float ln2_high = 0x1.62e4p-1F;
+constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+
+// Minimax fits for the relative error, the highest power first.
+// e^r for |r| <= ln2 / 2, within 9.3e-8.
+constexpr std::array exp_coefficients{0.00829022742F, 0.0418983911F, 0.166676401F,
+                                      0.499991461F,   0.999999705F,  1.0F};
+// (ln(1 + f) - f) / f^2 for sqrt(1/2) <= 1 + f <= sqrt(2), which gives ln(1 + f) within 3e-8.
+constexpr std::array log_coefficients{0.0873475035F, -0.143074829F, 0.149179888F, -0.165705141F,
+                                      0.199620713F,  -0.25001755F,  0.333339502F, -0.499999916F};
+
+Vec polynomial(Builder& b, Vec x, std::span<const float> coefficients) {
+    Vec sum = coefficients.front();
+    for (const float coefficient : coefficients.subspan(1)) sum = b.fma(sum, x, coefficient);
+    return sum;
+}
+
+}  // namespace
+
+// Splits x = n ln2 + r, so that the polynomial sees |r| <= ln2 / 2.
+Vec exp_nonpositive(Builder& b, Vec x) {
+    constexpr float far_underflow = -138;
+    constexpr float no_fraction = 0x1.8p23F;  // A sum with this is rounded to a whole number.
+    x = b.at_least(x, far_underflow);
+    const Vec n = b.fma(x, std::numbers::log2e_v<float>, no_fraction) - no_fraction;
+    const Vec r = b.fma(n, -ln2_low, b.fma(n, -ln2_high, x));
+    return b.scale_by_pow2(polynomial(b, r, exp_coefficients), n);
+}
+
+// Splits x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+Vec log_positive(Builder& b, Vec x) {
+    constexpr int fraction_bits = 23;
+    constexpr auto root_half = std::bit_cast<std::uint32_t>(std::numbers::sqrt2_v<float> / 2);
+    const Vec shifted = b.integer_add(x, Vec::from_bits(0 - root_half));
+    const Vec n = b.to_f32(b.shift_right(shifted, fraction_bits));
+    const Vec fraction = b.bit_and(shifted, Vec::from_bits((1U << fraction_bits) - 1));
+    const Vec f = b.integer_add(fraction, Vec::from_bits(root_half)) - 1.0F;
+    const Vec small_terms = b.fma(f * f, polynomial(b, f, log_coefficients), n * ln2_low);
+    return b.select(x, jit::Compare::greater, 0.0F, b.fma(n, ln2_high, f + small_terms),
+                    std::numeric_limits<float>::quiet_NaN());
+}
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cpu/jit/builder.hpp"
+
+// Elementary functions of f32 vectors. Each gives the same bits on every target.
+namespace lanewise::cpu {
+
+// e^x for x <= 0, within 3 ulp, subnormal results included. Exactly 1 at 0, and 0 at -inf.
+// NaN gives NaN.
+jit::Vec exp_nonpositive(jit::Builder& b, jit::Vec x);
+
+// ln x for finite x of at least 2^-126, within 2 ulp. Exactly 0 at 1. NaN and x <= 0 give NaN.
+jit::Vec log_positive(jit::Builder& b, jit::Vec x);
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cpu/kernels/walk.hpp"
+
+namespace lanewise::cpu {
+
+enum class Reduction : std::uint8_t {
+    sum,
+    maximum,        // NaN if any term is.
+    quick_maximum,  // Cheaper, but any value if a term is NaN.
+};
+
+// So many terms can be added in sequence within 4e-6 of the sum of their magnitudes.
+inline constexpr Index sum_block = 64;
+
+const char* name_of(Reduction reduction);
+float identity_of(Reduction reduction);
+jit::Vec combine(jit::Builder& b, Reduction reduction, jit::Vec first, jit::Vec second);
+
+// Several reductions of vectors, lane by lane, in progress at once.
+class Accumulators {
+public:
+    using Body = std::function<void(Pointers, int step)>;
+
+    // `blocked` is for sums of more than sum_block terms. Their error then does not grow with their
+    // length: each block joins the total by Kahan's compensated addition.
+    Accumulators(jit::Builder& b, Reduction reduction, int count, bool blocked);
+
+    // Like walk, with a body that adds at most one term to each accumulator. Terms must be added
+    // nowhere else.
+    void collect(Pointers start, const Walk& along, const std::vector<int>& steps,
+                 const Body& body) const;
+
+    void add(int index, jit::Vec term) const;
+    [[nodiscard]] jit::Vec result(int index) const;
+
+private:
+    void end_block() const;
+
+    jit::Builder& b_;
+    Reduction reduction_;
+    std::vector<jit::VecVariable> running_;
+    std::vector<jit::VecVariable> totals_;  // Empty unless the sums are blocked.
+};
+
+}  // namespace lanewise::cpu

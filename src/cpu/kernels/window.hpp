@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+
+#include "cpu/kernels/rows.hpp"
+
+namespace lanewise::cpu {
+
+// Reduces one window of f32 for each lane of each output. A sum is then scaled.
+struct WindowKernel {
+    struct Arguments {
+        const std::byte* src = nullptr;  // At the first tap of the first output.
+        std::byte* dst = nullptr;
+        std::array<Sweep, 3> outputs{};  // Outermost first; tiles lie along the last.
+        Sweep lanes{};
+        std::array<Sweep, 3> taps{};  // Innermost first.
+        const float* scales = nullptr;
+    };
+
+    // How the lanes lie in src.
+    enum class Source : std::uint8_t {
+        adjacent,
+        alternate,  // Every other element. Up to two vectors beyond the last must be readable.
+        gathered,
+    };
+
+    Reduction reduction = Reduction::maximum;
+    int axes = 1;  // How many of `taps` it uses.
+    int outputs = 1;
+    int vectors = 1;
+    int tail = 0;
+    Source source = Source::adjacent;
+    bool scattered = false;
+    bool blocked = false;
+    bool scale_by_lane = false;  // If not, there is one scale.
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+// Reduces each row of f32 to one element. A sum is then scaled.
+struct RowReductionKernel {
+    struct Arguments {
+        Rows rows{};
+        float scale = 1;
+    };
+
+    Reduction reduction = Reduction::maximum;
+    RowForm form;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,172 @@
+#include "cpu/pooling/pass.hpp"
+
+#include <numeric>
+
+namespace lanewise::cpu::pooling {
+namespace {
+
+using Source = WindowKernel::Source;
+
+// Enough independent chains to fill the pipes of any target, and few enough for 16 registers.
+constexpr int accumulators = 8;
+
+}  // namespace
+
+std::optional<std::vector<Box>> boxes_of(const ops::PoolingProblem& problem) {
+    for (int dim = 2; dim < problem.src.rank(); ++dim) {
+        if (!even_stride(problem.src, dim) || !even_stride(problem.dst, dim)) return std::nullopt;
+    }
+    return cover(problem.src, problem.dst, DimSet().set(0).set(1));
+}
+
+Reduction reduction_of(Pooling::Kind kind) {
+    return kind == Pooling::Kind::max ? Reduction::maximum : Reduction::sum;
+}
+
+double streaming_cycles(const ops::PoolingProblem& problem, const Box& box,
+                        const Planner& planner) {
+    const Index images = problem.dst.size(0) * problem.dst.size(1);
+    const Index elements =
+        (problem.src.elements() + problem.dst.elements()) / images * box.elements();
+    return static_cast<double>(elements * f32_bytes) / planner.target().core.l2_bandwidth;
+}
+
+Run::Run(const ops::WindowAxis& axis, Pooling::Kind kind, Interval from)
+    : outputs{from.begin, std::min(from.end, axis.same_taps_until(from.begin))},
+      taps(axis.taps_inside(from.begin)),
+      divisor(taps.size()) {
+    if (kind == Pooling::Kind::average_with_padding) {
+        ops::WindowAxis padded = axis;
+        padded.input += axis.padding + axis.padding_end;
+        padded.padding = 0;
+        outputs.end = std::min(outputs.end, padded.same_taps_until(from.begin));
+        divisor = padded.taps_inside(from.begin).size();
+    }
+    divisor = std::max<Index>(divisor, 1);
+}
+
+Geometry::Geometry(const ops::PoolingProblem& problem, Sweep all_planes, Sweep all_lanes)
+    : kind(problem.kind), window(problem.window), planes(all_planes), lanes(all_lanes) {
+    for (int dim = 2; dim < problem.src.rank(); ++dim) {
+        src[dim + 3 - problem.src.rank()] = *even_stride(problem.src, dim);
+        dst[dim + 3 - problem.src.rank()] = *even_stride(problem.dst, dim);
+    }
+}
+
+Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows)
+    : geometry_(geometry) {
+    const Sweep lanes = geometry.lanes;
+    const auto& axes = geometry.window.axes;
+    double taps = 1;  // At most so many fall inside src.
+    int long_axes = 0;
+    for (const ops::WindowAxis& axis : axes) {
+        taps *= static_cast<double>(std::min(axis.taps, ceil_div(axis.input, axis.dilation)));
+        long_axes += axis.taps > 1 ? 1 : 0;
+    }
+    spec_.reduction = reduction_of(geometry.kind);
+    spec_.axes = std::max(long_axes, 1);
+    spec_.tail = static_cast<int>(lanes.count % target.lanes);
+    spec_.scattered = !lanes.adjacent_in_dst();
+    spec_.blocked = spec_.reduction == Reduction::sum && taps > sum_block;
+    spec_.scale_by_lane = spec_.reduction == Reduction::sum && padded_rows;
+    if (!lanes.adjacent_in_src()) {
+        const bool alternate = padded_rows && lanes.src == 2 * f32_bytes;
+        spec_.source = alternate ? Source::alternate : Source::gathered;
+    }
+
+    // Few channels, last, are one long row to a window that moves by one.
+    const Index pixel = lanes.count * f32_bytes;
+    auto vectors = static_cast<double>(ceil_div(lanes.count, target.lanes));
+    if (lanes.adjacent() && lanes.count < Index{4} * target.lanes && axes[2].stride == 1 &&
+        geometry.src[2] == pixel && geometry.dst[2] == pixel && !padded_rows) {
+        fused_columns_ = target.lanes / std::gcd<Index>(lanes.count, target.lanes);
+        const double loose =
+            std::min(1.0, static_cast<double>(fused_columns_ / 2 + axes[2].taps - 1) /
+                              static_cast<double>(axes[2].output));
+        vectors = loose * vectors + (1 - loose) * static_cast<double>(lanes.count) / target.lanes;
+    }
+
+    // Neighbouring vectors share a pointer, so they fill the tile first.
+    const bool wide = lanes.count >= Index{4} * target.lanes || fused_columns_ > 0;
+    const bool lone = geometry.window.outputs() == 1 && lanes.count > Index{4} * target.lanes;
+    spec_.outputs = lone ? 1 : wide ? 2 : 4;
+    spec_.vectors = accumulators / spec_.outputs;
+    if (spec_.source == Source::alternate) spec_.vectors /= 2;
+    if (spec_.source == Source::gathered || spec_.scattered) {
+        spec_.vectors = 1;
+        spec_.outputs = spec_.source == Source::gathered ? 1 : 4;
+    }
+
+    const auto by_element = static_cast<double>(std::min<Index>(lanes.count, target.lanes));
+    const std::array tap_cycles{1.0, 2.0, 10 + 2 * by_element};
+    const double store_cycles = 3 + (spec_.scattered ? by_element : 0);
+    cycles_ = static_cast<double>(geometry.window.outputs()) * vectors *
+              (taps * tap_cycles[static_cast<int>(spec_.source)] + store_cycles);
+}
+
+void Pass::operator()(const std::byte* src, std::byte* dst, const Part& part,
+                      const float* lane_scales) const {
+    const auto run_of = [&](int axis, Index begin, Index end) {
+        return Run(geometry_.window.axes[axis], geometry_.kind, {begin, end});
+    };
+    const Run depth = run_of(0, part.depth, part.depth + 1);
+    for (Index row = part.rows.begin; row < part.rows.end;) {
+        const Run rows = run_of(1, row, part.rows.end);
+        for (Index column = part.columns.begin; column < part.columns.end;) {
+            const Run columns = run_of(2, column, part.columns.end);
+            const float scale =
+                1 / static_cast<float>(depth.divisor * rows.divisor * columns.divisor);
+            pool({.src = src,
+                  .dst = dst + (row - part.rows.begin) * geometry_.dst[1] +
+                         (column - part.columns.begin) * geometry_.dst[2],
+                  .outputs = {geometry_.planes.first(part.planes)},
+                  .lanes = geometry_.lanes.first(part.lanes),
+                  .scales = spec_.scale_by_lane ? lane_scales : &scale},
+                 {depth, rows, columns});
+            column = columns.outputs.end;
+        }
+        row = rows.outputs.end;
+    }
+}
+
+// Strides and dilations may be huge, but not along an axis that takes two steps inside src.
+void Pass::pool(WindowKernel::Arguments arguments, const std::array<Run, 3>& runs) const {
+    const bool inside = std::ranges::none_of(runs, [](const Run& run) { return run.taps.empty(); });
+    auto taps = arguments.taps.begin();
+    for (int i = 2; i >= 0; --i) {
+        const ops::WindowAxis& axis = geometry_.window.axes[i];
+        const Run& run = runs[i];
+        const Index stride = inside ? geometry_.src[i] : 0;
+        const auto sweep = [&](Interval steps, Index inputs) {
+            return Sweep{steps.size(), steps.size() > 1 ? inputs * stride : 0, geometry_.dst[i]};
+        };
+        arguments.src += axis.input_at(run.outputs.begin, run.taps.begin) * stride;
+        if (axis.taps > 1) *taps++ = sweep(run.taps, axis.dilation);
+        if (i > 0) arguments.outputs[i] = sweep(run.outputs, axis.stride);
+    }
+    if (!inside) arguments.taps.fill({.count = 0});
+
+    Sweep& columns = arguments.outputs[2];
+    if (fused_columns_ > 0 && columns.count >= fused_columns_ &&
+        arguments.lanes.count == geometry_.lanes.count) {
+        const Index fused = columns.count / fused_columns_ * fused_columns_;
+        WindowKernel::Arguments flat = arguments;
+        flat.outputs[2] = {};
+        flat.lanes.count *= fused;
+        launch(flat);
+        arguments.src += fused * columns.src;
+        arguments.dst += fused * columns.dst;
+        columns.count -= fused;
+    }
+    if (columns.count > 0) launch(arguments);
+}
+
+// Tiles lie along the innermost sweep that is long enough for one.
+void Pass::launch(WindowKernel::Arguments arguments) const {
+    auto& [planes, rows, columns] = arguments.outputs;
+    if (columns.count < spec_.outputs) std::swap(columns, rows);
+    if (columns.count < spec_.outputs && planes.count > columns.count) std::swap(columns, planes);
+    kernel_(arguments);
+}
+
+}  // namespace lanewise::cpu::pooling

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cpu/strategy.hpp"
+#include "ops/pooling.hpp"
+
+namespace lanewise::cpu {
+
+Strategy<ops::PoolingProblem> global_pooling();
+Strategy<ops::PoolingProblem> direct_pooling();
+Strategy<ops::PoolingProblem> separable_pooling();
+Strategy<ops::PoolingProblem> width_pooling();
+
+std::span<const Strategy<ops::PoolingProblem>> pooling_strategies();
+
+}  // namespace lanewise::cpu
