@@ -104,8 +104,10 @@ bool packs_first(const cpu::Routine& routine, bool weights_packed) {
 cpu::Workspace workspace_of(const cpu::Routine& routine, bool weights_packed) {
     const cpu::Workspace own = routine.workspace();
     if (!packs_first(routine, weights_packed)) return own;
-    return {.shared = round_up(own.shared, cache_line) + routine.packer()->packed_bytes(),
-            .per_worker = std::max(own.per_worker, routine.packer()->scratch_bytes())};
+    const cpu::Workspace packing = routine.packer()->workspace();
+    return {.shared = round_up(std::max(own.shared, packing.shared), cache_line) +
+                      routine.packer()->packed_bytes(),
+            .per_worker = std::max(own.per_worker, packing.per_worker)};
 }
 
 std::size_t workspace_bytes(const Plan::State& plan, int threads, bool weights_packed) {
@@ -213,7 +215,7 @@ Packed Plan::pack(const void* weights, Executor* executor) const {
     OpenMpExecutor openmp;
     if (executor == nullptr) executor = &openmp;
     const int threads = checked_threads(plan, executor->threads());
-    const cpu::Workspace workspace{.per_worker = packer.scratch_bytes()};
+    const cpu::Workspace workspace = packer.workspace();
     const ThreadWorkspace scratch(cpu::Team::bytes_needed(workspace, threads));
     packed.format_ = weights_format();
     packed.bytes_ = packer.packed_bytes();

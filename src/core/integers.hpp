@@ -40,6 +40,7 @@ struct Interval {
 
     [[nodiscard]] constexpr Index size() const { return end - begin; }
     [[nodiscard]] constexpr bool empty() const { return end <= begin; }
+    [[nodiscard]] constexpr bool contains(Index i) const { return i >= begin && i < end; }
     bool operator==(const Interval&) const = default;
 };
 

@@ -16,6 +16,11 @@ struct Buffers {
     bool weights_packed = false;
     std::byte* dst = nullptr;
     std::span<const std::byte* const> operands{};
+
+    // The tensors of an epilogue: dst, then each operand.
+    [[nodiscard]] const std::byte* view(int number) const {
+        return number == 0 ? dst : operands[number - 1];
+    }
 };
 
 // Rearranges an operator's weights for its kernels.
@@ -28,8 +33,7 @@ public:
 
     [[nodiscard]] virtual Index packed_bytes() const = 0;
 
-    // The scratch memory that `pack` needs for each worker.
-    [[nodiscard]] virtual Index scratch_bytes() const { return 0; }
+    [[nodiscard]] virtual Workspace workspace() const { return {}; }
 
     virtual void pack(const std::byte* plain, std::byte* packed, const Team& team) const = 0;
 };

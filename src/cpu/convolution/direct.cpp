@@ -1,0 +1,138 @@
+#include "core/text.hpp"
+#include "cpu/convolution/filters.hpp"
+#include "cpu/convolution/pixel_block.hpp"
+#include "cpu/convolution/strategies.hpp"
+#include "cpu/gemm/blocking.hpp"
+#include "cpu/knob.hpp"
+
+// Any convolution, as a product whose rows are output pixels and whose K is (tap, input channel).
+// src is read where it lies.
+namespace lanewise::cpu {
+namespace {
+
+using ops::ConvolutionProblem;
+
+// The share of all taps that fall inside the image, from a sample of each axis's outputs.
+double share_inside(const ops::Window& window) {
+    constexpr Index most_samples = 16;
+    double share = 1;
+    for (const ops::WindowAxis& axis : window.axes) {
+        Index runs = 0;
+        double inside = 0;
+        for (Index out = 0, until = 0; out < axis.output; out = until) {
+            until = ++runs < most_samples ? axis.same_taps_until(out) : axis.output;
+            const Index taps = axis.taps_inside(out + (until - out) / 2).size();
+            inside += static_cast<double>(until - out) * static_cast<double>(taps);
+        }
+        share *= inside / static_cast<double>(axis.output) / static_cast<double>(axis.taps);
+    }
+    return share;
+}
+
+struct DirectShape {
+    DirectShape(const ConvolutionProblem& problem, const Planner& planner)
+        : gemm{FilterPacker::panels(problem, planner.target()),
+               Chunks(problem.window.taps() * problem.group_inputs, knob("CH", 384)),
+               EpilogueSpec(f32, problem, 1), true},
+          pixels(problem.batch * problem.window.outputs()),
+          blocking(planner, gemm, pixels, new_bytes_per_pixel(problem), knob("DROWS", 672)) {
+        constexpr double listing_cycles = 4;
+        const double compute = blocking.compute_cycles * share_inside(problem.window) +
+                               listing_cycles * static_cast<double>(pixels);
+        cycles = static_cast<double>(problem.groups) * overlapped(compute, blocking.memory_cycles);
+    }
+
+    // Neighbouring windows overlap, so a pixel adds only a stride's worth of src.
+    static Index new_bytes_per_pixel(const ConvolutionProblem& problem) {
+        Index bytes = problem.group_inputs * Index{sizeof(float)};
+        for (const ops::WindowAxis& axis : problem.window.axes) {
+            bytes *= std::min(axis.stride, axis.taps);
+        }
+        return bytes;
+    }
+
+    GemmShape gemm;
+    Index pixels;
+    Blocking blocking;
+    double cycles = 0;
+};
+
+class Direct final : public Routine {
+public:
+    Direct(const ConvolutionProblem& problem, Planner& planner)
+        : problem_(problem),
+          images_(problem),
+          shape_(problem, planner),
+          limits_(shape_.blocking.limits),
+          gemm_(planner, shape_.gemm, limits_.rows, limits_.panel_step),
+          packer_(planner, problem),
+          list_bytes_(PixelBlock::memory_bytes(images_, limits_.rows)) {}
+
+    void run(const Buffers& buffers, const Team& team) const override {
+        const int workers = team.workers_for(shape_.cycles);
+        const TaskGrid grid(problem_.groups, shape_.pixels, gemm_.panels().count(), limits_,
+                            workers);
+        team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
+            compute(buffers, grid[task], scratch);
+        });
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        return text("{} pixels in blocks of {}, {}", shape_.pixels, limits_.rows, gemm_.describe());
+    }
+
+    [[nodiscard]] Workspace workspace() const override {
+        return {.per_worker = list_bytes_ + gemm_.scratch_bytes(false)};
+    }
+
+    [[nodiscard]] const Packer* packer() const override { return &packer_; }
+
+private:
+    void compute(const Buffers& buffers, const TaskGrid::Task& task, std::byte* scratch) const {
+        const Index group = task.product;
+        Views views;
+        for (int view = 0; view < std::ssize(images_.views); ++view) {
+            const Index channel = images_.views[view].channel;
+            views[view] = {buffers.view(view) + group * problem_.group_outputs * channel, channel,
+                           0, 0};
+        }
+        const Panels& panels = gemm_.panels();
+        const std::byte* src = buffers.src + group * problem_.group_inputs * images_.src.channel;
+        const std::byte* weights = buffers.weights + group * panels.bytes();
+        gemm_.multiply(PixelBlock(problem_, images_, task.rows, src, scratch),
+                       {.panels = task.panels,
+                        .weights = weights,
+                        .views = views.data(),
+                        .cold = true,
+                        .next = gemm_.first_chunk(weights, task.panels.end % panels.count())},
+                       scratch + list_bytes_);
+    }
+
+    const ConvolutionProblem& problem_;
+    Images images_;
+    DirectShape shape_;
+    TaskGrid::Limits limits_;
+    Gemm gemm_;
+    FilterPacker packer_;
+    Index list_bytes_;
+};
+
+Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
+    if (problem.algorithm == Algorithm::winograd)
+        return decline("Winograd's algorithm is demanded");
+    const DirectShape shape(problem, planner);
+    const Panels& panels = shape.gemm.panels;
+    return {
+        .cycles = shape.cycles + FilterPacker::cycles_per_run(problem, planner.target(), panels),
+        .weights_format = FilterPacker::format(problem, panels)};
+}
+
+std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
+    return std::make_unique<Direct>(problem, planner);
+}
+
+}  // namespace
+
+const ConvolutionStrategy direct_convolution{"direct", offer, build};
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,169 @@
+#include "cpu/convolution/pixel_block.hpp"
+
+#include <tuple>
+
+namespace lanewise::cpu {
+namespace {
+
+constexpr Index element = sizeof(float);
+
+// Where a window starts may lie far outside the tensor, and the offset of a tap brings it back.
+// Only their sum is an address, so each is computed modulo 2^64.
+Index wrapping_multiply_add(Index a, Index b, Index c) {
+    using Unsigned = std::uint64_t;
+    return static_cast<Index>(Unsigned(a) * Unsigned(b) + Unsigned(c));
+}
+
+}  // namespace
+
+struct alignas(cache_line) PixelBlock::Header {
+    Interval pixels;
+    Index runs;
+};
+
+// Neighbours in one line that have the same taps. Once they are listed, the runs with the same
+// taps become one, which keeps only `taps` and `count`.
+struct PixelBlock::Run {
+    Taps taps;
+    Index count;
+    Index image;
+    std::array<Index, 3> at;
+};
+
+Index PixelBlock::memory_bytes(const Images& images, Index most_pixels) {
+    const std::size_t per_pixel = sizeof(Run) + (1 + images.views.size()) * sizeof(Index);
+    const std::size_t fixed = sizeof(Header) + Chunks::longest * sizeof(Brgemm::Segment);
+    return round_up(static_cast<Index>(fixed + most_pixels * per_pixel), cache_line);
+}
+
+PixelBlock::PixelBlock(const ops::ConvolutionProblem& problem, const Images& images,
+                       Interval pixels, const std::byte* src, std::byte* memory)
+    : RowSource(pixels.size()),
+      problem_(problem),
+      images_(images),
+      src_(src),
+      record_size_(1 + std::ssize(images.views)),
+      header_(reinterpret_cast<Header*>(memory)),
+      segments_(reinterpret_cast<Brgemm::Segment*>(header_ + 1)),
+      runs_(reinterpret_cast<Run*>(segments_ + Chunks::longest)),
+      list_(reinterpret_cast<Index*>(runs_ + pixels.size())) {
+    if (header_->pixels == pixels) return;
+    header_->pixels = pixels;
+    find_runs(pixels);
+    list_pixels();
+}
+
+void PixelBlock::find_runs(Interval pixels) {
+    const auto& axes = problem_.window.axes;
+    Run run{};
+    run.image = pixels.begin;
+    for (int axis = 2; axis >= 0; --axis) {
+        run.at[axis] = run.image % axes[axis].output;
+        run.image /= axes[axis].output;
+        run.taps[axis] = axes[axis].taps_inside(run.at[axis]);
+    }
+
+    Run* end = runs_;
+    for (Index left = pixels.size(); left > 0; left -= run.count) {
+        run.count = std::min(left, axes[2].same_taps_until(run.at[2]) - run.at[2]);
+        *end++ = run;
+        Index carry = run.count;
+        for (int axis = 2; axis >= 0 && carry > 0; --axis) {
+            run.at[axis] += carry;
+            carry = run.at[axis] == axes[axis].output ? 1 : 0;
+            if (carry > 0) run.at[axis] = 0;
+            run.taps[axis] = axes[axis].taps_inside(run.at[axis]);
+        }
+        run.image += carry;
+    }
+
+    const auto key = [](const Run& r) {
+        return std::tie(r.taps[0].begin, r.taps[0].end, r.taps[1].begin, r.taps[1].end,
+                        r.taps[2].begin, r.taps[2].end, r.image, r.at[0], r.at[1], r.at[2]);
+    };
+    std::sort(runs_, end, [&](const Run& a, const Run& b) { return key(a) < key(b); });
+    header_->runs = end - runs_;
+}
+
+void PixelBlock::list_pixels() {
+    const auto& axes = problem_.window.axes;
+    Index* records = list_;
+    Index merged = 0;
+    for (const Run& run : std::span(runs_, header_->runs)) {
+        const auto fill = [&](Index field, Index offset, Index step) {
+            for (Index i = 0; i < run.count; ++i) {
+                records[i * record_size_ + field] = wrapping_multiply_add(i, step, offset);
+            }
+        };
+        Index window = run.image * images_.src.batch;
+        for (int axis = 0; axis < 3; ++axis) {
+            window = wrapping_multiply_add(axes[axis].input_at(run.at[axis], 0),
+                                           images_.src.space[axis], window);
+        }
+        fill(0, window, wrapping_multiply_add(axes[2].stride, images_.src.space[2], 0));
+        for (Index field = 1; field < record_size_; ++field) {
+            const ops::ImageStrides& view = images_.views[field - 1];
+            Index offset = run.image * view.batch;
+            for (int axis = 0; axis < 3; ++axis) offset += run.at[axis] * view.space[axis];
+            fill(field, offset, view.space[2]);
+        }
+        records += run.count * record_size_;
+
+        if (merged > 0 && runs_[merged - 1].taps == run.taps) {
+            runs_[merged - 1].count += run.count;
+        } else {
+            runs_[merged++] = run;
+        }
+    }
+    header_->runs = merged;
+}
+
+// K runs through the filter's depth, height, width and input channels. A row of the filter is one
+// segment where its taps are neighbours in src, and otherwise one segment for each tap.
+void PixelBlock::multiply(ChunkProduct& product) const {
+    const auto& axes = problem_.window.axes;
+    const Index channels = problem_.group_inputs;
+    const Index row_length = axes[2].taps * channels;
+    const Interval chunk = product.k();
+    std::array<Index, 3> tap_stride{};
+    for (int axis = 0; axis < 3; ++axis) {
+        tap_stride[axis] = wrapping_multiply_add(axes[axis].dilation, images_.src.space[axis], 0);
+    }
+    const bool taps_adjacent = tap_stride[2] == channels * element;
+
+    const Index first_row = chunk.empty() ? 0 : chunk.begin / row_length;
+    const Index first_d = first_row / axes[1].taps;
+    const Index first_h = first_row % axes[1].taps;
+    const Index* records = list_;
+    for (const Run& run : std::span(runs_, header_->runs)) {
+        const auto& [depths, heights, widths] = run.taps;
+        Brgemm::Segment* end = segments_;
+        for (Index d = first_d, h = first_h, k = first_row * row_length; k < chunk.end;
+             k += row_length) {
+            const Interval inside =
+                intersect(chunk, {k + widths.begin * channels, k + widths.end * channels});
+            if (depths.contains(d) && heights.contains(h) && !inside.empty()) {
+                const Index row = wrapping_multiply_add(d, tap_stride[0],
+                                                        wrapping_multiply_add(h, tap_stride[1], 0));
+                for (Index at = inside.begin; at < inside.end; at += end++->count) {
+                    const Index w = taps_adjacent ? 0 : (at - k) / channels;
+                    const Index tap_begin = k + w * channels;
+                    const Index a = wrapping_multiply_add(at - tap_begin, element, row);
+                    *end = {.a = wrapping_multiply_add(w, tap_stride[2], a),
+                            .b = at - chunk.begin,
+                            .count = std::min(inside.end,
+                                              taps_adjacent ? inside.end : tap_begin + channels) -
+                                     at};
+                }
+            }
+            if (++h == axes[1].taps) {
+                h = 0;
+                ++d;
+            }
+        }
+        product.listed(src_, records, run.count, {segments_, end});
+        records += run.count * record_size_;
+    }
+}
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "cpu/convolution/images.hpp"
+#include "cpu/gemm/gemm.hpp"
+
+namespace lanewise::cpu {
+
+// Consecutive output pixels as the rows of a product. Pixels whose windows have the same taps
+// inside the image are listed together, so that they share register tiles, and the taps that fall
+// in padding are left out of their sums.
+class PixelBlock final : public RowSource {
+public:
+    // The memory for a block's lists, whose first cache line must start as zeros.
+    static Index memory_bytes(const Images& images, Index most_pixels);
+
+    // Pixels count through batch, depth, height and width. If `memory` still holds the lists of
+    // the same pixels, they are used again. `src` is at the group's first channel.
+    PixelBlock(const ops::ConvolutionProblem& problem, const Images& images, Interval pixels,
+               const std::byte* src, std::byte* memory);
+
+    void multiply(ChunkProduct& product) const override;
+
+private:
+    using Taps = std::array<Interval, 3>;
+    struct Header;
+    struct Run;
+
+    void find_runs(Interval pixels);
+    void list_pixels();
+
+    const ops::ConvolutionProblem& problem_;
+    const Images& images_;
+    const std::byte* src_;
+    Index record_size_;
+    Header* header_;
+    Brgemm::Segment* segments_;
+    Run* runs_;
+    Index* list_;
+};
+
+}  // namespace lanewise::cpu

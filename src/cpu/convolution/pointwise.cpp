@@ -1,0 +1,67 @@
+#include "cpu/convolution/filters.hpp"
+#include "cpu/convolution/images.hpp"
+#include "cpu/convolution/strategies.hpp"
+#include "cpu/gemm/products.hpp"
+
+// A filter of one tap without padding is a matmul: the pixels are its rows.
+namespace lanewise::cpu {
+namespace {
+
+using ops::ConvolutionProblem;
+
+Products products_of(const ConvolutionProblem& problem, const Planner& planner) {
+    const Panels panels = FilterPacker::panels(problem, planner.target());
+    const Images images(problem);
+    LoopNest loops(Products::first_view + static_cast<int>(images.views.size()));
+    std::vector<Index> strides;
+    const auto push = [&](Index extent, Index src_stride, Index weights_stride, auto view_stride) {
+        if (extent == 1) return;
+        strides = {src_stride, weights_stride, 0};
+        for (const ops::ImageStrides& view : images.views) strides.push_back(view_stride(view));
+        loops.push(extent, strides);
+    };
+
+    push(problem.groups, problem.group_inputs * Index{sizeof(float)}, panels.bytes(),
+         [&](const auto& view) { return problem.group_outputs * view.channel; });
+    push(problem.batch, images.src.batch, 0, [](const auto& view) { return view.batch; });
+    for (int axis = 0; axis < 3; ++axis) {
+        const ops::WindowAxis& along = problem.window.axes[axis];
+        if (along.output == 1) continue;
+        push(along.output, along.stride * images.src.space[axis], 0,
+             [&](const auto& view) { return view.space[axis]; });
+    }
+
+    std::vector<Index> column_strides;
+    for (const ops::ImageStrides& view : images.views) column_strides.push_back(view.channel);
+    return {planner,
+            {panels, Chunks(panels.k()), EpilogueSpec(f32, problem, 1)},
+            std::move(loops),
+            std::move(column_strides)};
+}
+
+Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
+    if (problem.algorithm == Algorithm::winograd)
+        return decline("Winograd's algorithm is demanded");
+    if (problem.window.taps() != 1) return decline("the filter has several taps");
+    for (const ops::WindowAxis& axis : problem.window.axes) {
+        if (axis.padding != 0 || axis.input_at(axis.output - 1, 0) >= axis.input) {
+            return decline("there is padding");
+        }
+    }
+    const Products products = products_of(problem, planner);
+    const Panels& panels = products.shape.panels;
+    return {.cycles =
+                products.cycles() + FilterPacker::cycles_per_run(problem, planner.target(), panels),
+            .weights_format = FilterPacker::format(problem, panels)};
+}
+
+std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
+    return make_routine(planner, products_of(problem, planner),
+                        std::make_unique<FilterPacker>(planner, problem));
+}
+
+}  // namespace
+
+const ConvolutionStrategy pointwise_convolution{"pointwise", offer, build};
+
+}  // namespace lanewise::cpu

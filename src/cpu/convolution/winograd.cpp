@@ -1,0 +1,229 @@
+#include <cstring>
+
+#include "core/text.hpp"
+#include "cpu/convolution/images.hpp"
+#include "cpu/convolution/strategies.hpp"
+#include "cpu/convolution/winograd_filters.hpp"
+#include "cpu/convolution/winograd_shape.hpp"
+#include "cpu/knob.hpp"
+
+// A 3x3 convolution with 16 multiplications for 2x2 outputs, or 36 for 4x4, where the definition
+// has 36 and 144. A task transforms a block of tiles, multiplies each position by its own matrix of
+// weights, and transforms back.
+namespace lanewise::cpu {
+namespace {
+
+using ops::ConvolutionProblem;
+
+constexpr int max_positions = 36;
+
+// A tile's first output pixel.
+struct Corner {
+    Index image = 0;
+    Index y = 0;
+    Index x = 0;
+};
+
+class Winograd final : public Routine {
+public:
+    Winograd(const ConvolutionProblem& problem, Planner& planner, int tile)
+        : problem_(problem),
+          height_(problem.window.axes[1]),
+          width_(problem.window.axes[2]),
+          lanes_(planner.target().lanes),
+          images_(problem),
+          shape_(problem, planner, tile),
+          gemm_(planner, shape_.gemm, shape_.limits.rows, 1),
+          packer_(planner, problem, gemm_.panels(), tile),
+          zeros_bytes_(round_up(problem.group_inputs * Index{sizeof(float)}, cache_line)),
+          input_(planner.kernel(
+              WinogradInput{tile, static_cast<int>(problem.group_inputs % lanes_)})) {
+        for (int position = 0; position < shape_.positions; ++position) {
+            patch_[position] = position / (tile + 2) * images_.src.space[1] +
+                               position % (tile + 2) * images_.src.space[2];
+        }
+        fetch_outputs(planner);
+    }
+
+    void run(const Buffers& buffers, const Team& team) const override {
+        std::memset(team.shared(), 0, zeros_bytes_);
+        const int workers = team.workers_for(shape_.cycles);
+        const TaskGrid grid(problem_.groups, shape_.tiles, gemm_.panels().count(), shape_.limits,
+                            workers);
+        team.for_each(grid.count(), workers, [&](Index number, std::byte* slots) {
+            const TaskGrid::Task task = grid[number];
+            if (!(knob("SKIP", 0) & 1))
+                transform_inputs(buffers, task, team.shared(), slots + shape_.slot_bytes);
+            if (!(knob("SKIP", 0) & 2)) multiply(buffers, task, slots);
+            if (!(knob("SKIP", 0) & 4)) transform_outputs(buffers, task, slots);
+        });
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        return text("F({0}x{0}, 3x3), {1} patches in blocks of {2}, {3}", shape_.tile, shape_.tiles,
+                    shape_.limits.rows, gemm_.describe());
+    }
+
+    [[nodiscard]] Workspace workspace() const override {
+        return {.shared = zeros_bytes_, .per_worker = slots_bytes() + gemm_.scratch_bytes(false)};
+    }
+
+    [[nodiscard]] const Packer* packer() const override { return &packer_; }
+
+private:
+    [[nodiscard]] Index slots_bytes() const { return (shape_.positions + 1) * shape_.slot_bytes; }
+
+    // One kernel for whole tiles, and one each for those that the bottom, the right or both cut.
+    void fetch_outputs(Planner& planner) {
+        const int tile = shape_.tile;
+        WinogradOutput spec{.tile = tile, .epilogue = EpilogueSpec(f32, problem_, 1)};
+        const auto extent = [&](const ops::WindowAxis& axis, bool cut) {
+            return static_cast<int>(cut ? axis.output % tile : axis.output < tile ? 0 : tile);
+        };
+        for (int cuts = 0; cuts < std::ssize(outputs_); ++cuts) {
+            spec.height = extent(height_, cuts / 2 != 0);
+            spec.width = extent(width_, cuts % 2 != 0);
+            if (spec.height == 0 || spec.width == 0) continue;
+            outputs_[cuts] = {planner, gemm_.panels(), [&](int columns) {
+                                  spec.tail = static_cast<int>(columns % lanes_);
+                                  return spec;
+                              }};
+        }
+    }
+
+    template <class Visit>
+    void for_each_tile(Interval tiles, const Visit& visit) const {
+        const Index line = tiles.begin / shape_.tiles_wide;
+        Corner corner{line / shape_.tiles_high, line % shape_.tiles_high * shape_.tile,
+                      tiles.begin % shape_.tiles_wide * shape_.tile};
+        for (Index row = 0; row < tiles.size(); ++row) {
+            visit(corner, row * shape_.row_bytes);
+            corner.x += shape_.tile;
+            if (corner.x >= width_.output) corner = {corner.image, corner.y + shape_.tile, 0};
+            if (corner.y >= height_.output) corner = {corner.image + 1, 0, 0};
+        }
+    }
+
+    // The pixels of a patch that lie in the padding are read from `zeros`.
+    void transform_inputs(const Buffers& buffers, const TaskGrid::Task& task,
+                          const std::byte* zeros, std::byte* slots) const {
+        const ops::ImageStrides& strides = images_.src;
+        const std::byte* src = buffers.src + task.product * problem_.group_inputs * strides.channel;
+        const Index size = shape_.tile + 2;
+        std::array<Index, max_positions> offsets;
+        WinogradInput::Arguments arguments{.vectors = problem_.group_inputs / lanes_,
+                                           .position_stride = shape_.slot_bytes};
+        for_each_tile(task.rows, [&](Corner corner, Index row) {
+            const Index top = height_.input_at(corner.y, 0);
+            const Index left = width_.input_at(corner.x, 0);
+            const Interval ys = intersect({0, size}, {-top, height_.input - top});
+            const Interval xs = intersect({0, size}, {-left, width_.input - left});
+            const auto pixel = [&](Index y, Index x) {
+                return src + (corner.image * strides.batch + (top + y) * strides.space[1] +
+                              (left + x) * strides.space[2]);
+            };
+            if (ys.size() == size && xs.size() == size) {
+                arguments.src = pixel(0, 0);
+                arguments.offsets = patch_.data();
+            } else {
+                offsets.fill(0);
+                for (Index y = ys.begin; y < ys.end; ++y) {
+                    for (Index x = xs.begin; x < xs.end; ++x)
+                        offsets[y * size + x] = pixel(y, x) - zeros;
+                }
+                arguments.src = zeros;
+                arguments.offsets = offsets.data();
+            }
+            arguments.dst = slots + row;
+            input_(arguments);
+        });
+    }
+
+    void multiply(const Buffers& buffers, const TaskGrid::Task& task, std::byte* slots) const {
+        const Panels& panels = gemm_.panels();
+        const std::byte* weights =
+            buffers.weights + task.product * shape_.positions * panels.bytes();
+        View sums{slots, sizeof(float), shape_.row_bytes, 0};
+        Gemm::Block block{.panels = task.panels,
+                          .views = &sums,
+                          .view_column = task.panels.begin * panels.width(),
+                          .cold = !shape_.weights_fit || knob("COLD", 0)};
+        for (Index position = 0; position < shape_.positions; ++position) {
+            const Index next = position + 1 < shape_.positions ? position + 1 : 0;
+            block.weights = weights + position * panels.bytes();
+            if (block.cold)
+                block.next = gemm_.first_chunk(weights + next * panels.bytes(), task.panels.begin);
+            const std::byte* inputs = sums.data + shape_.slot_bytes;
+            gemm_.multiply(StridedRows(inputs, shape_.row_bytes, task.rows.size(), sizeof(float)),
+                           block, slots + slots_bytes());
+            sums.data = inputs;
+        }
+    }
+
+    void transform_outputs(const Buffers& buffers, const TaskGrid::Task& task,
+                           const std::byte* slots) const {
+        const Panels& panels = gemm_.panels();
+        const Index first = task.panels.begin * panels.width();
+        const Index channel = task.product * problem_.group_outputs + first;
+        const Index columns = std::min(task.panels.end * panels.width(), panels.n()) - first;
+        Views views;
+        WinogradOutput::Arguments arguments{.position_stride = shape_.slot_bytes,
+                                            .vectors = columns / lanes_,
+                                            .views = views.data()};
+        for_each_tile(task.rows, [&](Corner corner, Index row) {
+            for (int view = 0; view < std::ssize(images_.views); ++view) {
+                const ops::ImageStrides& s = images_.views[view];
+                views[view] = {buffers.view(view) + (corner.image * s.batch + channel * s.channel +
+                                                     corner.y * s.space[1] + corner.x * s.space[2]),
+                               s.channel, s.space[2], s.space[1]};
+            }
+            const int cuts = (corner.y + shape_.tile > height_.output ? 2 : 0) +
+                             (corner.x + shape_.tile > width_.output ? 1 : 0);
+            arguments.src = slots + row;
+            outputs_[cuts][task.panels.end - 1](arguments);
+        });
+    }
+
+    const ConvolutionProblem& problem_;
+    const ops::WindowAxis& height_;
+    const ops::WindowAxis& width_;
+    Index lanes_;
+    Images images_;
+    WinogradShape shape_;
+    Gemm gemm_;
+    WinogradPacker packer_;
+    Index zeros_bytes_;
+    std::array<Index, max_positions> patch_{};  // The offsets of a patch that lies inside src.
+    KernelRef<WinogradInput::Arguments> input_;
+    std::array<PanelKernels<WinogradOutput>, 4> outputs_;
+};
+
+template <int Tile>
+Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
+    if (problem.algorithm == Algorithm::direct) return decline("direct arithmetic is demanded");
+    if (problem.window.rank != 2) return decline("it takes only two spatial axes");
+    for (const ops::WindowAxis& axis : std::span(problem.window.axes).last(2)) {
+        if (axis.taps != 3) return decline("the filter is not 3x3");
+        if (axis.stride != 1 || axis.dilation != 1)
+            return decline("there is a stride or a dilation");
+    }
+    if (problem.src.elements() == 0) return decline("src is empty");
+
+    const WinogradShape shape(problem, planner, Tile);
+    const Panels& panels = shape.gemm.panels;
+    const double packing = FilterPacker::cycles_per_run(problem, planner.target(), panels);
+    return {.cycles = shape.cycles + static_cast<double>(shape.positions) * packing,
+            .weights_format = text("winograd{} {}", Tile, FilterPacker::format(problem, panels))};
+}
+
+template <int Tile>
+std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
+    return std::make_unique<Winograd>(problem, planner, Tile);
+}
+
+}  // namespace
+
+const ConvolutionStrategy winograd2_convolution{"winograd2", offer<2>, build<2>};
+const ConvolutionStrategy winograd4_convolution{"winograd4", offer<4>, build<4>};
+
+}  // namespace lanewise::cpu

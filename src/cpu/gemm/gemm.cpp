@@ -1,0 +1,159 @@
+#include "cpu/gemm/gemm.hpp"
+
+#include "core/text.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+double panel_cycles(const jit::Target& target, const GemmShape& shape, Index panel, Index rows) {
+    constexpr double tile_overhead = 30;
+    const jit::Core& core = target.core;
+    const jit::DotAtom& atom = shape.panels.atom();
+    const int columns = shape.panels.columns(panel);
+    const auto tiles = static_cast<double>(ceil_div(rows, shape.tile_rows(target, panel)));
+    const double height = static_cast<double>(rows) / tiles;
+    const auto vectors = static_cast<double>(ceil_div(columns, target.lanes));
+
+    const double a_loads = atom.by_lane ? height / Brgemm::unroll : height;
+    const double group = std::max(
+        {height * vectors * atom.operations / core.multiply_adds, (a_loads + vectors) / core.loads,
+         static_cast<double>(shape.panels.row_bytes(panel)) / core.l2_bandwidth, core.latency});
+    const double chunk = tile_overhead + height * vectors;
+    return tiles * (static_cast<double>(ceil_div(shape.panels.k(), atom.k)) * group +
+                    static_cast<double>(shape.chunks.count()) * chunk +
+                    height * vectors * shape.epilogue.cycles(target.lanes));
+}
+
+// The step at which the inner loop covers `bytes` in the course of a product of this size.
+Index ahead_step(Index bytes, double tiles, Index groups) {
+    constexpr double haste = 1.2;  // Rows that skip taps have fewer turns.
+    const double turns = std::max(tiles * static_cast<double>(groups) / Brgemm::unroll, 1.0);
+    return std::min(static_cast<Index>(haste * static_cast<double>(bytes) / turns + 0.99),
+                    Brgemm::max_ahead_step);
+}
+
+}  // namespace
+
+void ChunkProduct::strided(const std::byte* a, Index stride, Index rows, Segments segments) {
+    arguments_.a = a;
+    arguments_.a_stride = stride;
+    run(rows, segments);
+}
+
+void ChunkProduct::listed(const std::byte* a, const Index* list, Index rows, Segments segments) {
+    arguments_.a = a;
+    arguments_.list = list;
+    run(rows, segments);
+}
+
+// The rows are split evenly: a last tile of one or two rows would be bound by its loads.
+void ChunkProduct::run(Index rows, Segments segments) {
+    const auto count = static_cast<unsigned>(rows);
+    const unsigned tiles = (count + tile_rows_ - 1) / tile_rows_;
+    const unsigned height = count / tiles;
+    const unsigned taller = count % tiles;
+    arguments_.tiles = {};
+    arguments_.tiles[height - 1] = tiles - taller;
+    if (taller > 0) arguments_.tiles[height] = taller;
+    arguments_.segments = segments.data();
+    arguments_.segments_end = segments.data() + segments.size();
+    kernel_(arguments_);
+    arguments_.first_row += rows;
+    arguments_.partial += rows * row_bytes_;
+}
+
+void StridedRows::multiply(ChunkProduct& product) const {
+    const Brgemm::Segment whole{product.k().begin * element_bytes_, 0, product.k().size()};
+    product.strided(a_, stride_, rows(), {&whole, 1});
+}
+
+int GemmShape::tile_rows(const jit::Target& target, Index panel) const {
+    return Brgemm::tallest_tile(target, panels.atom(), panels.columns(panel));
+}
+
+double GemmShape::cycles(const jit::Target& target, Index rows) const {
+    const Index last = panels.count() - 1;
+    return static_cast<double>(last) * panel_cycles(target, *this, 0, rows) +
+           panel_cycles(target, *this, last, rows);
+}
+
+Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
+    : shape_(std::move(shape)),
+      panel_group_(panel_group),
+      partial_bytes_(round_up(max_rows * panels().row_bytes(0), cache_line)),
+      stack_bytes_(shape_.chunks.levels() * partial_bytes_),
+      full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
+      last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
+      kernels_(planner, panels(), [&](int columns) {
+          const int rows = Brgemm::tallest_tile(planner.target(), panels().atom(), columns);
+          return Brgemm{panels().atom(), rows, columns, shape_.listed_rows, shape_.epilogue};
+      }) {}
+
+Index Gemm::scratch_bytes(bool plain_weights) const {
+    const Index packed_chunk = plain_weights ? panels().offset(0, shape_.chunks.size()) : 0;
+    return panel_group_ * stack_bytes_ + round_up(packed_chunk, cache_line);
+}
+
+std::string Gemm::describe() const {
+    return text("tiles of {}x{}, K in {} chunks of {}", full_tile_rows_, panels().columns(0),
+                shape_.chunks.count(), shape_.chunks[0].size());
+}
+
+Span Gemm::chunk_of(const std::byte* weights, Index panel, Index chunk) const {
+    const Interval k = shape_.chunks[chunk];
+    const Index begin = panels().offset(panel, k.begin);
+    return {weights + begin, panels().offset(panel, k.end) - begin};
+}
+
+Span Gemm::chunk_after(const Block& block, Interval group, Index panel, Index chunk) const {
+    if (panel + 1 < group.end) return chunk_of(block.weights, panel + 1, chunk);
+    if (chunk + 1 < shape_.chunks.count()) return chunk_of(block.weights, group.begin, chunk + 1);
+    return group.end < block.panels.end ? chunk_of(block.weights, group.end, 0) : block.next;
+}
+
+void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratch) const {
+    const Chunks& chunks = shape_.chunks;
+    const double tiles = static_cast<double>(rows.rows()) / full_tile_rows_ / panels().atom().k;
+    std::byte* packed_chunk = scratch + panel_group_ * stack_bytes_;
+
+    ChunkProduct product;
+    Brgemm::Arguments& arguments = product.arguments_;
+    arguments.partial_stride = partial_bytes_;
+    const auto prefetch = [&](Span span, Index k) {
+        arguments.ahead = span.bytes > 0 ? span.data : scratch;
+        arguments.ahead_step = ahead_step(span.bytes, tiles, k);
+    };
+    if (!block.cold) prefetch(block.next, block.panels.size() * panels().k());
+
+    for (Index first = block.panels.begin; first < block.panels.end; first += panel_group_) {
+        const Interval group{first, std::min(first + panel_group_, block.panels.end)};
+        for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
+            const Chunks::Addition addition = chunks.addition(chunk);
+            product.k_ = chunks[chunk];
+            arguments.addends = addition.addends;
+            arguments.views = chunk + 1 == chunks.count() ? block.views : nullptr;
+
+            for (Index panel = group.begin; panel < group.end; ++panel) {
+                if (block.packer != nullptr) {
+                    (*block.packer)(block.weights, panel, product.k_, packed_chunk);
+                    arguments.b = packed_chunk;
+                } else {
+                    arguments.b = block.weights + panels().offset(panel, product.k_.begin);
+                }
+                if (block.cold)
+                    prefetch(chunk_after(block, group, panel, chunk), product.k_.size());
+                arguments.partial =
+                    scratch + (panel - first) * stack_bytes_ + addition.level * partial_bytes_;
+                arguments.first_row = 0;
+                arguments.first_column = panel * panels().width() - block.view_column;
+                product.kernel_ = kernels_[panel];
+                product.tile_rows_ =
+                    panel + 1 < panels().count() ? full_tile_rows_ : last_tile_rows_;
+                product.row_bytes_ = panels().row_bytes(panel);
+                rows.multiply(product);
+            }
+        }
+    }
+}
+
+}  // namespace lanewise::cpu

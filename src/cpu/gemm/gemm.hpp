@@ -1,0 +1,132 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cpu/gemm/chunks.hpp"
+#include "cpu/gemm/panels.hpp"
+#include "cpu/kernels/brgemm.hpp"
+
+namespace lanewise::cpu {
+
+// Memory that will be read soon.
+struct Span {
+    const std::byte* data = nullptr;
+    Index bytes = 0;
+};
+
+// Multiplies rows of A by one chunk of one panel. Gemm sets it up; a RowSource calls it.
+class ChunkProduct {
+public:
+    using Segments = std::span<const Brgemm::Segment>;
+
+    // The chunk's elements along K. A segment's `b` counts from the first of them.
+    [[nodiscard]] Interval k() const { return k_; }
+
+    // The next `rows` rows of the block, for kernels with strided rows and with listed ones.
+    void strided(const std::byte* a, Index stride, Index rows, Segments segments);
+    void listed(const std::byte* a, const Index* list, Index rows, Segments segments);
+
+private:
+    friend class Gemm;
+
+    void run(Index rows, Segments segments);
+
+    KernelRef<Brgemm::Arguments> kernel_;
+    Brgemm::Arguments arguments_;
+    Interval k_;
+    unsigned tile_rows_ = 0;
+    Index row_bytes_ = 0;
+};
+
+// A block of rows of A.
+class RowSource {
+public:
+    explicit RowSource(Index rows) : rows_(rows) {}
+    RowSource(const RowSource&) = delete;
+    RowSource& operator=(const RowSource&) = delete;
+    virtual ~RowSource() = default;
+
+    [[nodiscard]] Index rows() const { return rows_; }
+
+    // Passes each of its rows to the product once, always in the same order.
+    virtual void multiply(ChunkProduct& product) const = 0;
+
+private:
+    Index rows_;
+};
+
+// Rows a fixed number of bytes apart, each with its elements adjacent.
+class StridedRows final : public RowSource {
+public:
+    StridedRows(const std::byte* a, Index stride, Index rows, Index element_bytes)
+        : RowSource(rows), a_(a), stride_(stride), element_bytes_(element_bytes) {}
+
+    void multiply(ChunkProduct& product) const override;
+
+private:
+    const std::byte* a_;
+    Index stride_;
+    Index element_bytes_;
+};
+
+// What is known of a product before any kernel is fetched.
+struct GemmShape {
+    Panels panels;
+    Chunks chunks;
+    EpilogueSpec epilogue;
+    bool listed_rows = false;
+
+    [[nodiscard]] int tile_rows(const jit::Target& target, Index panel) const;
+
+    // The cycles for a block of rows by all panels, with the operands in the L2 cache.
+    [[nodiscard]] double cycles(const jit::Target& target, Index rows) const;
+};
+
+// The loops around Brgemm for a block of rows by some panels: chunks of K, their partial sums, and
+// prefetch of the weights. Matmul and every convolution strategy are built on it.
+class Gemm {
+public:
+    struct Block {
+        Interval panels;
+        const std::byte* weights = nullptr;   // The whole matrix.
+        const PanelPacker* packer = nullptr;  // If set, the weights are plain.
+        const View* views = nullptr;          // At the block's first row and at `view_column`.
+        Index view_column = 0;
+
+        // Whether the weights come from beyond L2. If so they are prefetched a chunk ahead, and
+        // `next` during the last chunk; otherwise `next` is, all along.
+        bool cold = false;
+        Span next{};
+    };
+
+    // `panel_group` panels take turns on a chunk of A before the next chunk is read.
+    Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group);
+
+    [[nodiscard]] const Panels& panels() const { return shape_.panels; }
+    [[nodiscard]] const EpilogueSpec& epilogue() const { return shape_.epilogue; }
+    [[nodiscard]] Index scratch_bytes(bool plain_weights) const;
+    [[nodiscard]] std::string describe() const;
+
+    // The first weights that a block from this panel on reads.
+    [[nodiscard]] Span first_chunk(const std::byte* weights, Index panel) const {
+        return chunk_of(weights, panel, 0);
+    }
+
+    void multiply(const RowSource& rows, const Block& block, std::byte* scratch) const;
+
+private:
+    [[nodiscard]] Span chunk_of(const std::byte* weights, Index panel, Index chunk) const;
+    [[nodiscard]] Span chunk_after(const Block& block, Interval group, Index panel,
+                                   Index chunk) const;
+
+    GemmShape shape_;
+    Index panel_group_;
+    Index partial_bytes_;  // Of one panel's sums, at one level.
+    Index stack_bytes_;    // At all levels.
+    int full_tile_rows_;
+    int last_tile_rows_;
+    PanelKernels<Brgemm> kernels_;
+};
+
+}  // namespace lanewise::cpu

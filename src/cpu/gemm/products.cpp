@@ -1,0 +1,122 @@
+#include "cpu/gemm/products.hpp"
+
+#include "core/text.hpp"
+#include "cpu/knob.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views>>;
+
+LoopNest::Loop take_rows(LoopNest& loops, int tensors) {
+    const auto all = loops.loops();
+    if (!all.empty() && all.back().strides[Products::packed_weights] == 0 &&
+        all.back().strides[Products::plain_weights] == 0) {
+        return loops.pop();
+    }
+    return {1, std::vector<Index>(tensors)};
+}
+
+class ProductsRoutine final : public Routine {
+public:
+    ProductsRoutine(Planner& planner, Products products, std::unique_ptr<const Packer> packer,
+                    const PanelPacker* chunk_packer)
+        : products_(std::move(products)),
+          limits_(products_.blocking.limits),
+          gemm_(planner, products_.shape, limits_.rows, limits_.panel_step),
+          element_bytes_(bytes_of(gemm_.panels().atom().a)),
+          packer_(std::move(packer)),
+          chunk_packer_(chunk_packer) {}
+
+    void run(const Buffers& buffers, const Team& team) const override {
+        const int workers = team.workers_for(products_.cycles());
+        const TaskGrid grid(products_.loops.iterations(), products_.rows.extent,
+                            gemm_.panels().count(), limits_, workers);
+        team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
+            compute(buffers, grid[task], scratch);
+        });
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        return text("{} products of {} rows in blocks of {}, {}", products_.loops.iterations(),
+                    products_.rows.extent, limits_.rows, gemm_.describe());
+    }
+
+    [[nodiscard]] Workspace workspace() const override {
+        return {.per_worker = cache_line + gemm_.scratch_bytes(reads_plain_weights())};
+    }
+
+    [[nodiscard]] const Packer* packer() const override { return packer_.get(); }
+    [[nodiscard]] bool reads_plain_weights() const override { return chunk_packer_ != nullptr; }
+
+private:
+    void compute(const Buffers& buffers, const TaskGrid::Task& task, std::byte* scratch) const {
+        const std::vector<Index>& row_strides = products_.rows.strides;
+        Offsets offsets;
+        products_.loops.locate(task.product, offsets);
+        const auto first_row = [&](std::size_t tensor) {
+            return offsets[tensor] + task.rows.begin * row_strides[tensor];
+        };
+
+        Views views;
+        for (int view = 0; view < gemm_.epilogue().views(); ++view) {
+            views[view] = {.data = buffers.view(view) + first_row(Products::first_view + view),
+                           .column_stride = products_.column_strides[view],
+                           .row_stride = row_strides[Products::first_view + view],
+                           .line_stride = 0};
+        }
+        const std::byte* a = buffers.src + first_row(Products::src);
+        const Index a_stride = row_strides[Products::src];
+
+        Gemm::Block block{.panels = task.panels, .views = views.data()};
+        if (buffers.weights_packed) {
+            block.weights = buffers.weights + offsets[Products::packed_weights];
+            auto& cached = *reinterpret_cast<const std::byte**>(scratch);
+            block.cold = !products_.blocking.weights_fit || cached != block.weights;
+            if (task.panels.end == gemm_.panels().count()) cached = block.weights;
+        } else {
+            block.weights = buffers.weights + offsets[Products::plain_weights];
+            block.packer = chunk_packer_;
+        }
+        if (block.cold) {
+            block.next = gemm_.first_chunk(block.weights, task.panels.end % gemm_.panels().count());
+        } else if (a_stride > 0 && a_stride <= 2 * gemm_.panels().k() * element_bytes_ &&
+                   knob("NEXTA", 1)) {
+            block.next = {a + task.rows.size() * a_stride, task.rows.size() * a_stride};
+        }
+        gemm_.multiply(StridedRows(a, a_stride, task.rows.size(), element_bytes_), block,
+                       scratch + cache_line);
+    }
+
+    Products products_;
+    TaskGrid::Limits limits_;
+    Gemm gemm_;
+    Index element_bytes_;
+    std::unique_ptr<const Packer> packer_;
+    const PanelPacker* chunk_packer_;
+};
+
+}  // namespace
+
+Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_loops,
+                   std::vector<Index> view_column_strides)
+    : shape(std::move(gemm_shape)),
+      loops(std::move(all_loops)),
+      rows(take_rows(loops, first_view + shape.epilogue.views())),
+      column_strides(std::move(view_column_strides)),
+      blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
+               knob("PROWS", 96)) {}
+
+double Products::cycles() const {
+    return static_cast<double>(loops.iterations()) *
+           overlapped(blocking.compute_cycles, blocking.memory_cycles);
+}
+
+std::unique_ptr<Routine> make_routine(Planner& planner, Products products,
+                                      std::unique_ptr<const Packer> packer,
+                                      const PanelPacker* chunk_packer) {
+    return std::make_unique<ProductsRoutine>(planner, std::move(products), std::move(packer),
+                                             chunk_packer);
+}
+
+}  // namespace lanewise::cpu

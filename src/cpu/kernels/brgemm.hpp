@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "cpu/kernels/epilogue.hpp"
+
+namespace lanewise::cpu {
+
+// The batch-reduce product: C = the sum over segments s of A_s B_s, for one panel of packed B and
+// any number of rows of A, in register tiles of up to `rows` by `columns`.
+//
+// A panel holds, for each group of atom.k elements along K, its columns in whole vectors.
+struct Brgemm {
+    static constexpr int max_rows = 8;
+    static constexpr int unroll = 4;  // The groups along K in one turn of the inner loop.
+
+    // The most bytes that one turn of the inner loop can bring from `Arguments::ahead`.
+    static constexpr Index max_ahead_step = 2 * cache_line;
+
+    struct Segment {
+        Index a = 0;      // Bytes from the start of each row of A.
+        Index b = 0;      // Elements along K from the start of B; a multiple of atom.k.
+        Index count = 0;  // Elements along K.
+    };
+
+    struct Arguments {
+        // How many tiles of each height to compute, at [height - 1]. The tallest come first.
+        std::array<Index, max_rows> tiles{};
+
+        // Row i of A is at a + i * a_stride, and is row first_row + i of the views. With
+        // `listed_rows`, each row has a record in `list`: its offset from `a`, then its offset in
+        // each view.
+        const std::byte* a = nullptr;
+        Index a_stride = 0;
+        Index first_row = 0;
+        const Index* list = nullptr;
+
+        const std::byte* b = nullptr;
+        const Segment* segments = nullptr;
+        const Segment* segments_end = nullptr;
+
+        // The product is added to `addends` earlier partial sums, the first at `partial` and the
+        // others `partial_stride` bytes apart, each with rows of whole vectors. The total then
+        // passes through the epilogue or, if `views` is null, is stored at `partial`.
+        std::byte* partial = nullptr;
+        Index partial_stride = 0;
+        Index addends = 0;
+        const View* views = nullptr;
+        Index first_column = 0;
+
+        // Memory that the caller needs next, prefetched a little in each turn of the inner loop.
+        // The kernel leaves here how far it came.
+        mutable const std::byte* ahead = nullptr;
+        Index ahead_step = 0;
+    };
+
+    jit::DotAtom atom;
+    int rows = 0;
+    int columns = 0;
+    bool listed_rows = false;
+    EpilogueSpec epilogue;
+
+    // The tallest tile of so many columns that the registers hold.
+    static int tallest_tile(const jit::Target& target, const jit::DotAtom& atom, int columns);
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+}  // namespace lanewise::cpu

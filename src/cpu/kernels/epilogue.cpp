@@ -1,0 +1,171 @@
+#include "cpu/kernels/epilogue.hpp"
+
+#include "core/epilogue.hpp"
+
+namespace lanewise::cpu {
+
+using namespace jit;
+
+// Reads and writes the part of one view that lies under a tile, row after row.
+class EpilogueSpec::Cursor {
+public:
+    Cursor(Builder& b, const Tile& tile, int view, Access access)
+        : b_(b),
+          tile_(tile),
+          view_(view),
+          access_(access),
+          record_(tile.views, view * Index{sizeof(View)}) {
+        if (access.lanes == Lanes::adjacent) stride_ = bytes_of(access.type);
+        if (access.lanes == Lanes::strided) stride_ = field(&View::column_stride);
+        origin_ = field(&View::data) + tile.first_column * stride_;
+        row_ = origin_;
+    }
+
+    void seek(int row) {
+        if (!access_.repeats_rows) row_ = origin_ + tile_.row_offset(view_, record_, row);
+    }
+
+    [[nodiscard]] Vec read(int column) const {
+        const Vec raw = access_.lanes == Lanes::repeated && bits_of(access_.type) == 32
+                            ? b_.broadcast(row_)
+                            : b_.gather(address(column), stride_, elements(column));
+        return access_.type == f32 ? raw : b_.to_f32(raw);
+    }
+
+    void write(int column, Vec value) const {
+        b_.scatter(address(column), stride_, value, elements(column));
+    }
+
+    [[nodiscard]] Address address(int column) const { return {row_, stride_ * column, 0}; }
+
+private:
+    template <class Member>
+    Int field(Member View::* member) {
+        return b_.load_scalar(Builder::member(record_, member));
+    }
+
+    [[nodiscard]] Elements elements(int column) const {
+        return {access_.type, std::min(b_.lanes(), tile_.columns - column)};
+    }
+
+    Builder& b_;
+    const Tile& tile_;
+    int view_;
+    Access access_;
+    Address record_;
+    Int stride_;
+    Int origin_;
+    Int row_;
+};
+
+std::vector<const Tensor*> epilogue_tensors(const ops::Problem& problem) {
+    std::vector<const Tensor*> tensors{&problem.dst};
+    for (const Step& step : problem.epilogue) {
+        if (has_operand(step.kind)) tensors.push_back(&step.operand);
+    }
+    return tensors;
+}
+
+EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column_dim) : sum_(sum) {
+    for (const Step& step : problem.epilogue) steps_.push_back(step.kind);
+    for (const Tensor* tensor : epilogue_tensors(problem)) {
+        Access access{.type = tensor->type, .repeats_rows = tensor != &problem.dst};
+        for (int dim = 0; dim < tensor->rank(); ++dim) {
+            const Index stride = tensor->layout.stride(dim);
+            if (dim != column_dim) {
+                access.repeats_rows &= stride == 0;
+            } else if (!ops::is_contiguous(tensor->layout, dim)) {
+                access.lanes = stride == 0 ? Lanes::repeated : Lanes::strided;
+            }
+        }
+        accesses_.push_back(access);
+    }
+}
+
+std::string EpilogueSpec::name() const {
+    std::string name;
+    const auto append = [&](const Access& access) {
+        name += name_of(access.type);
+        if (access.lanes == Lanes::repeated) name += ":repeated";
+        if (access.lanes == Lanes::strided) name += ":strided";
+        if (access.repeats_rows) name += ":row";
+    };
+    auto operand = accesses_.begin() + 1;
+    for (const Step::Kind kind : steps_) {
+        name += name_of(kind);
+        if (has_operand(kind)) {
+            name += '=';
+            append(*operand++);
+        }
+        name += ' ';
+    }
+    name += "dst=";
+    append(accesses_.front());
+    return name;
+}
+
+double EpilogueSpec::cycles(int lanes) const {
+    double total = 0.5 * static_cast<double>(steps_.size());
+    for (const Access& access : accesses_) {
+        if (!access.repeats_rows) total += access.lanes == Lanes::strided ? 2.0 * lanes : 2.0;
+    }
+    return total;
+}
+
+void EpilogueSpec::generate(Builder& b, Tile tile) const {
+    const auto vectors = static_cast<int>(ceil_div(tile.columns, b.lanes()));
+    const auto map = [&](const auto& function) {
+        for (Vec& value : tile.values) value = function(value);
+    };
+
+    // Combines the tile with the next operand, loading a value that repeats only once.
+    int view = 1;
+    const auto combine = [&](const Builder::Combine& function) {
+        const Access access = accesses_[view];
+        Cursor cursor(b, tile, view++, access);
+        std::vector<Vec> operand(vectors);
+        for (int row = 0; row < tile.rows; ++row) {
+            cursor.seek(row);
+            for (int v = 0; v < vectors; ++v) {
+                if (row == 0 || !access.repeats_rows) {
+                    const bool known = v > 0 && access.lanes == Lanes::repeated;
+                    operand[v] = known ? operand[0] : cursor.read(v * b.lanes());
+                }
+                Vec& value = tile.values[row * vectors + v];
+                value = function(value, operand[v]);
+            }
+        }
+    };
+
+    if (sum_ != accesses_.front().type) map([&](Vec x) { return b.to_f32(x); });
+    for (const Step::Kind kind : steps_) {
+        switch (kind) {
+            case Step::Kind::bias:
+            case Step::Kind::add: combine([](Vec x, Vec y) { return x + y; }); break;
+            case Step::Kind::relu: map([&](Vec x) { return b.at_least(x, 0.0F); }); break;
+        }
+    }
+
+    Cursor dst(b, tile, 0, accesses_.front());
+    for (int row = 0; row < tile.rows; ++row) {
+        dst.seek(row);
+        for (int v = 0; v < vectors; ++v) dst.write(v * b.lanes(), tile.values[row * vectors + v]);
+    }
+}
+
+void EpilogueSpec::prefetch(Builder& b, const Tile& tile, int level) const {
+    for (int view = 0; view < views(); ++view) {
+        const Access access = accesses_[view];
+        if (access.lanes != Lanes::adjacent || access.repeats_rows) continue;
+        const auto columns_per_line = static_cast<int>(cache_line / bytes_of(access.type));
+        Cursor cursor(b, tile, view, access);
+        for (int row = 0; row < tile.rows; ++row) {
+            cursor.seek(row);
+            for (int column = 0; column < tile.columns; column += columns_per_line) {
+                b.prefetch(cursor.address(column), level);
+            }
+        }
+    }
+}
+
+}  // namespace lanewise::cpu

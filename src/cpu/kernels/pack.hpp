@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "cpu/jit/builder.hpp"
+
+namespace lanewise::cpu {
+
+// Copies `count` rows of a strided K x `columns` matrix into a panel as Brgemm reads it: in the
+// atom's groups, with the lanes past the last column and the rest of the last group zero.
+struct PackPanel {
+    enum class Source : std::uint8_t { adjacent_columns, adjacent_rows, strided };
+
+    struct Arguments {
+        const std::byte* src = nullptr;
+        Index row_stride = 0;  // In bytes.
+        Index column_stride = 0;
+        Index count = 0;
+        std::byte* dst = nullptr;
+    };
+
+    jit::DotAtom atom;
+    int columns = 0;
+    Source source = Source::strided;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+}  // namespace lanewise::cpu

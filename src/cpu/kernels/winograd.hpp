@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+
+#include "cpu/kernels/epilogue.hpp"
+
+// The three transforms of Winograd's F(m x m, 3 x 3), with vectors along the channels. `tile` is m,
+// 2 or 4. A transformed tile has (m + 2)^2 positions, which lie `position_stride` bytes apart.
+namespace lanewise::cpu {
+
+// B^T d B, for one patch of src.
+struct WinogradInput {
+    struct Arguments {
+        const std::byte* src = nullptr;
+        const Index* offsets = nullptr;  // From `src` to each pixel of the patch, row by row.
+        Index vectors = 0;               // The whole vectors of channels; `tail` channels follow.
+        std::byte* dst = nullptr;
+        Index position_stride = 0;
+    };
+
+    int tile = 0;
+    int tail = 0;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+// G g G^T, for consecutive vectors of nine taps.
+struct WinogradFilter {
+    struct Arguments {
+        const std::byte* src = nullptr;
+        Index tap_stride = 0;
+        Index vectors = 0;
+        std::byte* dst = nullptr;
+        Index position_stride = 0;
+    };
+
+    int tile = 0;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+// A^T M A and the epilogue, for one tile of which `height` by `width` pixels lie inside dst.
+struct WinogradOutput {
+    struct Arguments {
+        const std::byte* src = nullptr;
+        Index position_stride = 0;
+        Index vectors = 0;            // The whole vectors of channels; `tail` channels follow.
+        const View* views = nullptr;  // At the tile's first pixel and channel.
+    };
+
+    int tile = 0;
+    int height = 0;
+    int width = 0;
+    int tail = 0;
+    EpilogueSpec epilogue;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+}  // namespace lanewise::cpu
