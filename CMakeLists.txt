@@ -33,6 +33,10 @@ if(LANEWISE_BUILD_CLI OR LANEWISE_BUILD_BENCH)
     add_subdirectory(cli)
 endif()
 
+if(LANEWISE_BUILD_EXAMPLES OR LANEWISE_BUILD_BENCH)
+    add_subdirectory(examples)
+endif()
+
 if(LANEWISE_BUILD_BENCH)
     add_subdirectory(bench)
 endif()
