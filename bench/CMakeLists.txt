@@ -20,3 +20,5 @@ foreach(name compare planning)
     target_compile_definitions(lanewise-${name} PRIVATE
                                LANEWISE_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
 endforeach()
+
+add_subdirectory(network)
