@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <limits>
 #include <vector>
 
 #include "core/fail.hpp"
@@ -55,22 +56,34 @@ void generate_multiply_adds(Builder& b) {
     for (const VecVariable& sum : sums) b.store({memory, 2 * b.vector_bytes()}, sum);
 }
 
-// Nothing uses what it loads, and the builder has no optimiser to notice.
+// The sums are there because the builder drops a load that nothing uses.
 void generate_reads(Builder& b) {
     const Int memory = b.argument(&Arguments::memory);
     const Int stream_bytes = b.argument(&Arguments::stream_bytes);
     const Int end = memory + stream_bytes;
+    const std::vector<VecVariable> sums = make_sums(b, streams * vectors_per_stream);
     b.repeat(b.argument(&Arguments::passes), [&] {
         std::vector<IntVariable> cursors;
         cursors.reserve(streams);
         for (int i = 0; i < streams; ++i) cursors.push_back(b.variable(memory + stream_bytes * i));
         b.loop(cursors.front() < end, [&] {
+            auto sum = sums.begin();
             for (const IntVariable& cursor : cursors) {
-                for (int i = 0; i < vectors_per_stream; ++i) b.load({cursor, i * b.vector_bytes()});
+                for (int i = 0; i < vectors_per_stream; ++i, ++sum) {
+                    sum->set(b.bit_or(*sum, b.load({cursor, i * b.vector_bytes()})));
+                }
                 cursor += vectors_per_stream * b.vector_bytes();
             }
         });
     });
+    for (const VecVariable& sum : sums) b.store(memory, sum);
+}
+
+template <class Body>
+double seconds_of(const Body& body) {
+    const auto start = std::chrono::steady_clock::now();
+    body();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 // Runs kernels on every thread at once, each on its own part of one block of memory.
@@ -88,22 +101,25 @@ public:
 
     // The best rate over all workers.
     double passes_per_second(const jit::Kernel& kernel, Index stream_bytes = 0) {
-        using Clock = std::chrono::steady_clock;
-        double best = 0;
-        double spent = 0;
         Index passes = 1;
+        const auto run = [&](std::byte* memory) {
+            const Arguments arguments{memory, stream_bytes, passes};
+            kernel(&arguments);
+        };
+
+        // One thread sizes the rounds, as a slow start of the others would pass for work. It
+        // times each size twice, for the same reason: it may be interrupted.
+        const auto alone = [&] { return seconds_of([&] { run(memory_.get()); }); };
+        while (std::min(alone(), alone()) < shortest_round) passes *= 2;
+
+        double best = std::numeric_limits<double>::infinity();
+        double spent = 0;
         for (int round = 0; round < 3 || spent < seconds_per_peak; ++round) {
-            const Clock::time_point start = Clock::now();
-            on_each_worker([&](std::byte* memory) {
-                const Arguments arguments{memory, stream_bytes, passes};
-                kernel(&arguments);
-            });
-            const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-            best = std::max(best, static_cast<double>(passes * workers_) / seconds);
+            const double seconds = seconds_of([&] { on_each_worker(run); });
+            best = std::min(best, seconds);
             spent += seconds;
-            if (seconds < shortest_round) passes *= 2;
         }
-        return best;
+        return static_cast<double>(passes * workers_) / best;
     }
 
 private:
