@@ -8,6 +8,7 @@
 #include "common/command_line.hpp"
 #include "common/fail.hpp"
 #include "common/json.hpp"
+#include "common/pinning.hpp"
 #include "common/report.hpp"
 #include "common/targets.hpp"
 #include "common/timing.hpp"
@@ -109,6 +110,8 @@ public:
             print_row("problem", "strategy", "Lanewise", "rate", "oneDNN", "rate", "ratio");
         }
         Peer::set_threads(threads);
+        const Pinning pinning(threads);
+        const LoadWatch load;
         for (const Problem& problem : workload.problems) {
             const Result result = [&] {
                 if (!options.json) return measure(problem, options, threads);
@@ -119,6 +122,7 @@ public:
             if (!options.json) print(problem, result);
         }
         if (!options.json && workload.problems.size() > 1) fmt::print("{}\n", figure_text());
+        load.warn_if_busy();
     }
 
     [[nodiscard]] std::size_t failures() const { return failures_; }
@@ -206,7 +210,8 @@ void compare(const Options& options) {
 
     std::vector<int> thread_counts = options.threads;
     if (thread_counts.empty()) {
-        thread_counts = host.cores > 1 ? std::vector{1, host.cores} : std::vector{1};
+        const int all = OpenMpExecutor().threads();
+        thread_counts = all > 1 ? std::vector{1, all} : std::vector{1};
     }
     if (!options.json) {
         fmt::print(

@@ -7,6 +7,7 @@ add_library(lanewise_cli_common STATIC
             common/buffer.cpp
             common/command_line.cpp
             common/json.cpp
+            common/pinning.cpp
             common/report.cpp
             common/targets.cpp
             common/timing.cpp
@@ -22,3 +23,9 @@ target_link_libraries(lanewise_cli_common
 
 # Nothing in these is hot, and optimising their libraries' headers would triple the time to build.
 set_source_files_properties(common/command_line.cpp common/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(LANEWISE_BUILD_CLI)
+    add_executable(lanewise_cli bench.cpp disassemble.cpp explain.cpp info.cpp main.cpp roofline.cpp)
+    target_link_libraries(lanewise_cli PRIVATE lanewise_cli_common)
+    set_target_properties(lanewise_cli PROPERTIES OUTPUT_NAME lanewise)
+endif()

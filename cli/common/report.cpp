@@ -19,7 +19,7 @@ std::string Effort::rate_text(double seconds) const {
 }
 
 std::size_t problem_width(const Workload& workload) {
-    std::size_t width = 0;
+    std::size_t width = workload.name.size();
     for (const Problem& problem : workload.problems) width = std::max(width, problem.text.size());
     return width;
 }

@@ -1,9 +1,11 @@
 #include "common/timing.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <limits>
 
 namespace lanewise::cli {
@@ -16,6 +18,15 @@ constexpr double batch_seconds = 0.5e-3;
 
 // Long enough for a contender to win back the caches from the one before.
 constexpr double turn_seconds = 8e-3;
+
+// A second. An idle machine causes a few, and one rival for the CPU over a hundred.
+constexpr double busy_interruptions = 40;
+
+long interruptions() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nivcsw;
+}
 
 struct Score {
     long calls_per_batch = 1;
@@ -53,6 +64,17 @@ std::vector<double> best_times(const std::vector<Work>& contenders, double secon
     std::vector<double> times(scores.size());
     std::ranges::transform(scores, times.begin(), &Score::best);
     return times;
+}
+
+LoadWatch::LoadWatch() : interruptions_(interruptions()) {}
+
+void LoadWatch::warn_if_busy() const {
+    const double rate = static_cast<double>(interruptions() - interruptions_) / (now() - start_);
+    if (rate < busy_interruptions) return;
+    std::fflush(stdout);
+    fmt::print(stderr,
+               "warning: other work took the CPU {:.0f} times a second; distrust these figures\n",
+               rate);
 }
 
 std::string time_text(double seconds) {

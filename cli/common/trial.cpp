@@ -7,17 +7,9 @@
 namespace lanewise::cli {
 namespace {
 
-// Linux grants more memory than it has, and kills the process that then touches it.
-void check_fits_memory(double bytes) {
-    const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    if (bytes > memory) {
-        fail("the tensors take {:.1f} GB, but this machine has {:.1f} GB", bytes / 1e9,
-             memory / 1e9);
-    }
-}
-
-Tensors make_tensors(const Problem& problem, const Tensor& dst) {
-    check_fits_memory(problem.bytes(dst));
+Tensors make_tensors(const Problem& problem, const Plan& plan) {
+    Trial::check(problem, plan);
+    const Tensor& dst = plan.dst();
     std::uint64_t seed = 0;
     Tensors tensors;
     tensors.src = Buffer::random(problem.src(), ++seed);
@@ -31,10 +23,18 @@ Tensors make_tensors(const Problem& problem, const Tensor& dst) {
 
 }  // namespace
 
+// Linux grants more memory than it has, and kills the process that then touches it.
+void Trial::check(const Problem& problem, const Plan& plan) {
+    const double bytes = problem.bytes(plan.dst());
+    const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    if (bytes > memory) {
+        fail("the tensors of '{}' take {:.1f} GB, but this machine has {:.1f} GB", problem.text,
+             bytes / 1e9, memory / 1e9);
+    }
+}
+
 Trial::Trial(const Problem& problem, const PlanOptions& options, int threads)
-    : plan_(problem.plan(options)),
-      executor_(threads),
-      tensors_(make_tensors(problem, plan_.dst())) {
+    : plan_(problem.plan(options)), executor_(threads), tensors_(make_tensors(problem, plan_)) {
     if (problem.has_constant_weights()) {
         packed_ = plan_.pack(tensors_.weights.data(), &executor_);
         arguments_.weights = packed_;

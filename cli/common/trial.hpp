@@ -18,6 +18,9 @@ struct Tensors {
 // A problem that is ready to be timed: planned, with its tensors filled and its weights packed.
 class Trial {
 public:
+    // Throws if the tensors cannot fit this machine's memory.
+    static void check(const Problem& problem, const Plan& plan);
+
     Trial(const Problem& problem, const PlanOptions& options, int threads);
     Trial(const Trial&) = delete;
     Trial& operator=(const Trial&) = delete;

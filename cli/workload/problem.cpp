@@ -1,5 +1,7 @@
 #include "workload/problem.hpp"
 
+#include "common/fail.hpp"
+
 namespace lanewise::cli {
 namespace {
 
@@ -14,7 +16,9 @@ Result of_product(const Operator& op, const Read& read) {
 }  // namespace
 
 Plan Problem::plan(const PlanOptions& options) const {
-    return std::visit([&](const auto& each) { return lanewise::plan(each, options); }, op);
+    return at_place(place, [&] {
+        return std::visit([&](const auto& each) { return lanewise::plan(each, options); }, op);
+    });
 }
 
 const Tensor& Problem::src() const {

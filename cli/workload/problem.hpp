@@ -18,6 +18,7 @@ struct Problem {
     Operator op;
     std::int64_t count = 1;  // How often a network runs it.
 
+    // What the library refuses is thrown with `place` in front.
     [[nodiscard]] Plan plan(const PlanOptions& options = {}) const;
 
     [[nodiscard]] const Tensor& src() const;
