@@ -30,75 +30,81 @@ void fold_batch_norm(Layer& layer, const Parameters& parameters, const std::stri
     }
 }
 
+// Goes round all buffers but the input's.
+int spare_after(int buffer) { return buffer % (buffer_count - 1) + 1; }
+
+// The result of sliding a window over x. It goes into the next buffer.
+Activation slide(Activation x, Window window, std::int64_t channels) {
+    return {.buffer = spare_after(x.buffer),
+            .channels = channels,
+            .side = (x.side + 2 * window.padding - window.size) / window.stride + 1};
+}
+
 // Appends layers to a network. Each step returns its result, for the next to read.
 class Builder {
 public:
     explicit Builder(const Parameters& parameters) : parameters_(parameters) {}
 
-    Activation stem(Activation input) {
-        Layer& conv1 = convolution("conv1", "bn1", input, 64, {7, 2, 3}, 1);
-        conv1.relu = true;
-        return append("maxpool", Kind::max_pool, conv1.dst, 64, {3, 2, 1}, 2).dst;
+    Activation stem(Activation x) {
+        x = convolution_relu("conv1", "bn1", x, {.size = 7, .stride = 2, .padding = 3}, 64);
+        return pool("maxpool", Kind::max_pool, x, {.size = 3, .stride = 2, .padding = 1});
     }
 
     // Narrows x to `width` channels, filters it, widens it fourfold and adds x. The sum overwrites
     // x, or else its projection where the shape changes.
     Activation bottleneck(const std::string& name, Activation x, std::int64_t width,
                           std::int64_t stride) {
-        const int first = spare_after(x.buffer);
-        const int second = spare_after(first);
-
-        Layer& narrow = convolution(name + "conv1", name + "bn1", x, width, {}, first);
-        narrow.relu = true;
-        Layer& filter =
-            convolution(name + "conv2", name + "bn2", narrow.dst, width, {3, stride, 1}, second);
-        filter.relu = true;
-        const Activation branch = filter.dst;
+        const Window filter{.size = 3, .stride = stride, .padding = 1};
+        Activation branch = convolution_relu(name + "conv1", name + "bn1", x, {}, width);
+        branch = convolution_relu(name + "conv2", name + "bn2", branch, filter, width);
 
         if (x.channels != 4 * width) {
-            const std::string projection = name + "downsample.";
-            x = convolution(projection + "0", projection + "1", x, 4 * width, {1, stride}, first)
-                    .dst;
+            // This takes the buffer of conv1's result, which has been read by now.
+            const Window point{.stride = stride};
+            x = convolution({.name = name + "downsample.0",
+                             .src = x,
+                             .dst = slide(x, point, 4 * width),
+                             .window = point},
+                            name + "downsample.1");
         }
-        Layer& widen = convolution(name + "conv3", name + "bn3", branch, 4 * width, {}, x.buffer);
-        widen.residual = true;
-        widen.relu = true;
-        return widen.dst;
+        return convolution(
+            {.name = name + "conv3", .src = branch, .dst = x, .residual = true, .relu = true},
+            name + "bn3");
     }
 
     void head(Activation x) {
-        x = append("global_pool", Kind::average_pool, x, x.channels, {x.side},
-                   spare_after(x.buffer))
-                .dst;
-        Layer& fc = append("fc", Kind::linear, x, class_count, {}, spare_after(x.buffer));
-        fc.weights = parameters_("fc.weight", fc.weights_shape());
-        fc.bias = parameters_("fc.bias", {class_count});
-        append("softmax", Kind::softmax, fc.dst, class_count, {}, spare_after(fc.dst.buffer));
+        x = pool("global_pool", Kind::average_pool, x, {.size = x.side});
+        x = append({.name = "fc",
+                    .kind = Kind::linear,
+                    .src = x,
+                    .dst = slide(x, {}, class_count),
+                    .weights = parameters_("fc.weight", {class_count, x.channels}),
+                    .bias = parameters_("fc.bias", {class_count})});
+        append(
+            {.name = "softmax", .kind = Kind::softmax, .src = x, .dst = slide(x, {}, x.channels)});
     }
 
     Network finish() { return std::move(network_); }
 
 private:
-    // Goes round all buffers but the input's.
-    static int spare_after(int buffer) { return buffer % (buffer_count - 1) + 1; }
+    Activation append(Layer layer) { return network_.emplace_back(std::move(layer)).dst; }
 
-    // The reference lasts until the next layer is appended.
-    Layer& append(const std::string& name, Kind kind, Activation src, std::int64_t channels,
-                  Window window, int buffer) {
-        const std::int64_t side = (src.side + 2 * window.padding - window.size) / window.stride + 1;
-        return network_.emplace_back(Layer{.name = name,
-                                           .kind = kind,
-                                           .src = src,
-                                           .dst = {buffer, channels, side},
-                                           .window = window});
+    Activation convolution(Layer layer, const std::string& batch_norm) {
+        layer.weights = parameters_(layer.name + ".weight", layer.weights_shape());
+        fold_batch_norm(layer, parameters_, batch_norm);
+        return append(std::move(layer));
     }
 
-    Layer& convolution(const std::string& name, const std::string& batch_norm, Activation src,
-                       std::int64_t channels, Window window, int buffer) {
-        Layer& layer = append(name, Kind::convolution, src, channels, window, buffer);
-        layer.weights = parameters_(name + ".weight", layer.weights_shape());
-        fold_batch_norm(layer, parameters_, batch_norm);
-        return layer;
+    Activation convolution_relu(const std::string& name, const std::string& batch_norm,
+                                Activation x, Window window, std::int64_t channels) {
+        const Activation dst = slide(x, window, channels);
+        return convolution({.name = name, .src = x, .dst = dst, .window = window, .relu = true},
+                           batch_norm);
+    }
+
+    Activation pool(const std::string& name, Kind kind, Activation x, Window window) {
+        const Activation dst = slide(x, window, x.channels);
+        return append({.name = name, .kind = kind, .src = x, .dst = dst, .window = window});
     }
 
     const Parameters& parameters_;

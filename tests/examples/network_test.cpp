@@ -34,6 +34,28 @@ TEST(HeavyNetwork, IsResNet50WithItsNormalisationsFolded) {
     EXPECT_EQ(multiplications, 4'089'184'256);
 }
 
+TEST(HeavyNetwork, OverwritesNothingThatIsStillNeeded) {
+    std::array<std::string, buffer_count> writers{"input"};
+    std::string previous = "input";
+    std::string block_input;
+    std::string shortcut;
+    for (const Layer& layer : describe_network(constant_parameters, 32)) {
+        if (layer.name.ends_with(".conv1")) shortcut = block_input = previous;
+        if (layer.name.ends_with(".downsample.0")) {
+            EXPECT_EQ(writers.at(layer.src.buffer), block_input) << layer.name;
+            shortcut = layer.name;
+        } else {
+            EXPECT_EQ(writers.at(layer.src.buffer), previous) << layer.name;
+            previous = layer.name;
+        }
+        if (layer.residual) {
+            EXPECT_EQ(writers.at(layer.dst.buffer), shortcut) << layer.name;
+        }
+        writers.at(layer.dst.buffer) = layer.name;
+    }
+    EXPECT_EQ(writers.front(), "input");
+}
+
 TEST(HeavyNetwork, GivesTheSameBitsOnOneAndTwoThreadsAndInEachPass) {
     const Network network = describe_network(seeded_parameters, 96);
     Classifier one(network, 1);
