@@ -1,5 +1,7 @@
 #include "cpu/staged.hpp"
 
+#include "core/fail.hpp"
+#include "cpu/kernels/epilogue.hpp"
 #include "cpu/reorder/strategies.hpp"
 
 namespace lanewise::cpu {
@@ -12,68 +14,132 @@ ops::ReorderProblem reorder_between(const Tensor& src, const Tensor& dst) {
     return problem;
 }
 
-Index whole_lines(const Tensor& tensor) {
-    return round_up(static_cast<Index>(tensor.bytes()), cache_line);
+// Calls visit(from, to) for src, dst and each operand in turn, in the direction of its reorder.
+template <class Visit>
+void for_each_tensor(const ops::Problem& given, const ops::Problem& plain, const Visit& visit) {
+    visit(given.src, plain.src);
+    visit(plain.dst, given.dst);
+    const auto given_views = epilogue_tensors(given);
+    const auto plain_views = epilogue_tensors(plain);
+    for (std::size_t i = 1; i < given_views.size(); ++i) visit(*given_views[i], *plain_views[i]);
 }
 
-// The shared workspace holds what the inner routine wants, then src, then dst.
+// One tensor's way through the shared workspace. It has no routine if the tensor stays in place.
+struct Detour {
+    Detour(const Tensor& from, const Tensor& to, const Tensor& copy, Index& shared_bytes,
+           Planner& planner) {
+        if (from == to || to.elements() == 0) return;
+        reorder = direct_reorder().build(reorder_between(from, to), planner);
+        at = round_up(shared_bytes, cache_line);
+        const auto end = checked_multiply_add(copy.elements(), bytes_of(copy.type), at);
+        if (!end) reject("workspace", "a copy of {} overflows it", copy.to_string());
+        shared_bytes = *end;
+    }
+
+    // Copies an input, and tells where it is now.
+    const std::byte* fetch(const std::byte* input, const Team& team) const {
+        if (!reorder) return input;
+        reorder->run({.src = input, .dst = team.shared() + at}, team);
+        return team.shared() + at;
+    }
+
+    std::unique_ptr<Routine> reorder;
+    Index at = 0;
+};
+
+class StagedPacker final : public Packer {
+public:
+    StagedPacker(const Tensor& given, const Tensor& plain, const Packer& inner, Planner& planner)
+        : inner_(inner),
+          workspace_(inner.workspace()),
+          weights_(given, plain, plain, workspace_.shared, planner) {}
+
+    [[nodiscard]] Index packed_bytes() const override { return inner_.packed_bytes(); }
+    [[nodiscard]] Workspace workspace() const override { return workspace_; }
+
+    void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {
+        inner_.pack(weights_.fetch(plain, team), packed, team);
+    }
+
+private:
+    const Packer& inner_;
+    Workspace workspace_;
+    Detour weights_;
+};
+
 class Staged final : public Routine {
 public:
     Staged(const ops::Problem& given, std::unique_ptr<ops::Problem> plain,
-           std::unique_ptr<Routine> inner, Staging staging, Planner& planner)
-        : plain_(std::move(plain)),
-          inner_(std::move(inner)),
-          fetch_(direct_reorder().build(reorder_between(given.src, plain_->src), planner)),
-          src_at_(round_up(inner_->workspace().shared, cache_line)),
-          dst_at_(src_at_ + whole_lines(plain_->src)) {
-        if (staging == Staging::src_and_dst) {
-            deliver_ = direct_reorder().build(reorder_between(plain_->dst, given.dst), planner);
+           std::unique_ptr<Routine> inner, Planner& planner)
+        : plain_(std::move(plain)), inner_(std::move(inner)), workspace_(inner_->workspace()) {
+        for_each_tensor(given, *plain_, [&](const Tensor& from, const Tensor& to) {
+            const Tensor& copy = detours_.size() == dst ? from : to;
+            if (detours_.emplace_back(from, to, copy, workspace_.shared, planner).reorder) {
+                copies_ += (copies_.empty() ? "through " : " and ") + copy.to_string();
+            }
+        });
+        if (given.weights != plain_->weights) {
+            packer_.emplace(*given.weights, *plain_->weights, *inner_->packer(), planner);
         }
     }
 
     void run(const Buffers& buffers, const Team& team) const override {
-        std::byte* src = team.shared() + src_at_;
-        std::byte* dst = deliver_ ? team.shared() + dst_at_ : buffers.dst;
-        fetch_->run({.src = buffers.src, .dst = src}, team);
-        inner_->run({.src = src, .dst = dst}, team);
-        if (deliver_) deliver_->run({.src = dst, .dst = buffers.dst}, team);
+        std::array<const std::byte*, max_epilogue_steps> operands{};
+        for (std::size_t i = 0; i < buffers.operands.size(); ++i) {
+            operands[i] = detours_[first_operand + i].fetch(buffers.operands[i], team);
+        }
+        const Detour& result = detours_[dst];
+        Buffers staged = buffers;
+        staged.src = detours_[src].fetch(buffers.src, team);
+        staged.operands = std::span(operands).first(buffers.operands.size());
+        if (result.reorder) staged.dst = team.shared() + result.at;
+        inner_->run(staged, team);
+        if (result.reorder) result.reorder->run({.src = staged.dst, .dst = buffers.dst}, team);
     }
 
     [[nodiscard]] std::string describe() const override {
-        return "through " + plain_->src.to_string() + "; " + inner_->describe();
+        return copies_ + (copies_.empty() ? "" : "; ") + inner_->describe();
     }
 
-    [[nodiscard]] Workspace workspace() const override {
-        return {dst_at_ + (deliver_ ? whole_lines(plain_->dst) : 0),
-                inner_->workspace().per_worker};
+    [[nodiscard]] Workspace workspace() const override { return workspace_; }
+
+    [[nodiscard]] const Packer* packer() const override {
+        return packer_ ? &*packer_ : inner_->packer();
+    }
+
+    [[nodiscard]] bool reads_plain_weights() const override {
+        return !packer_ && inner_->reads_plain_weights();
     }
 
 private:
+    enum Tensors : std::uint8_t { src, dst, first_operand };
+
     std::unique_ptr<ops::Problem> plain_;
     std::unique_ptr<Routine> inner_;
-    std::unique_ptr<Routine> fetch_;
-    std::unique_ptr<Routine> deliver_;
-    Index src_at_;
-    Index dst_at_;
+    Workspace workspace_;  // What the inner routine wants, then the copies.
+    std::vector<Detour> detours_;
+    std::optional<StagedPacker> packer_;
+    std::string copies_;
 };
 
 }  // namespace
 
-double staging_cycles(const ops::Problem& given, const ops::Problem& plain, Staging staging,
+double staging_cycles(const ops::Problem& given, const ops::Problem& plain,
                       const Planner& planner) {
-    // Each staged tensor is also written to memory and read back.
-    const auto cycles = [&](const Tensor& src, const Tensor& dst) {
-        const auto bytes = static_cast<double>(dst.elements() * bytes_of(dst.type));
-        return direct_reorder().offer(reorder_between(src, dst), planner).cycles +
-               2 * bytes / planner.target().core.memory_bandwidth;
-    };
-    return cycles(given.src, plain.src) +
-           (staging == Staging::src_and_dst ? cycles(plain.dst, given.dst) : 0);
+    double cycles = 0;
+    for_each_tensor(given, plain, [&](const Tensor& from, const Tensor& to) {
+        if (from == to || to.elements() == 0) return;
+        // The copy is also written to memory and read back.
+        const auto bytes = static_cast<double>(to.elements() * bytes_of(to.type));
+        cycles += direct_reorder().offer(reorder_between(from, to), planner).cycles +
+                  2 * bytes / planner.target().core.memory_bandwidth;
+    });
+    return cycles;
 }
 
 std::unique_ptr<Routine> stage(const ops::Problem& given, std::unique_ptr<ops::Problem> plain,
-                               std::unique_ptr<Routine> inner, Staging staging, Planner& planner) {
-    return std::make_unique<Staged>(given, std::move(plain), std::move(inner), staging, planner);
+                               std::unique_ptr<Routine> inner, Planner& planner) {
+    return std::make_unique<Staged>(given, std::move(plain), std::move(inner), planner);
 }
 
 }  // namespace lanewise::cpu

@@ -133,6 +133,6 @@ std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& plann
 
 }  // namespace
 
-const ConvolutionStrategy direct_convolution{"direct", offer, build};
+ConvolutionStrategy direct_convolution() { return {"direct", offer, build}; }
 
 }  // namespace lanewise::cpu

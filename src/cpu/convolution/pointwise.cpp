@@ -62,6 +62,6 @@ std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& plann
 
 }  // namespace
 
-const ConvolutionStrategy pointwise_convolution{"pointwise", offer, build};
+ConvolutionStrategy pointwise_convolution() { return {"pointwise", offer, build}; }
 
 }  // namespace lanewise::cpu

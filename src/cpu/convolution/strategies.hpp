@@ -7,16 +7,13 @@ namespace lanewise::cpu {
 
 using ConvolutionStrategy = Strategy<ops::ConvolutionProblem>;
 
-extern const ConvolutionStrategy pointwise_convolution;
-extern const ConvolutionStrategy winograd2_convolution;
-extern const ConvolutionStrategy winograd4_convolution;
-extern const ConvolutionStrategy direct_convolution;
+// These take channels-last tensors, with any strides otherwise: see ProductLayouts.
+ConvolutionStrategy pointwise_convolution();
+ConvolutionStrategy winograd2_convolution();
+ConvolutionStrategy winograd4_convolution();
+ConvolutionStrategy direct_convolution();
 
-// They take a problem whose tensors are strided, and whose src has adjacent channels.
-inline std::span<const ConvolutionStrategy> convolution_strategies() {
-    static const std::array list{pointwise_convolution, winograd2_convolution,
-                                 winograd4_convolution, direct_convolution};
-    return list;
-}
+// The same, staged if the problem's layouts demand it.
+std::span<const ConvolutionStrategy> convolution_strategies(const ops::ConvolutionProblem& problem);
 
 }  // namespace lanewise::cpu

@@ -223,7 +223,7 @@ std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& plann
 
 }  // namespace
 
-const ConvolutionStrategy winograd2_convolution{"winograd2", offer<2>, build<2>};
-const ConvolutionStrategy winograd4_convolution{"winograd4", offer<4>, build<4>};
+ConvolutionStrategy winograd2_convolution() { return {"winograd2", offer<2>, build<2>}; }
+ConvolutionStrategy winograd4_convolution() { return {"winograd4", offer<4>, build<4>}; }
 
 }  // namespace lanewise::cpu

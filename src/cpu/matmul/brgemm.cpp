@@ -116,9 +116,6 @@ std::unique_ptr<Routine> build(const MatmulProblem& problem, Planner& planner) {
 
 }  // namespace
 
-std::span<const Strategy<MatmulProblem>> matmul_strategies() {
-    static constexpr std::array list{Strategy<MatmulProblem>{"brgemm", offer, build}};
-    return list;
-}
+MatmulStrategy brgemm_matmul() { return {"brgemm", offer, build}; }
 
 }  // namespace lanewise::cpu

@@ -5,7 +5,12 @@
 
 namespace lanewise::cpu {
 
-// They take a problem whose tensors are strided, and whose src has adjacent elements along K.
-std::span<const Strategy<ops::MatmulProblem>> matmul_strategies();
+using MatmulStrategy = Strategy<ops::MatmulProblem>;
+
+// It takes row-major src and dst, with any strides otherwise: see ProductLayouts.
+MatmulStrategy brgemm_matmul();
+
+// The same, staged if the problem's layouts demand it.
+std::span<const MatmulStrategy> matmul_strategies(const ops::MatmulProblem& problem);
 
 }  // namespace lanewise::cpu

@@ -21,7 +21,7 @@ std::span<const Strategy<ops::PoolingProblem>> pooling_strategies() {
         direct_pooling(),
         separable_pooling(),
         width_pooling(),
-        staged<ops::PoolingProblem, channels_last, direct_pooling, Staging::src_and_dst>(),
+        staged<ops::PoolingProblem, channels_last, direct_pooling>(),
     };
     return strategies;
 }

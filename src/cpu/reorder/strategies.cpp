@@ -18,7 +18,7 @@ ops::ReorderProblem without_src_blocks(ops::ReorderProblem problem) {
 std::span<const Strategy<ops::ReorderProblem>> reorder_strategies() {
     static const std::array strategies{
         direct_reorder(),
-        staged<ops::ReorderProblem, without_src_blocks, direct_reorder, Staging::src>(),
+        staged<ops::ReorderProblem, without_src_blocks, direct_reorder>(),
     };
     return strategies;
 }

@@ -21,7 +21,7 @@ std::span<const Strategy<ops::SoftmaxProblem>> softmax_strategies() {
         split_softmax(),
         direct_softmax(),
         tiled_softmax(),
-        staged<ops::SoftmaxProblem, without_blocks, direct_softmax, Staging::src_and_dst>(),
+        staged<ops::SoftmaxProblem, without_blocks, direct_softmax>(),
     };
     return strategies;
 }

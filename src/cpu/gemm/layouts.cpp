@@ -1,0 +1,52 @@
+#include "cpu/gemm/layouts.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+bool has_vectors_along(const Layout& layout, int dim) {
+    return layout.is_strided() && (dim < 0 || ops::is_contiguous(layout, dim));
+}
+
+// An operand that repeats along some dimension is small, and is gathered where it lies.
+bool operand_fits(const Layout& layout, int column_dim) {
+    if (!layout.is_strided()) return false;
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+        if (layout.size(dim) > 1 && layout.stride(dim) == 0) return true;
+    }
+    return layout.rank() == 0 || has_vectors_along(layout, column_dim);
+}
+
+void make_dense(Layout& layout, int innermost) {
+    Dims order;
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+        if (dim != innermost) order.push_back(dim);
+    }
+    if (innermost >= 0) order.push_back(innermost);
+    layout = Layout::ordered(layout.shape(), order);
+}
+
+}  // namespace
+
+bool ProductLayouts::fit(const ops::Problem& problem) const {
+    const auto step_fits = [&](const Step& step) {
+        return operand_fits(step.operand.layout, column_dim);
+    };
+    return has_vectors_along(problem.src.layout, src_k_dim) &&
+           problem.weights->layout.is_strided() &&
+           has_vectors_along(problem.dst.layout, column_dim) &&
+           std::ranges::all_of(problem.epilogue, step_fits);
+}
+
+void ProductLayouts::simplify(ops::Problem& problem) const {
+    if (!has_vectors_along(problem.src.layout, src_k_dim))
+        make_dense(problem.src.layout, src_k_dim);
+    if (!problem.weights->layout.is_strided()) make_dense(problem.weights->layout, -1);
+    if (!has_vectors_along(problem.dst.layout, column_dim))
+        make_dense(problem.dst.layout, column_dim);
+    for (Step& step : problem.epilogue) {
+        if (!operand_fits(step.operand.layout, column_dim))
+            make_dense(step.operand.layout, column_dim);
+    }
+}
+
+}  // namespace lanewise::cpu
