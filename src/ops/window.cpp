@@ -33,6 +33,12 @@ private:
     int rank_;
 };
 
+// Runs call this for each border of each tile, and a division takes up to 90 cycles.
+Index steps_over(Index distance, Index step) {
+    if (step == 1) return distance;
+    return step == 2 ? ceil_div(distance, 2) : ceil_div(distance, step);
+}
+
 Index output_size(const char* name, int axis_number, const WindowAxis& axis, bool ceil_mode) {
     const auto span = checked_multiply_add(axis.taps - 1, axis.dilation, 1);
     if (!span) {
@@ -53,7 +59,7 @@ Index output_size(const char* name, int axis_number, const WindowAxis& axis, boo
 Interval WindowAxis::taps_inside(Index out) const {
     const Index first = input_at(out, 0);
     const Interval inside =
-        intersect({0, taps}, {ceil_div(-first, dilation), ceil_div(input - first, dilation)});
+        intersect({0, taps}, {steps_over(-first, dilation), steps_over(input - first, dilation)});
     return inside.empty() ? Interval{} : inside;
 }
 
@@ -62,9 +68,9 @@ Index WindowAxis::same_taps_until(Index out) const {
     const Index first = input_at(out, 0);
     Index until = output;
     for (const Index edge : {Index{0}, input}) {
-        const Index next_tap = std::min(taps, ceil_div(edge - first, dilation)) - 1;
+        const Index next_tap = std::min(taps, steps_over(edge - first, dilation)) - 1;
         if (next_tap >= 0) {
-            until = std::min(until, out + ceil_div(edge - input_at(out, next_tap), stride));
+            until = std::min(until, out + steps_over(edge - input_at(out, next_tap), stride));
         }
     }
     return until;
