@@ -33,10 +33,12 @@ public:
         walk(b_, start, outputs(0), [&](Pointers plane) {
             walk(b_, plane, outputs(1), [&](Pointers row) {
                 const Walk columns = outputs(2);
-                walk(b_, row, columns, {kernel_.outputs, 1}, [&](Pointers at, int count) {
-                    src_offsets_ = multiples(columns.src, count);
-                    all_lanes(at);
-                });
+                const int most = kernel_.outputs;
+                walk(b_, row, columns, {most, most / 2, most / 4, most / 8},
+                     [&](Pointers at, int count) {
+                         src_offsets_ = multiples(columns.src, count);
+                         all_lanes(at);
+                     });
             });
         });
     }
@@ -55,7 +57,9 @@ private:
 
     void all_lanes(Pointers start) {
         const jit::IntVariable scales = b_.variable(b_.argument(&Arguments::scales));
-        walk(b_, start, lanes(), vector_steps(b_, kernel_.vectors, kernel_.tail),
+        const auto room =
+            WindowKernel::accumulators / spread_ / static_cast<int>(src_offsets_.size());
+        walk(b_, start, lanes(), vector_steps(b_, std::min(kernel_.vectors, room), kernel_.tail),
              [&](Pointers at, int step) {
                  count_ = std::min(step, b_.lanes());
                  vectors_ = step / count_;

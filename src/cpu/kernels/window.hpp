@@ -24,10 +24,13 @@ struct WindowKernel {
         gathered,
     };
 
+    // Enough independent chains to fill the pipes of any target, and few enough for 16 registers.
+    static constexpr int accumulators = 8;
+
     Reduction reduction = Reduction::maximum;
-    int axes = 1;  // How many of `taps` it uses.
-    int outputs = 1;
-    int vectors = 1;
+    int axes = 1;     // How many of `taps` it uses.
+    int outputs = 1;  // The most of a tile, a power of two.
+    int vectors = 1;  // Likewise, of each output.
     int tail = 0;
     Source source = Source::adjacent;
     bool scattered = false;

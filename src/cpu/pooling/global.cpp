@@ -22,7 +22,7 @@ public:
             refusal_ = "the window is not the whole image";
             return;
         }
-        Box image = cover(problem.src, problem.src, DimSet().set().reset(0).reset(1))->front();
+        Box image = cover(problem.src, problem.src, pooling::spatial_dims)->front();
         elements_ = image.take_by_dst();
         if (!elements_.adjacent() || !image.sweeps.empty()) {
             refusal_ = "the elements of an image are not adjacent";

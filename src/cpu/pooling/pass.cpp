@@ -7,16 +7,13 @@ namespace {
 
 using Source = WindowKernel::Source;
 
-// Enough independent chains to fill the pipes of any target, and few enough for 16 registers.
-constexpr int accumulators = 8;
-
 }  // namespace
 
 std::optional<std::vector<Box>> boxes_of(const ops::PoolingProblem& problem) {
     for (int dim = 2; dim < problem.src.rank(); ++dim) {
         if (!even_stride(problem.src, dim) || !even_stride(problem.dst, dim)) return std::nullopt;
     }
-    return cover(problem.src, problem.dst, DimSet().set(0).set(1));
+    return cover(problem.src, problem.dst, ~spatial_dims);
 }
 
 Reduction reduction_of(Pooling::Kind kind) {
@@ -32,17 +29,21 @@ double streaming_cycles(const ops::PoolingProblem& problem, const Box& box,
 }
 
 Run::Run(const ops::WindowAxis& axis, Pooling::Kind kind, Interval from)
-    : outputs{from.begin, std::min(from.end, axis.same_taps_until(from.begin))},
-      taps(axis.taps_inside(from.begin)),
-      divisor(taps.size()) {
-    if (kind == Pooling::Kind::average_with_padding) {
+    : outputs(from), taps{0, axis.taps}, divisor(axis.taps) {
+    const Index last_input = axis.input_at(from.end - 1, axis.taps - 1);
+    if (axis.input_at(from.begin, 0) >= 0 && last_input < axis.input) return;
+
+    outputs.end = std::min(from.end, axis.same_taps_until(from.begin));
+    taps = axis.taps_inside(from.begin);
+    if (kind != Pooling::Kind::average_with_padding) {
+        divisor = std::max<Index>(taps.size(), 1);
+    } else if (last_input >= axis.input + axis.padding_end) {
         ops::WindowAxis padded = axis;
         padded.input += axis.padding + axis.padding_end;
         padded.padding = 0;
         outputs.end = std::min(outputs.end, padded.same_taps_until(from.begin));
-        divisor = padded.taps_inside(from.begin).size();
+        divisor = std::max<Index>(padded.taps_inside(from.begin).size(), 1);
     }
-    divisor = std::max<Index>(divisor, 1);
 }
 
 Geometry::Geometry(const ops::PoolingProblem& problem, Sweep all_planes, Sweep all_lanes)
@@ -51,6 +52,15 @@ Geometry::Geometry(const ops::PoolingProblem& problem, Sweep all_planes, Sweep a
         src[dim + 3 - problem.src.rank()] = *even_stride(problem.src, dim);
         dst[dim + 3 - problem.src.rank()] = *even_stride(problem.dst, dim);
     }
+}
+
+Geometry Geometry::after(const Geometry& first) const {
+    Geometry rest = *this;
+    for (const int axis : {0, 1}) rest.pass_through(axis, outputs(axis).count);
+    rest.src = first.dst;
+    rest.planes.src = first.planes.dst;
+    rest.lanes.src = first.lanes.dst;
+    return rest;
 }
 
 Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows)
@@ -86,12 +96,11 @@ Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows
         vectors = loose * vectors + (1 - loose) * static_cast<double>(lanes.count) / target.lanes;
     }
 
-    // Neighbouring vectors share a pointer, so they fill the tile first.
-    const bool wide = lanes.count >= Index{4} * target.lanes || fused_columns_ > 0;
-    const bool lone = geometry.window.outputs() == 1 && lanes.count > Index{4} * target.lanes;
-    spec_.outputs = lone ? 1 : wide ? 2 : 4;
-    spec_.vectors = accumulators / spec_.outputs;
-    if (spec_.source == Source::alternate) spec_.vectors /= 2;
+    // Neighbouring vectors share a pointer, so they fill a tile first.
+    const auto whole = static_cast<unsigned>(std::clamp<Index>(lanes.count / target.lanes, 1, 4));
+    const int most = WindowKernel::accumulators / (spec_.source == Source::alternate ? 2 : 1);
+    spec_.outputs = std::max(most / static_cast<int>(std::bit_floor(whole)), 2);
+    spec_.vectors = whole > 1 || fused_columns_ > 0 ? most : 1;
     if (spec_.source == Source::gathered || spec_.scattered) {
         spec_.vectors = 1;
         spec_.outputs = spec_.source == Source::gathered ? 1 : 4;
@@ -164,7 +173,7 @@ void Pass::pool(WindowKernel::Arguments arguments, const std::array<Run, 3>& run
 // Tiles lie along the innermost sweep that is long enough for one.
 void Pass::launch(WindowKernel::Arguments arguments) const {
     auto& [planes, rows, columns] = arguments.outputs;
-    if (columns.count < spec_.outputs) std::swap(columns, rows);
+    if (columns.count < spec_.outputs && rows.count > columns.count) std::swap(columns, rows);
     if (columns.count < spec_.outputs && planes.count > columns.count) std::swap(columns, planes);
     kernel_(arguments);
 }

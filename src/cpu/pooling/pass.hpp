@@ -8,6 +8,8 @@
 // What the strategies of pooling are made of.
 namespace lanewise::cpu::pooling {
 
+inline constexpr DimSet spatial_dims{0b11100};
+
 // Boxes of images and channels. There are none if a spatial axis is blocked.
 std::optional<std::vector<Box>> boxes_of(const ops::PoolingProblem& problem);
 
@@ -34,6 +36,9 @@ struct Geometry {
     void pass_through(int axis, Index count) {
         window.axes[axis] = {.input = count, .output = count};
     }
+
+    // What remains to do along the width, once `first` has pooled the other axes.
+    [[nodiscard]] Geometry after(const Geometry& first) const;
 
     // For tiles that keep src at its start.
     [[nodiscard]] Sweep outputs(int axis) const { return {window.axes[axis].output, 0, dst[axis]}; }

@@ -1,50 +1,52 @@
-#include "core/text.hpp"
-#include "cpu/pooling/pass.hpp"
+#include "cpu/pooling/separable.hpp"
 
-// Vectors along the channels. A band of rows is pooled along depth and height into scratch memory,
-// and from there along the width, so that a window costs the sum of its sides, not their product.
+#include "core/text.hpp"
+
 namespace lanewise::cpu {
+namespace pooling {
 namespace {
 
-using pooling::Geometry;
-using pooling::Pass;
+SeparableBands::Size band_size(const Geometry& all, const Planner& planner) {
+    const Index budget = planner.caches().l1 / f32_bytes;
+    const Index columns = std::max<Index>(all.window.axes[2].input, 1);
+    const Index channels =
+        how_many(budget / 4, columns, all.lanes.count, Index{4} * planner.target().lanes);
+    const Index rows = how_many(budget, columns * channels, all.outputs(1).count, 2);
+    return {how_many(budget, rows * columns * channels, all.planes.count), rows, channels};
+}
 
-// What the scratch memory holds: planes of rows of all of src's columns, channels last.
-struct Band {
-    Band(const Geometry& all, const Planner& planner)
-        : columns(std::max<Index>(all.window.axes[2].input, 1)) {
-        const Index budget = 2 * planner.caches().l1 / f32_bytes;
-        channels =
-            how_many(budget / 4, columns, all.lanes.count, Index{4} * planner.target().lanes);
-        rows = how_many(budget, columns * channels, all.outputs(1).count);
-        planes = how_many(budget, rows * columns * channels, all.planes.count);
-        strides = {0, columns * channels * f32_bytes, channels * f32_bytes};
-        plane_stride = rows * strides[1];
-    }
+// The band has all of src's columns, channels last.
+Geometry downwards(Geometry all, const SeparableBands::Size& band) {
+    const Index columns = all.window.axes[2].input;
+    all.pass_through(2, columns);
+    all.dst = {0, columns * band.channels * f32_bytes, band.channels * f32_bytes};
+    all.planes.dst = band.rows * all.dst[1];
+    all.lanes.dst = f32_bytes;
+    return all;
+}
 
-    [[nodiscard]] Geometry downwards(Geometry all) const {
-        all.pass_through(2, all.window.axes[2].input);
-        all.dst = strides;
-        all.planes.dst = plane_stride;
-        all.lanes.dst = f32_bytes;
-        return all;
-    }
+}  // namespace
 
-    [[nodiscard]] Geometry sideways(Geometry all) const {
-        for (const int axis : {0, 1}) all.pass_through(axis, all.outputs(axis).count);
-        all.src = strides;
-        all.planes.src = plane_stride;
-        all.lanes.src = f32_bytes;
-        return all;
-    }
+SeparableBands::SeparableBands(const Geometry& all, const Planner& planner)
+    : size_(band_size(all, planner)),
+      down_(planner.target(), downwards(all, size_)),
+      side_(planner.target(), all.after(down_.geometry())) {}
 
-    Index columns;
-    Index channels;
-    Index rows;
-    Index planes;
-    std::array<Index, 3> strides{};
-    Index plane_stride;
-};
+void SeparableBands::fetch_kernels(Planner& planner) {
+    down_.fetch_kernel(planner);
+    side_.fetch_kernel(planner);
+}
+
+void SeparableBands::operator()(const std::byte* src, std::byte* dst, std::byte* scratch,
+                                Pass::Part part) const {
+    const Interval columns{0, down_.geometry().outputs(2).count};
+    down_(src, scratch, {part.planes, part.depth, part.rows, columns, part.lanes});
+    side_(scratch, dst, {part.planes, 0, {0, part.rows.size()}, part.columns, part.lanes});
+}
+
+}  // namespace pooling
+
+namespace {
 
 class Separable final : public Routine {
 public:
@@ -54,54 +56,44 @@ public:
         : cycles_(pooling::streaming_cycles(problem, box, planner)),
           channels_(box.take_by_dst()),
           all_(problem, box.take_by_dst(), channels_),
-          band_(all_, planner),
-          down_(planner.target(), band_.downwards(all_)),
-          side_(planner.target(), band_.sideways(all_)),
+          bands_(all_, planner),
           tiles_(box, {all_.planes, channels_, all_.outputs(0), all_.outputs(1)}) {
-        cycles_ += (down_.cycles() + side_.cycles()) *
-                   static_cast<double>(all_.planes.count * box.elements());
+        cycles_ += bands_.cycles() * static_cast<double>(all_.planes.count * box.elements());
     }
 
     [[nodiscard]] Offer offer() const {
         const Index width = all_.window.axes[2].taps;
         if (width == 1 || width == all_.window.taps()) return decline("the window has one side");
-        if (all_.window.axes[2].input == 0) return decline("src is empty");
         return {.cycles = cycles_};
     }
 
-    void fetch_kernels(Planner& planner) {
-        down_.fetch_kernel(planner);
-        side_.fetch_kernel(planner);
-    }
+    void fetch_kernels(Planner& planner) { bands_.fetch_kernels(planner); }
 
     void run(const Buffers& buffers, const Team& team) const override {
-        const Tiles<4>::Sizes sizes{band_.planes, band_.channels, 1, band_.rows};
+        const Tiles<4>::Sizes sizes{bands_.size().planes, bands_.size().channels, 1,
+                                    bands_.size().rows};
         tiles_.for_each(buffers, team, team.workers_for(cycles_), sizes, [&](const auto& tile) {
             const auto& [planes, channels, depth, rows] = tile.part;
-            down_(tile.src, tile.scratch,
-                  {planes.size(), depth.begin, rows, {0, band_.columns}, channels.size()});
-            side_(
-                tile.scratch, tile.dst,
-                {planes.size(), 0, {0, rows.size()}, {0, all_.outputs(2).count}, channels.size()});
+            bands_(tile.src, tile.dst, tile.scratch,
+                   {planes.size(), depth.begin, rows, {0, all_.outputs(2).count}, channels.size()});
         });
     }
 
     [[nodiscard]] std::string describe() const override {
-        return text("vectors along channels, bands of {} rows of {} channels",
-                    band_.planes * band_.rows, band_.channels);
+        const auto [planes, rows, channels] = bands_.size();
+        return text("vectors along channels, bands of {} rows of {} channels", planes * rows,
+                    channels);
     }
 
     [[nodiscard]] Workspace workspace() const override {
-        return {.per_worker = band_.planes * band_.plane_stride};
+        return {.per_worker = bands_.scratch_bytes()};
     }
 
 private:
     double cycles_;
     Sweep channels_;
-    Geometry all_;
-    Band band_;
-    Pass down_;
-    Pass side_;
+    pooling::Geometry all_;
+    pooling::SeparableBands bands_;
     Tiles<4> tiles_;
 };
 

@@ -21,6 +21,7 @@ std::span<const Strategy<ops::PoolingProblem>> pooling_strategies() {
         direct_pooling(),
         separable_pooling(),
         width_pooling(),
+        transposed_pooling(),
         staged<ops::PoolingProblem, channels_last, direct_pooling>(),
     };
     return strategies;

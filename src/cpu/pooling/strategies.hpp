@@ -9,6 +9,7 @@ Strategy<ops::PoolingProblem> global_pooling();
 Strategy<ops::PoolingProblem> direct_pooling();
 Strategy<ops::PoolingProblem> separable_pooling();
 Strategy<ops::PoolingProblem> width_pooling();
+Strategy<ops::PoolingProblem> transposed_pooling();
 
 std::span<const Strategy<ops::PoolingProblem>> pooling_strategies();
 

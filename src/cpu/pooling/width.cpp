@@ -12,48 +12,44 @@ using pooling::Geometry;
 using pooling::Pass;
 
 // A worker's scratch memory: a line that says whether it is ready, a scale for each column of dst,
-// and planes of padded rows.
+// and planes of rows. The gap between two rows is the padding of both.
 struct Band {
     Band(const Geometry& all, const Planner& planner) : axis(all.window.axes[2]) {
         const Index lanes = planner.target().lanes;
-        const Index reach = axis.input_at(axis.output - 1, axis.taps - 1) + 2 * lanes;
-        const Index length = round_up(axis.padding, lanes) + std::max(axis.input, reach);
-        mostly_padding = length > 4 * (axis.input + axis.output + lanes);
-        margin = round_up(axis.padding, lanes) * f32_bytes;
-        pitch = round_up(length, lanes) * f32_bytes;
-        rows =
-            how_many(planner.caches().l1 / 2, pitch, all.outputs(1).count, mostly_padding ? 1 : 2);
+        const Index overhang = axis.input_at(axis.output - 1, axis.taps - 1) + 1 - axis.input;
+        const Index gap = std::max({axis.padding, overhang, Index{1}});
+        mostly_padding = gap > 4 * (axis.input + axis.output + lanes);
+        pitch = round_up(axis.input + gap, lanes) * f32_bytes;
+        rows = how_many(planner.caches().l1 / 2, pitch, all.outputs(1).count);
         planes = how_many(planner.caches().l1 / 2, rows * pitch, all.planes.count);
-        start = cache_line + round_up(axis.output * f32_bytes, cache_line);
+        padding_at = cache_line + axis.output * f32_bytes;
+        rows_at = round_up(padding_at + gap * f32_bytes, cache_line);
+        bytes = rows_at + planes * rows * pitch + 2 * planner.target().vector_bytes();
     }
 
     [[nodiscard]] Geometry downwards(Geometry all) const {
         all.pass_through(2, 1);
         all.lanes = {axis.input, all.src[2], f32_bytes};
-        all.dst = {0, pitch, 0};
+        all.dst = {0, pitch, f32_bytes};
         all.planes.dst = rows * pitch;
         return all;
     }
 
     [[nodiscard]] Geometry sideways(Geometry all) const {
-        for (const int i : {0, 1}) all.pass_through(i, all.outputs(i).count);
-        all.window.axes[2] = {
-            .input = pitch / f32_bytes, .taps = axis.taps, .dilation = axis.dilation};
+        all = all.after(downwards(all));
+        all.window.axes[2] = {.input = index_limit, .taps = axis.taps, .dilation = axis.dilation};
         all.lanes = {axis.output, axis.stride * f32_bytes, all.dst[2]};
-        all.src = {0, pitch, f32_bytes};
-        all.planes.src = rows * pitch;
         return all;
     }
 
-    [[nodiscard]] Index bytes() const { return start + planes * rows * pitch; }
-
     ops::WindowAxis axis;
     bool mostly_padding;
-    Index margin;  // In bytes, like the pitch and the start of the rows.
-    Index pitch;
-    Index start;
     Index rows;
     Index planes;
+    Index pitch;  // In bytes, like the rest.
+    Index padding_at;
+    Index rows_at;
+    Index bytes;
 };
 
 class Width final : public Routine {
@@ -88,7 +84,7 @@ public:
             auto* scales = reinterpret_cast<float*>(tile.scratch + cache_line);
             if (std::exchange(*tile.scratch, std::byte{1}) == std::byte{0})
                 prepare(tile.scratch, scales);
-            std::byte* inside = tile.scratch + band_.start + band_.margin;
+            std::byte* inside = tile.scratch + band_.rows_at;
             down_(tile.src, inside, {planes.size(), depth.begin, rows, {0, 1}, band_.axis.input});
             side_(inside - band_.axis.padding * f32_bytes, tile.dst,
                   {planes.size(), 0, {0, rows.size()}, {0, 1}, band_.axis.output}, scales);
@@ -99,12 +95,12 @@ public:
         return text("vectors along the width, bands of {} rows", band_.planes * band_.rows);
     }
 
-    [[nodiscard]] Workspace workspace() const override { return {.per_worker = band_.bytes()}; }
+    [[nodiscard]] Workspace workspace() const override { return {.per_worker = band_.bytes}; }
 
 private:
     void prepare(std::byte* scratch, float* scales) const {
-        std::fill(reinterpret_cast<float*>(scratch + band_.start),
-                  reinterpret_cast<float*>(scratch + band_.bytes()),
+        std::fill(reinterpret_cast<float*>(scratch + band_.padding_at),
+                  reinterpret_cast<float*>(scratch + band_.bytes),
                   identity_of(pooling::reduction_of(all_.kind)));
         for (Index column = 0; column < band_.axis.output;) {
             const pooling::Run run(band_.axis, all_.kind, {column, band_.axis.output});
