@@ -70,7 +70,9 @@ void copy_squares(Builder& b, const CopyKernel& kernel, Pointers plane, Walk row
             }
             for (const Vec row : transpose(b, vectors, height)) {
                 b.store(at.dst, convert(b, row, from, to), {to, width});
-                at.dst = at.dst + rows.dst;
+                // The hardware does not follow so many streams of stores.
+if (width == b.lanes()) b.prefetch({at.dst, 2 * cache_line}, 1);
+at.dst = at.dst + rows.dst;
             }
         });
     });

@@ -7,10 +7,10 @@
 namespace lanewise::cpu {
 namespace {
 
-constexpr Index tile_elements = 4096;
+constexpr Index tile_elements = 8192;
 
-// The rows that a tile has at least, if it has no more planes than it needs.
-constexpr Index tile_side = 64;
+// Sweeps that run across one tensor's lines get at least so much of a tile.
+constexpr Index tile_side = 32;
 
 std::optional<std::vector<Box>> boxes_of(const ops::ReorderProblem& problem) {
     return cover(problem.src, problem.dst, DimSet().set());
