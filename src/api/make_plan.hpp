@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "api/plan_state.hpp"
+#include "cpu/jit/float_mode.hpp"
 #include "cpu/strategy.hpp"
 
 namespace lanewise {
@@ -19,6 +20,7 @@ Plan finish_plan(std::shared_ptr<Plan::State> state, const PlanOptions& options,
 template <class Problem>
 Plan make_plan(Problem checked, std::span<const cpu::Strategy<Problem>> strategies,
                const PlanOptions& options) {
+    const jit::StandardFloatMode mode;  // Cost models and generators compute in floating point.
     auto owned = std::make_unique<const Problem>(std::move(checked));
     const Problem& problem = *owned;
     auto state = std::make_shared<Plan::State>(std::move(owned), jit::find_target(options.target));
