@@ -3,6 +3,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "support/products.hpp"
 #include "support/random_layout.hpp"
 
 namespace lanewise::test {
@@ -13,7 +14,8 @@ DataType random_type(Random& random) { return random.pick({f32, f32, f32, s32, s
 Input random_addend(Random& random, const Dims& shape) {
     const DataType type = random_type(random);
     const Dims smaller = random_broadcast_shape(random, shape);
-    return random_input(random, {type, random_layout(random, smaller, {.broadcast = true})});
+    const LayoutRules rules{.broadcast = true, .blocked = every_layout_is_supported};
+    return random_input(random, {type, random_layout(random, smaller, rules)});
 }
 
 }  // namespace

@@ -34,12 +34,18 @@ struct Sums {
 };
 
 template <class Operator>
-Trial with_inputs(const Operator& operation, const Array& src, const Array& weights,
+Trial with_inputs(const Operator& operation, int summed_dim, const Array& src, const Array& weights,
                   const std::vector<Input>& operands) {
+    const Layout& layout = operation.src.layout;
+    const bool simple =
+        layout.is_strided() && operation.weights.layout.is_strided() &&
+        operation.dst.layout.value_or(Layout()).is_strided() &&
+        (layout.size(summed_dim) == 1 || layout.stride(summed_dim) == 1 || layout.elements() == 0);
     return {.plan = planner(operation),
             .src = make_input(operation.src, src),
             .weights = make_input(operation.weights, weights),
-            .operands = operands};
+            .operands = operands,
+            .may_be_unsupported = !every_layout_is_supported && !simple};
 }
 
 double work_of(const Trial& trial, const Sums& sums) {
@@ -186,7 +192,7 @@ Dims result_shape(const Matmul& matmul) {
 
 Trial make_trial(const Convolution& convolution, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
-    Trial trial = with_inputs(convolution, src, weights, operands);
+    Trial trial = with_inputs(convolution, 1, src, weights, operands);
     const Sums sums = convolve(convolution, trial.src.values, trial.weights->values);
     trial.work = work_of(trial, sums);
     trial.expected = {sums.values.permuted({0, 2, 1}), error_bound(sums.values, sums.squares)};
@@ -197,7 +203,7 @@ Trial make_trial(const Convolution& convolution, const Array& src, const Array& 
 
 Trial make_trial(const Matmul& matmul, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
-    Trial trial = with_inputs(matmul, src, weights, operands);
+    Trial trial = with_inputs(matmul, -1, src, weights, operands);
     const Sums sums = multiply(matmul, trial.src.values, trial.weights->values);
     trial.work = work_of(trial, sums);
     trial.expected = {sums.values};

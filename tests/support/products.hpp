@@ -4,9 +4,12 @@
 #include "lanewise/matmul.hpp"
 #include "support/trial.hpp"
 
+// The float64 references of the operators that sum products, straight from their definitions.
 namespace lanewise::test {
 
-// The float64 references of the operators that sum products, straight from their definitions.
+// While this is false, a problem may be refused as unsupported if it has a blocked tensor, or if
+// src is not adjacent along the dimension that is summed; and epilogues get no blocked operands.
+inline constexpr bool every_layout_is_supported = false;
 
 Dims result_shape(const Convolution& convolution);
 Dims result_shape(const Matmul& matmul);

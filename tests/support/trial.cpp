@@ -73,7 +73,8 @@ struct Tally {
 class Examination {
 public:
     Examination(const Trial& trial, std::optional<std::uint64_t> seed, Tally& tally)
-        : trial_(trial), random_(seed.value_or(0)), reproducer_(seed), tally_(tally) {
+        : trial_(trial), random_(~seed.value_or(0)), reproducer_(seed), tally_(tally) {
+        seeded_ = seed.has_value();
         odd_ = seed.value_or(0) % 2 == 1;
         src_ = place(trial.src);
         if (trial.weights) weights_ = place(*trial.weights);
@@ -101,7 +102,7 @@ public:
 
 private:
     // Mostly the end, since kernels mostly overrun that way.
-    Edge random_edge() { return random_.bits() % 4 == 1 ? Edge::start : Edge::end; }
+    Edge random_edge() { return seeded_ && random_.chance(0.3) ? Edge::start : Edge::end; }
 
     const void* place(const Input& input) {
         if (input.in_place) return nullptr;
@@ -116,6 +117,7 @@ private:
     std::string check_target(const std::string& target) {
         std::string tensors = trial_.src.tensor.to_string();
         if (trial_.weights) tensors += " by " + trial_.weights->tensor.to_string();
+        for (const Input& operand : trial_.operands) tensors += ", " + operand.tensor.to_string();
         reproducer_.now_running("planning " + tensors, target);
         std::vector<Plan> plans;
         try {
@@ -209,10 +211,19 @@ private:
     const void* weights_ = nullptr;
     std::vector<const void*> operands_;
     Edge dst_edge_ = Edge::end;
+    bool seeded_ = false;
     bool odd_ = false;
     bool ran_ = false;
     bool split_ = false;
 };
+
+// So that tests which share a generator do not share their problems.
+std::uint64_t first_seed_of_this_test() {
+    std::uint64_t hash = 0;
+    const std::string_view name = testing::UnitTest::GetInstance()->current_test_info()->name();
+    for (const unsigned char letter : name) hash = Random(hash + letter).bits();
+    return hash;
+}
 
 }  // namespace
 
@@ -253,7 +264,7 @@ void check_random(int count, const std::function<Trial(Random&)>& make_trial, Co
     Tally tally;
     for (std::uint64_t seed = seeds.begin; seed < limit && tally.failures < most_failures; ++seed) {
         if (seed >= seeds.end && tally.missing(coverage).empty()) break;
-        Random random(seed);
+        Random random(first_seed_of_this_test() + seed);
         const Trial trial = make_trial(random);
         Examination(trial, seed, tally).run();
     }

@@ -1,0 +1,161 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "support/products.hpp"
+
+// Cases whose answers are known without the reference, most of which other libraries got wrong.
+namespace lanewise::test {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Tensor image(const Dims& shape) { return Tensor::channels_last(f32, shape); }
+Tensor filters(const Dims& shape) { return Tensor::dense(f32, shape); }
+Array ones(const Tensor& tensor) { return Array::filled(tensor.shape(), 1); }
+
+TEST(Convolution, CorrelatesWithoutFlippingTheFilter) {
+    const Convolution convolution{.src = image({1, 1, 3, 4}), .weights = filters({1, 1, 2, 2})};
+    check_answer(make_trial(convolution, {{1, 1, 3, 4}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 1, 2}},
+                            {{1, 1, 2, 2}, {1000, 100, 10, 1}}),
+                 {{1, 1, 2, 3}, {1256, 2367, 3478, 5690, 6701, 7812}});
+}
+
+TEST(Convolution, StridesDilatesPadsAndCrops) {
+    const Convolution convolution{.src = image({1, 1, 9}),
+                                  .weights = filters({1, 1, 2}),
+                                  .stride = {2},
+                                  .padding = {-1},
+                                  .padding_end = {4},
+                                  .dilation = {3}};
+    check_answer(
+        make_trial(convolution, {{1, 1, 9}, {1, 2, 3, 4, 5, 6, 7, 8, 9}}, {{1, 1, 2}, {10, 1}}),
+        {{1, 1, 5}, {25, 47, 69, 80, 0}});
+}
+
+TEST(Convolution, GroupsNarrowerThanAVector) {
+    const Convolution convolution{
+        .src = image({1, 4, 1, 1}), .weights = filters({16, 2, 1, 1}), .groups = 2};
+    check_answer(make_trial(convolution, {{1, 4, 1, 1}, {0, 0, 0, 1}}, ones(convolution.weights)),
+                 {{1, 16, 1, 1}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1}});
+}
+
+TEST(Convolution, WindowsWhollyInPaddingGiveTheBias) {
+    Random random(1);
+    const Convolution convolution{.src = image({2, 64, 1, 1}),
+                                  .weights = filters({1, 64, 125, 1}),
+                                  .stride = {2},
+                                  .padding = {63},
+                                  .epilogue = {bias()}};
+    check_answer(make_trial(convolution, random, {{Tensor::dense(f32, {1}), {{1}, {2.5}}}}),
+                 Array::filled({2, 1, 2, 64}, 2.5));
+}
+
+TEST(Convolution, HugeAttributes) {
+    Random random(1);
+    const Convolution base{.src = image({20, 16, 50}), .weights = filters({33, 16, 3})};
+    for (const Index huge : {Index{1} << 32, Index{1} << 56}) {
+        Convolution strided = base;
+        strided.stride = {huge};
+        const Trial trial = make_trial(strided, random);
+        EXPECT_EQ(trial.expected.values.shape, (Dims{20, 33, 1}));
+        check(trial);
+
+        strided.padding = {huge};  // Only the middle one of three outputs meets src.
+        check(make_trial(strided, random));
+
+        Convolution dilated = base;  // Only the middle tap does.
+        dilated.dilation = dilated.padding = {huge};
+        check(make_trial(dilated, random));
+    }
+}
+
+TEST(Convolution, EmptySumsGiveTheBias) {
+    Random random(1);
+    const Input biases{Tensor::dense(f32, {2}), {{2}, {-1, 3}}};
+    const Array answer{{1, 2, 2, 2}, {-1, -1, -1, -1, 3, 3, 3, 3}};
+    for (const Dims& src : {Dims{1, 0, 0, 0}, Dims{1, 5, 0, 0}}) {
+        const Convolution convolution{.src = image(src),
+                                      .weights = filters({2, src[1], 3, 3}),
+                                      .padding = {2},
+                                      .epilogue = {bias()}};
+        check_answer(make_trial(convolution, random, {biases}), answer);
+    }
+}
+
+TEST(Convolution, EmptyResults) {
+    Random random(1);
+    check(make_trial(Convolution{.src = image({0, 4, 5}), .weights = filters({2, 4, 3})}, random));
+    check(make_trial(Convolution{.src = image({1, 4, 5}), .weights = filters({0, 4, 3})}, random));
+    EXPECT_EQ(
+        plan(Convolution{.src = image({1, 4, 0}), .weights = filters({2, 4, 3})}).dst().shape(),
+        (Dims{1, 2, 0}));
+}
+
+TEST(Convolution, NanStaysInItsGroup) {
+    for (const Index width : {1, 3, 16, 21}) {
+        const Convolution convolution{.src = image({1, 3 * width, 3, 3}),
+                                      .weights = filters({3 * width, width, 3, 3}),
+                                      .groups = 3,
+                                      .algorithm = Algorithm::direct};
+        Array src = Array::filled(convolution.src.shape(), std::nan(""));
+        Array answer = Array::filled({1, 3 * width, 1, 1}, std::nan(""));
+        std::fill_n(&src.at({0, width, 0, 0}), 9 * width, 1);
+        std::fill_n(&answer.at({0, width, 0, 0}), width, 9 * width);
+        check_answer(make_trial(convolution, src, ones(convolution.weights)), answer);
+    }
+}
+
+TEST(Convolution, SkipsASpecialWeightWhoseTapFallsInPadding) {
+    const Convolution convolution{.src = image({1, 1, 3, 3}),
+                                  .weights = filters({1, 1, 3, 3}),
+                                  .padding = {1},
+                                  .algorithm = Algorithm::direct};
+    for (const double special : {std::nan(""), infinity, -infinity}) {
+        Array weights = ones(convolution.weights);
+        weights[0] = special;
+        check_answer(make_trial(convolution, ones(convolution.src), weights),
+                     {{1, 1, 3, 3}, {4, 6, 4, 6, special, special, 4, special, special}});
+    }
+}
+
+TEST(Convolution, DefaultLayoutFollowsSrc) {
+    const Tensor weights = filters({8, 4, 3, 3});
+    EXPECT_EQ(plan(Convolution{.src = image({2, 4, 6, 7}), .weights = weights}).dst(),
+              image({2, 8, 4, 5}));
+    const Tensor grey = Tensor::dense(f32, {2, 1, 6, 7});
+    EXPECT_EQ(plan(Convolution{.src = grey, .weights = filters({8, 1, 3, 3})}).dst(),
+              image({2, 8, 4, 5}));
+}
+
+TEST(Convolution, AlgorithmLimitsTheStrategies) {
+    Random random(1);
+    Convolution convolution{.src = image({1, 20, 9, 10}), .weights = filters({20, 20, 3, 3})};
+    for (const Algorithm algorithm : {Algorithm::direct, Algorithm::winograd}) {
+        convolution.algorithm = algorithm;
+        for (const Candidate& candidate : plan(convolution).candidates()) {
+            if (!candidate.refusal.empty()) continue;
+            EXPECT_EQ(candidate.strategy.starts_with("winograd"), algorithm == Algorithm::winograd);
+        }
+        check(make_trial(convolution, random));
+    }
+}
+
+// Every way that an image can end inside a tile.
+TEST(Convolution, WinogradAtEverySmallSize) {
+    Random random(1);
+    for (Index height = 1; height <= 6; ++height) {
+        for (Index width = 1; width <= 6; ++width) {
+            check(make_trial(Convolution{.src = image({1, 3, height, width}),
+                                         .weights = filters({5, 3, 3, 3}),
+                                         .padding = {1},
+                                         .algorithm = Algorithm::winograd},
+                             random));
+        }
+    }
+}
+
+}  // namespace
+}  // namespace lanewise::test

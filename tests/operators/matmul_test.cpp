@@ -1,0 +1,106 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/products.hpp"
+
+// Cases whose answers are known without the reference, most of which other libraries got wrong.
+namespace lanewise::test {
+namespace {
+
+Matmul product(const Dims& src, const Dims& weights) {
+    return {.src = Tensor::dense(f32, src), .weights = Tensor::dense(f32, weights)};
+}
+
+Matmul integer_product(const Dims& src, const Dims& weights) {
+    return {.src = Tensor::dense(u8, src), .weights = Tensor::dense(s8, weights)};
+}
+
+Trial constant_trial(const Matmul& matmul, double src, double weights) {
+    return make_trial(matmul, Array::filled(matmul.src.shape(), src),
+                      Array::filled(matmul.weights.shape(), weights));
+}
+
+TEST(Matmul, MultipliesRowsByColumns) {
+    const Array src{{2, 3}, {1, 2, 3, 4, 5, 6}};
+    const Array weights{{3, 2}, {100, 1, 10, 10, 1, 100}};
+    const Array answer{{2, 2}, {123, 321, 456, 654}};
+    Matmul matmul = product({2, 3}, {3, 2});
+    check_answer(make_trial(matmul, src, weights), answer);
+    matmul.weights = Tensor::dense(f32, {2, 3}).transposed();
+    check_answer(make_trial(matmul, src, weights), answer);
+    matmul.src = Tensor::dense(f32, {3, 2}).transposed();
+    check_answer(make_trial(matmul, src, weights), answer);
+}
+
+TEST(Matmul, VectorsLoseTheirDimension) {
+    check_answer(constant_trial(product({5}, {5}), 2, 3), Array::filled({}, 30));
+    check_answer(constant_trial(product({5}, {2, 5, 3}), 2, 3), Array::filled({2, 3}, 30));
+    check_answer(constant_trial(product({2, 4, 5}, {5}), 2, 3), Array::filled({2, 4}, 30));
+}
+
+TEST(Matmul, BroadcastsBatches) {
+    Random random(1);
+    check(make_trial(product({2, 1, 40, 20}, {1, 1, 20, 40}), random));
+    const Trial both_sides = make_trial(product({6, 1, 40, 70}, {5, 70, 40}), random);
+    EXPECT_EQ(both_sides.expected.values.shape, (Dims{6, 5, 40, 40}));
+    check(both_sides);
+}
+
+TEST(Matmul, EmptySumsAreZero) {
+    const Array zeros = Array::filled({16, 16}, 0);
+    check_answer(constant_trial(product({16, 0}, {0, 16}), 1, 1), zeros);
+    check_answer(constant_trial(integer_product({16, 0}, {0, 16}), 1, 1), zeros);
+}
+
+TEST(Matmul, ReadsNothingPastTheEndOfARow) {
+    Array src = Array::filled({16, 33}, std::nan(""));
+    Array answer = Array::filled({16, 64}, std::nan(""));
+    std::fill_n(src.values.begin(), 33, 1);
+    std::fill_n(answer.values.begin(), 64, 33);
+    check_answer(make_trial(product({16, 33}, {33, 64}), src, Array::filled({33, 64}, 1)), answer);
+}
+
+TEST(Matmul, NanPassesThroughRelu) {
+    Matmul matmul = product({3, 1}, {1, 1});
+    matmul.epilogue = {relu()};
+    check_answer(make_trial(matmul, {{3, 1}, {-2, std::nan(""), 2}}, {{1, 1}, {1}}),
+                 {{3, 1}, {0, std::nan(""), 2}});
+}
+
+TEST(Matmul, EpilogueStepsRunInOrder) {
+    Matmul matmul = product({2, 1}, {1, 2});
+    const Input biases{Tensor::dense(s8, {2}), {{2}, {-2, -5}}};
+    const Input column{Tensor::dense(f32, {2, 1}), {{2, 1}, {-100, 200}}};
+    matmul.epilogue = {bias(s8), relu(), add(column.tensor)};
+    check_answer(make_trial(matmul, {{2, 1}, {1, 2}}, {{1, 2}, {3, 4}}, {biases, column}),
+                 {{2, 2}, {-99, -100, 204, 203}});
+}
+
+TEST(Matmul, IntegerPairsDoNotSaturate) {
+    const Matmul matmul = integer_product({1, 2}, {2, 1});
+    check_answer(constant_trial(matmul, 255, 127), {{1, 1}, {64770}});
+    check_answer(constant_trial(matmul, 255, -128), {{1, 1}, {-65280}});
+}
+
+// The first sum is odd, so a trip through f32 would show. Both are near the ends of s32.
+TEST(Matmul, IntegerSumsAreExactWhileTheyFit) {
+    check_answer(constant_trial(integer_product({2, 66'311}, {66'311, 3}), 255, 127),
+                 Array::filled({2, 3}, 2'147'481'735));
+    check_answer(constant_trial(integer_product({2, 65'793}, {65'793, 3}), 255, -128),
+                 Array::filled({2, 3}, -2'147'483'520));
+}
+
+TEST(Matmul, DefaultResultIsRowMajorAndOfTheSumsType) {
+    Matmul matmul = integer_product({2, 3, 4}, {4, 5});
+    EXPECT_EQ(plan(matmul).dst(), Tensor::dense(s32, {2, 3, 5}));
+    matmul.epilogue = {relu()};
+    EXPECT_EQ(plan(matmul).dst(), Tensor::dense(f32, {2, 3, 5}));
+    matmul = product({2, 3, 4}, {4, 5});
+    matmul.src.layout = Layout::ordered({2, 3, 4}, {1, 0, 2});
+    EXPECT_EQ(plan(matmul).dst(), Tensor::dense(f32, {2, 3, 5}));
+}
+
+}  // namespace
+}  // namespace lanewise::test
