@@ -3,7 +3,6 @@
 #include "cpu/convolution/pixel_block.hpp"
 #include "cpu/convolution/strategies.hpp"
 #include "cpu/gemm/blocking.hpp"
-#include "cpu/knob.hpp"
 
 // Any convolution, as a product whose rows are output pixels and whose K is (tap, input channel).
 // src is read where it lies.
@@ -12,32 +11,43 @@ namespace {
 
 using ops::ConvolutionProblem;
 
-// The share of all taps that fall inside the image, from a sample of each axis's outputs.
-double share_inside(const ops::Window& window) {
-    constexpr Index most_samples = 16;
-    double share = 1;
-    for (const ops::WindowAxis& axis : window.axes) {
-        Index runs = 0;
-        double inside = 0;
-        for (Index out = 0, until = 0; out < axis.output; out = until) {
-            until = ++runs < most_samples ? axis.same_taps_until(out) : axis.output;
-            const Index taps = axis.taps_inside(out + (until - out) / 2).size();
-            inside += static_cast<double>(until - out) * static_cast<double>(taps);
+// Enough that the few pixels at the edges of each line fill tiles together.
+constexpr Index preferred_pixels = 768;
+
+// What padding does to a problem, from the first few runs of each axis.
+struct Edges {
+    explicit Edges(const ops::Window& window) {
+        constexpr Index most_runs = 16;
+        for (const ops::WindowAxis& axis : window.axes) {
+            Index runs = 0;
+            double inside = 0;
+            for (Index out = 0, until = 0; out < axis.output; out = until) {
+                until = ++runs < most_runs ? axis.same_taps_until(out) : axis.output;
+                const Index taps = axis.taps_inside(out + (until - out) / 2).size();
+                inside += static_cast<double>(until - out) * static_cast<double>(taps);
+            }
+            share_inside *=
+                inside / static_cast<double>(axis.output) / static_cast<double>(axis.taps);
+            kinds *= static_cast<double>(runs);
         }
-        share *= inside / static_cast<double>(axis.output) / static_cast<double>(axis.taps);
     }
-    return share;
-}
+
+    double share_inside = 1;  // Of all taps.
+    double kinds = 1;         // Of pixels, by the taps that they have inside.
+};
 
 struct DirectShape {
     DirectShape(const ConvolutionProblem& problem, const Planner& planner)
         : gemm{FilterPacker::panels(problem, planner.target()),
-               Chunks(problem.window.taps() * problem.group_inputs, knob("CH", 384)),
-               EpilogueSpec(f32, problem, 1), true},
+               Chunks(problem.window.taps() * problem.group_inputs), EpilogueSpec(f32, problem, 1),
+               true},
           pixels(problem.batch * problem.window.outputs()),
-          blocking(planner, gemm, pixels, new_bytes_per_pixel(problem), knob("DROWS", 672)) {
-        constexpr double listing_cycles = 4;
-        const double compute = blocking.compute_cycles * share_inside(problem.window) +
+          blocking(planner, gemm, pixels, new_bytes_per_pixel(problem), preferred_pixels) {
+        // Each further kind of pixel costs about half a tile of one row.
+        constexpr double listing_cycles = 10;
+        const Edges edges(problem.window);
+        const double part_tiles = 0.5 * (edges.kinds - 1) * gemm.cycles(planner.target(), 1);
+        const double compute = (blocking.compute_cycles + part_tiles) * edges.share_inside +
                                listing_cycles * static_cast<double>(pixels);
         cycles = static_cast<double>(problem.groups) * overlapped(compute, blocking.memory_cycles);
     }

@@ -5,7 +5,6 @@
 #include "cpu/convolution/strategies.hpp"
 #include "cpu/convolution/winograd_filters.hpp"
 #include "cpu/convolution/winograd_shape.hpp"
-#include "cpu/knob.hpp"
 
 // A 3x3 convolution with 16 multiplications for 2x2 outputs, or 36 for 4x4, where the definition
 // has 36 and 144. A task transforms a block of tiles, multiplies each position by its own matrix of
@@ -52,10 +51,10 @@ public:
                             workers);
         team.for_each(grid.count(), workers, [&](Index number, std::byte* slots) {
             const TaskGrid::Task task = grid[number];
-            if (!(knob("SKIP", 0) & 1))
-                transform_inputs(buffers, task, team.shared(), slots + shape_.slot_bytes);
-            if (!(knob("SKIP", 0) & 2)) multiply(buffers, task, slots);
-            if (!(knob("SKIP", 0) & 4)) transform_outputs(buffers, task, slots);
+
+            transform_inputs(buffers, task, team.shared(), slots + shape_.slot_bytes);
+            multiply(buffers, task, slots);
+            transform_outputs(buffers, task, slots);
         });
     }
 
@@ -147,12 +146,11 @@ private:
         Gemm::Block block{.panels = task.panels,
                           .views = &sums,
                           .view_column = task.panels.begin * panels.width(),
-                          .cold = !shape_.weights_fit || knob("COLD", 0)};
+                          .cold = true};
         for (Index position = 0; position < shape_.positions; ++position) {
             const Index next = position + 1 < shape_.positions ? position + 1 : 0;
             block.weights = weights + position * panels.bytes();
-            if (block.cold)
-                block.next = gemm_.first_chunk(weights + next * panels.bytes(), task.panels.begin);
+            block.next = gemm_.first_chunk(weights + next * panels.bytes(), task.panels.begin);
             const std::byte* inputs = sums.data + shape_.slot_bytes;
             gemm_.multiply(StridedRows(inputs, shape_.row_bytes, task.rows.size(), sizeof(float)),
                            block, slots + slots_bytes());

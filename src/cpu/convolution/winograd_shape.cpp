@@ -1,12 +1,18 @@
 #include "cpu/convolution/winograd_shape.hpp"
 
-#include "cpu/knob.hpp"
-
 namespace lanewise::cpu {
 namespace {
 
 // An odd number of cache lines, so that rows or slots this far apart use all the sets of a cache.
 Index spread(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
+
+double real(Index value) { return static_cast<double>(value); }
+
+// How fast weights of this size come back for each further block. Other cores share the L3 cache.
+double weights_bandwidth(const Planner& planner, Index bytes) {
+    const jit::Core& core = planner.target().core;
+    return bytes <= planner.caches().l3 / 8 ? core.l3_bandwidth : core.memory_bandwidth;
+}
 
 }  // namespace
 
@@ -19,8 +25,18 @@ WinogradShape::WinogradShape(const ops::ConvolutionProblem& problem, const Plann
       tiles(problem.batch * tiles_high * tiles_wide),
       gemm{Panels(planner.target(), *planner.target().atom(f32, f32), problem.group_inputs,
                   problem.group_outputs),
-           Chunks(problem.group_inputs, knob("WCH", 384)), EpilogueSpec()} {
+           Chunks(problem.group_inputs, longest_chunk), EpilogueSpec()} {
+    choose_blocks(planner);
+    cycles = real(problem.groups) * group_cycles(planner);
+}
+
+// A block should stay in the L2 cache. But each block reads all the weights, so unless they stay
+// there too, it must have enough tiles to give them time to arrive.
+void WinogradShape::choose_blocks(const Planner& planner) {
     constexpr Index most_columns = 1024;
+    constexpr Index most_cached_tiles = 64;
+    constexpr double usable_bandwidth = 0.45;
+
     const jit::Target& target = planner.target();
     const Panels& panels = gemm.panels;
     limits.row_step = gemm.tile_rows(target, 0);
@@ -29,27 +45,42 @@ WinogradShape::WinogradShape(const ops::ConvolutionProblem& problem, const Plann
     row_bytes = 4 * round_up(std::max(panels.k(), limits.panels * panels.width()), target.lanes);
     if (row_bytes % 2048 == 0) row_bytes = spread(row_bytes);
 
-    const Index tile_bytes = (positions + 1) * row_bytes;
-    const Index weight_bytes = positions * panels.bytes();
-    const Index room = planner.caches().l2 * 85 / 100 - weight_bytes;
-    weights_fit = room >= 2 * limits.row_step * tile_bytes;
-    Index block = weights_fit ? std::min<Index>(room / tile_bytes, 48) : 96;
-    if (knob("T", 0)) block = knob("T", 0);
-    limits.rows =
-        std::min(block / limits.row_step * limits.row_step, round_up(tiles, limits.row_step));
-    slot_bytes = spread(limits.rows * row_bytes);
+    const Index room = planner.caches().l2 - weight_bytes();
+    Index block = std::min(room / ((positions + 1) * row_bytes), most_cached_tiles);
+    weights_fit = block >= 4 * limits.row_step;
+    if (!weights_fit) {
+        const double appetite = real(target.vector_bytes()) * target.core.multiply_adds;
+        const double supply = usable_bandwidth * weights_bandwidth(planner, weight_bytes());
+        block = std::max(static_cast<Index>(appetite / supply), 4 * limits.row_step);
+    }
 
+    limits.rows = round_up(std::min(block, tiles), limits.row_step);
+    slot_bytes = spread(limits.rows * row_bytes);
+}
+
+double WinogradShape::group_cycles(const Planner& planner) const {
+    const jit::Target& target = planner.target();
+    const jit::Core& core = target.core;
     const Index blocks = ceil_div(tiles, limits.rows);
+    const Index block = ceil_div(tiles, blocks);
     const double products =
-        static_cast<double>(blocks * positions) * gemm.cycles(target, ceil_div(tiles, blocks));
-    const double vectors = static_cast<double>(tiles * positions) *
-                           static_cast<double>(ceil_div(panels.k(), target.lanes) +
-                                               ceil_div(panels.n(), target.lanes));
-    const double weights =
-        static_cast<double>(weight_bytes) *
-        (1 / target.core.memory_bandwidth +
-         (weights_fit ? 0 : static_cast<double>(blocks - 1) / target.core.l3_bandwidth));
-    cycles = static_cast<double>(problem.groups) * (overlapped(products, weights) + 8 * vectors);
+        real(positions) * real(tiles) / real(block) * gemm.cycles(target, block);
+    const double again =
+        weights_fit ? 0 : real(blocks - 1) / weights_bandwidth(planner, weight_bytes());
+    const double weights = real(weight_bytes()) * (1 / core.memory_bandwidth + again);
+
+    // The transforms overlap with nothing. For each vector of each position they compute, pass it
+    // through L2 or beyond, and move their share of src or dst.
+    const double vector_bytes = real(target.vector_bytes());
+    const bool cached =
+        positions * slot_bytes + (weights_fit ? weight_bytes() : 0) <= 2 * planner.caches().l2;
+    const double per_vector = (tile + 4) / core.multiply_adds +
+                              vector_bytes / (cached ? core.l2_bandwidth : 2 * core.l3_bandwidth) +
+                              vector_bytes / core.l3_bandwidth * tile * tile / real(positions);
+    const Index passes = ceil_div(gemm.panels.count(), limits.panels);
+    const Index vectors =
+        passes * ceil_div(gemm.panels.k(), target.lanes) + ceil_div(gemm.panels.n(), target.lanes);
+    return overlapped(products, weights) + real(tiles) * real(positions * vectors) * per_vector;
 }
 
 }  // namespace lanewise::cpu

@@ -11,6 +11,9 @@ namespace lanewise::cpu {
 // input transform fills the slots from the second on. The product of each position overwrites the
 // slot before its own, which was just read and so is still in the cache.
 struct WinogradShape {
+    // The transforms magnify the rounding errors of the sums, so their chunks are shorter.
+    static constexpr Index longest_chunk = 256;
+
     WinogradShape(const ops::ConvolutionProblem& problem, const Planner& planner, int tile_size);
 
     int tile;
@@ -22,8 +25,13 @@ struct WinogradShape {
     TaskGrid::Limits limits;
     Index row_bytes = 0;
     Index slot_bytes = 0;
-    bool weights_fit = false;
+    bool weights_fit = false;  // Whether they stay in L2 beside a block.
     double cycles = 0;
+
+private:
+    [[nodiscard]] Index weight_bytes() const { return positions * gemm.panels.bytes(); }
+    void choose_blocks(const Planner& planner);
+    [[nodiscard]] double group_cycles(const Planner& planner) const;
 };
 
 }  // namespace lanewise::cpu

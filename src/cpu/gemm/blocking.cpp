@@ -1,7 +1,5 @@
 #include "cpu/gemm/blocking.hpp"
 
-#include "cpu/knob.hpp"
-
 namespace lanewise::cpu {
 namespace {
 
@@ -49,9 +47,9 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
 
     const jit::Target& target = planner.target();
     const Panels& panels = shape.panels;
-    const Index budget = planner.caches().l2 * knob("BUDGET", 50) / 100;
+    const Index budget = planner.caches().l2 / 2;
     const Index partial_bytes = shape.chunks.count() > 1 ? panels.row_bytes(0) : 0;
-    weights_fit = panels.bytes() <= planner.caches().l2 * knob("FIT", 30) / 100;
+    weights_fit = panels.bytes() <= planner.caches().l2 / 3;
 
     // Either the block's rows stay in the cache whole while the panels pass, or only a chunk of
     // them does, beside the partial sums of several panels.
@@ -73,7 +71,9 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     const double weights_again = weights_fit ? 0 : static_cast<double>(blocks - 1) * weight_bytes;
     const double activations =
         static_cast<double>(rows) * static_cast<double>(passes_over_a * row_bytes + 4 * panels.n());
-    compute_cycles = static_cast<double>(blocks) * shape.cycles(target, ceil_div(rows, blocks));
+    const Index block = std::min(rows, limits.rows);
+    compute_cycles =
+        shape.cycles(target, block) * static_cast<double>(rows) / static_cast<double>(block);
     memory_cycles = weight_bytes / target.core.memory_bandwidth +
                     (weights_again + activations) / target.core.l3_bandwidth;
 }

@@ -55,7 +55,7 @@ struct Blocking {
 
 // Arithmetic hides most of the traffic, but not all.
 inline double overlapped(double compute_cycles, double memory_cycles) {
-    return std::max(compute_cycles, memory_cycles) + 0.25 * std::min(compute_cycles, memory_cycles);
+    return std::max(compute_cycles, memory_cycles) + 0.2 * std::min(compute_cycles, memory_cycles);
 }
 
 }  // namespace lanewise::cpu

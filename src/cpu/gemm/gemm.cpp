@@ -24,12 +24,19 @@ double panel_cycles(const jit::Target& target, const GemmShape& shape, Index pan
                     height * vectors * shape.epilogue.cycles(target.lanes));
 }
 
-// The step at which the inner loop covers `bytes` in the course of a product of this size.
-Index ahead_step(Index bytes, double tiles, Index groups) {
+// The bytes that a turn of the inner loop must prefetch to cover `bytes` in a product of this size.
+Index ahead_step(Index bytes, double tiles, Index k) {
     constexpr double haste = 1.2;  // Rows that skip taps have fewer turns.
-    const double turns = std::max(tiles * static_cast<double>(groups) / Brgemm::unroll, 1.0);
-    return std::min(static_cast<Index>(haste * static_cast<double>(bytes) / turns + 0.99),
-                    Brgemm::max_ahead_step);
+    const double turns = std::max(tiles * static_cast<double>(k) / Brgemm::unroll, 1.0);
+    return static_cast<Index>(haste * static_cast<double>(bytes) / turns) + 1;
+}
+
+// Enough lines a turn to bring the next chunk of weights during this one. Each costs a little, and
+// more than four ask for more than memory gives.
+int ahead_lines(const Panels& panels, Index tiles) {
+    const Index needed = ceil_div(Brgemm::unroll * panels.row_bytes(0), tiles * cache_line);
+    if (needed > 2) return 4;
+    return needed > 1 || panels.row_bytes(0) > 2 * cache_line ? 2 : 1;
 }
 
 }  // namespace
@@ -84,9 +91,11 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       stack_bytes_(shape_.chunks.levels() * partial_bytes_),
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
+      ahead_lines_(ahead_lines(panels(), ceil_div(max_rows, full_tile_rows_))),
       kernels_(planner, panels(), [&](int columns) {
           const int rows = Brgemm::tallest_tile(planner.target(), panels().atom(), columns);
-          return Brgemm{panels().atom(), rows, columns, shape_.listed_rows, shape_.epilogue};
+          return Brgemm{panels().atom(),    rows,         columns,
+                        shape_.listed_rows, ahead_lines_, shape_.epilogue};
       }) {}
 
 Index Gemm::scratch_bytes(bool plain_weights) const {
@@ -121,7 +130,8 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
     arguments.partial_stride = partial_bytes_;
     const auto prefetch = [&](Span span, Index k) {
         arguments.ahead = span.bytes > 0 ? span.data : scratch;
-        arguments.ahead_step = ahead_step(span.bytes, tiles, k);
+        arguments.ahead_step =
+            std::min(ahead_step(span.bytes, tiles, k), ahead_lines_ * cache_line);
     };
     if (!block.cold) prefetch(block.next, block.panels.size() * panels().k());
 

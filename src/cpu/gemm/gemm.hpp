@@ -126,6 +126,7 @@ private:
     Index stack_bytes_;    // At all levels.
     int full_tile_rows_;
     int last_tile_rows_;
+    int ahead_lines_;
     PanelKernels<Brgemm> kernels_;
 };
 

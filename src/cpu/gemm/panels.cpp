@@ -3,14 +3,13 @@
 #include <bit>
 
 #include "core/text.hpp"
-#include "cpu/knob.hpp"
 
 namespace lanewise::cpu {
 
 Panels::Panels(const jit::Target& target, const jit::DotAtom& atom, Index k, Index n)
     : atom_(atom), k_(k), n_(n), k_shift_(std::countr_zero(static_cast<unsigned>(atom.k))) {
     // Six rows of the widest panel fill three quarters of the registers.
-    const Index widest = knob("V", 0) ? knob("V", 0) : target.vector_registers / 8;
+    const Index widest = target.vector_registers / 8;
     const Index vectors = ceil_div(n, target.lanes);
     width_ = ceil_div(vectors, ceil_div(vectors, widest)) * target.lanes;
     count_ = ceil_div(n, width_);

@@ -1,12 +1,14 @@
 #include "cpu/gemm/products.hpp"
 
 #include "core/text.hpp"
-#include "cpu/knob.hpp"
 
 namespace lanewise::cpu {
 namespace {
 
 using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views>>;
+
+// With small weights: enough rows to hide the cost of a call, and few enough to prefetch.
+constexpr Index preferred_rows = 96;
 
 LoopNest::Loop take_rows(LoopNest& loops, int tensors) {
     const auto all = loops.loops();
@@ -15,6 +17,12 @@ LoopNest::Loop take_rows(LoopNest& loops, int tensors) {
         return loops.pop();
     }
     return {1, std::vector<Index>(tensors)};
+}
+
+// As many rows again, behind these; nothing if they lie too far apart to be fetched as one range.
+Span following_rows(const std::byte* first, Index stride, Index rows, Index row_bytes) {
+    if (stride <= 0 || stride > 2 * row_bytes) return {};
+    return {first + rows * stride, rows * stride};
 }
 
 class ProductsRoutine final : public Routine {
@@ -80,9 +88,14 @@ private:
         }
         if (block.cold) {
             block.next = gemm_.first_chunk(block.weights, task.panels.end % gemm_.panels().count());
-        } else if (a_stride > 0 && a_stride <= 2 * gemm_.panels().k() * element_bytes_ &&
-                   knob("NEXTA", 1)) {
-            block.next = {a + task.rows.size() * a_stride, task.rows.size() * a_stride};
+        } else {
+            // The weights are at hand, so the wider of the next block's src and dst is fetched.
+            const Index rows = task.rows.size();
+            const Index a_bytes = gemm_.panels().k() * element_bytes_;
+            const Index dst_bytes = gemm_.panels().n() * views[0].column_stride;
+            block.next = a_bytes >= dst_bytes
+                             ? following_rows(a, a_stride, rows, a_bytes)
+                             : following_rows(views[0].data, views[0].row_stride, rows, dst_bytes);
         }
         gemm_.multiply(StridedRows(a, a_stride, task.rows.size(), element_bytes_), block,
                        scratch + cache_line);
@@ -105,7 +118,7 @@ Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_lo
       rows(take_rows(loops, first_view + shape.epilogue.views())),
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
-               knob("PROWS", 96)) {}
+               preferred_rows) {}
 
 double Products::cycles() const {
     return static_cast<double>(loops.iterations()) *

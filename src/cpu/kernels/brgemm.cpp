@@ -1,7 +1,6 @@
 #include "cpu/kernels/brgemm.hpp"
 
 #include "core/text.hpp"
-#include "cpu/knob.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -60,11 +59,6 @@ public:
           b_step_(vectors_ * b.vector_bytes()) {}
 
     void generate() {
-        if (knob("PD", 0)) {
-            const Int views = b_.argument(&Arguments::views);
-            b_.when(views != 0,
-                    [&] { spec_.epilogue.prefetch(b_, tile_at(views), knob("PD", 0)); });
-        }
         for (int i = 0; i < rows_ * vectors_; ++i) sums_.push_back(b_.vector_variable(0.0F));
         const std::vector<Int> a_rows = locate_rows();
         const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
@@ -122,7 +116,7 @@ private:
                     prefetch_panel(panel, group);
                 }
             }
-            for (Index line = 0; line < knob("AHEAD", 2); ++line) {
+            for (Index line = 0; line < spec_.ahead_lines; ++line) {
                 b_.prefetch({progress_.ahead, line * cache_line}, 2);
             }
             progress_.ahead += ahead_step;
@@ -171,8 +165,9 @@ private:
     }
 
     void prefetch_panel(Int panel, int group) {
-        const Index distance = knob("BD", 16) * cache_line;
-        if (!b_.target().prefetch_streams || distance == 0) return;
+        // A panel of a line or less to a group is slow enough for the hardware to follow.
+        constexpr Index distance = 16 * cache_line;
+        if (!b_.target().prefetch_streams || b_step_ <= cache_line) return;
         for (Index bytes = round_up(group * b_step_, cache_line); bytes < (group + 1) * b_step_;
              bytes += cache_line) {
             b_.prefetch({panel, bytes + distance}, 1);
@@ -241,8 +236,8 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns)
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}*{}{} {}", rows, columns, name_of(atom.a), name_of(atom.b),
-                listed_rows ? " listed" : "", epilogue.name());
+    return text("brgemm {}x{} {}*{}{} ahead {} {}", rows, columns, name_of(atom.a), name_of(atom.b),
+                listed_rows ? " listed" : "", ahead_lines, epilogue.name());
 }
 
 void Brgemm::generate(Builder& b) const {

@@ -15,9 +15,6 @@ struct Brgemm {
     static constexpr int max_rows = 8;
     static constexpr int unroll = 4;  // The groups along K in one turn of the inner loop.
 
-    // The most bytes that one turn of the inner loop can bring from `Arguments::ahead`.
-    static constexpr Index max_ahead_step = 2 * cache_line;
-
     struct Segment {
         Index a = 0;      // Bytes from the start of each row of A.
         Index b = 0;      // Elements along K from the start of B; a multiple of atom.k.
@@ -52,13 +49,14 @@ struct Brgemm {
         // Memory that the caller needs next, prefetched a little in each turn of the inner loop.
         // The kernel leaves here how far it came.
         mutable const std::byte* ahead = nullptr;
-        Index ahead_step = 0;
+        Index ahead_step = 0;  // At most `ahead_lines` cache lines.
     };
 
     jit::DotAtom atom;
     int rows = 0;
     int columns = 0;
     bool listed_rows = false;
+    int ahead_lines = 0;
     EpilogueSpec epilogue;
 
     // The tallest tile of so many columns that the registers hold.

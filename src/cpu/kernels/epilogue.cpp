@@ -36,13 +36,13 @@ public:
         b_.scatter(address(column), stride_, value, elements(column));
     }
 
-    [[nodiscard]] Address address(int column) const { return {row_, stride_ * column, 0}; }
-
 private:
     template <class Member>
     Int field(Member View::* member) {
         return b_.load_scalar(Builder::member(record_, member));
     }
+
+    [[nodiscard]] Address address(int column) const { return {row_, stride_ * column, 0}; }
 
     [[nodiscard]] Elements elements(int column) const {
         return {access_.type, std::min(b_.lanes(), tile_.columns - column)};
@@ -150,21 +150,6 @@ void EpilogueSpec::generate(Builder& b, Tile tile) const {
     for (int row = 0; row < tile.rows; ++row) {
         dst.seek(row);
         for (int v = 0; v < vectors; ++v) dst.write(v * b.lanes(), tile.values[row * vectors + v]);
-    }
-}
-
-void EpilogueSpec::prefetch(Builder& b, const Tile& tile, int level) const {
-    for (int view = 0; view < views(); ++view) {
-        const Access access = accesses_[view];
-        if (access.lanes != Lanes::adjacent || access.repeats_rows) continue;
-        const auto columns_per_line = static_cast<int>(cache_line / bytes_of(access.type));
-        Cursor cursor(b, tile, view, access);
-        for (int row = 0; row < tile.rows; ++row) {
-            cursor.seek(row);
-            for (int column = 0; column < tile.columns; column += columns_per_line) {
-                b.prefetch(cursor.address(column), level);
-            }
-        }
     }
 }
 

@@ -52,9 +52,6 @@ public:
 
     void generate(jit::Builder& b, Tile tile) const;
 
-    // Prefetches what `generate` will read and write for a tile; its values are not needed.
-    void prefetch(jit::Builder& b, const Tile& tile, int level) const;
-
 private:
     enum class Lanes : std::uint8_t { adjacent, repeated, strided };
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "cpu/knob.hpp"
 
 // Toom-Cook at the points 0, +p and -p for a few p, and infinity. Each pair of opposite points
 // shares its even and odd parts. A 6 x 6 patch outnumbers the registers, so part of it waits on the
@@ -123,12 +122,17 @@ void transform_square(Builder& b, int tile, Transform transform, int size,
     }
 }
 
+// A transform walks more streams than the hardware follows.
+void prefetch_next_line(Builder& b, const Address& address) {
+    if (b.target().prefetch_streams) b.prefetch(address.plus(cache_line), 1);
+}
+
 // Stores each line that it is given at the next positions.
 auto position_writer(Builder& b, Int first, Int stride) {
     return [&b, at = first, stride](int, const Line& line) mutable {
         for (const Vec& value : line) {
             b.store(at, value);
-            if (knob("WPW", 0)) b.prefetch({at, knob("WPW", 0) * 64}, knob("WPWL", 1));
+            prefetch_next_line(b, at);
             at = at + stride;
         }
     };
@@ -150,8 +154,7 @@ void WinogradInput::generate(Builder& b) const {
     const auto transform = [&](int channels) {
         const auto read = [&](int x, int y) {
             const Int offset = b.load_scalar({offsets, (y * size + x) * Index{sizeof(Index)}});
-            if (knob("WPS", 0) && x >= 2)
-                b.prefetch({src, offset, knob("WPS", 0) * 64}, knob("WPSL", 1));
+            prefetch_next_line(b, {src, offset, 0});
             return b.load({src, offset, 0}, {f32, channels});
         };
         transform_square(b, tile, transform_input, size, read, position_writer(b, dst, stride));
@@ -191,7 +194,7 @@ void WinogradOutput::generate(Builder& b) const {
     const auto transform = [&](int channels) {
         Int at = src;
         const auto read = [&](int, int) {
-            if (knob("WPM", 0)) b.prefetch({at, knob("WPM", 0) * 64}, knob("WPML", 1));
+            prefetch_next_line(b, at);
             return b.load(std::exchange(at, at + stride));
         };
         const auto write = [&](int y, const Line& line) {

@@ -72,7 +72,7 @@ Cpu detect() { return {}; }
 // Of these bandwidths, Skylake's and Zen 5's were measured. The others are estimates.
 Core core_of(const Cpu& cpu, int lanes) {
     if (cpu.vendor == Vendor::intel && cpu.family == 6 && cpu.model == 0x55) {  // Skylake server
-        return {.l2_bandwidth = 32, .l3_bandwidth = 5, .memory_bandwidth = 4.5};
+        return {.l2_bandwidth = 32, .l3_bandwidth = 5, .memory_bandwidth = 3.5};
     }
     if (cpu.vendor == Vendor::amd && cpu.family >= 0x1A) {  // Zen 5, at about 3.4 GHz
         return {.l2_bandwidth = 62, .l3_bandwidth = 30, .memory_bandwidth = 9};
