@@ -25,6 +25,11 @@ const std::byte* poison_for(const std::byte* address) {
            reinterpret_cast<std::uintptr_t>(address) % 4;
 }
 
+// QEMU refuses an empty range.
+void protect(std::span<std::byte> pages, int access) {
+    require(pages.empty() || mprotect(pages.data(), pages.size(), access) == 0, "mprotect");
+}
+
 }  // namespace
 
 GuardedMemory::GuardedMemory(std::size_t size, Edge edge, std::size_t inset) {
@@ -34,7 +39,7 @@ GuardedMemory::GuardedMemory(std::size_t size, Edge edge, std::size_t inset) {
     require(mapping != MAP_FAILED, "mmap");
     pages_ = {static_cast<std::byte*>(mapping) + page, usable};
     bytes_ = pages_.subspan(edge == Edge::start ? inset : usable - inset - size, size);
-    require(mprotect(pages_.data(), usable, PROT_READ | PROT_WRITE) == 0, "mprotect");
+    protect(pages_, PROT_READ | PROT_WRITE);
     poison();
 }
 
@@ -48,9 +53,7 @@ void GuardedMemory::poison() {
     }
 }
 
-void GuardedMemory::make_read_only() {
-    require(mprotect(pages_.data(), pages_.size(), PROT_READ) == 0, "mprotect");
-}
+void GuardedMemory::make_read_only() { protect(pages_, PROT_READ); }
 
 bool GuardedMemory::slack_is_poisoned() const {
     const auto before = static_cast<std::size_t>(bytes_.data() - pages_.data());
