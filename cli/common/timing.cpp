@@ -80,11 +80,11 @@ void LoadWatch::warn_if_busy() const {
 std::string time_text(double seconds) {
     const char* unit = "s";
     for (const char* smaller : {"ms", "us", "ns"}) {
-        if (seconds >= 1) break;
+        if (seconds >= 0.9995) break;
         seconds *= 1000;
         unit = smaller;
     }
-    const int decimals = (seconds < 100 ? 1 : 0) + (seconds < 10 ? 1 : 0);
+    const int decimals = (seconds < 99.95 ? 1 : 0) + (seconds < 9.995 ? 1 : 0);
     return fmt::format("{:.{}f} {}", seconds, decimals, unit);
 }
 

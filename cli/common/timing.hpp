@@ -29,7 +29,7 @@ private:
     long interruptions_;
 };
 
-// Such as "41.3 us".
+// Three digits, such as "41.3 us".
 std::string time_text(double seconds);
 
 }  // namespace lanewise::cli

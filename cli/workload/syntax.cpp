@@ -151,7 +151,7 @@ Operator make_softmax(const Statement& line) {
     const std::int64_t axis = line.integer("axis", -1);
     if (axis < -max_rank || axis > max_rank) line.reject("axis", "no tensor has this axis");
     return Softmax{
-        .src = Tensor::dense(read_types(line).src, line.integers("dims")),
+        .src = {read_types(line).src, read_layout(line, "layout", line.integers("dims"), "nchw")},
         .axis = static_cast<int>(axis),
         .log = line.flag("log"),
     };
@@ -172,7 +172,7 @@ constexpr std::array table{
            make_convolution},
     Syntax{"matmul", "m n k", "b tb bias post", make_matmul},
     Syntax{"pool", "c in k", "n stride pad padr dil ceil alg layout", make_pooling},
-    Syntax{"softmax", "dims", "axis log", make_softmax},
+    Syntax{"softmax", "dims", "axis log layout", make_softmax},
     Syntax{"reorder", "dims", "from to from_dt to_dt", make_reorder},
 };
 
