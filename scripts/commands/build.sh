@@ -2,9 +2,5 @@
 
 (($# == 0)) || die "build takes no arguments"
 
-targets=(src/all)
-for folder in cli examples; do
-    if [[ -f $root/$folder/CMakeLists.txt ]]; then targets+=("$folder/all"); fi
-done
-build_targets "${targets[@]}"
+build_targets src/all cli/all examples/all
 say "built into $build"

@@ -1,4 +1,25 @@
-# The library and the lanewise command, on every target that this CPU runs.
+# Every test, on each target that this CPU runs; on x86-64 also a few on emulated older CPUs.
 
-build_targets tests/all
-ctest --test-dir "$build" --parallel "$jobs" --output-on-failure --no-tests=error --progress
+need_packages binutils-x86-64-linux-gnu binutils-aarch64-linux-gnu
+build_targets tests/all cli/all
+ctest --test-dir "$build" --parallel "$jobs" --output-on-failure --no-tests=error
+
+[[ $(uname -m) == x86_64 ]] || return 0
+need_packages qemu-user
+
+# emulate CPU TARGET
+# The library must choose TARGET by itself, and use no instruction that the CPU lacks.
+emulate() {
+    local qemu=(env -u LANEWISE_TARGET -u LANEWISE_TEST_TARGETS qemu-x86_64 -cpu "$1,check=off")
+    local output
+    output=$("${qemu[@]}" "$build/bin/lanewise" explain softmax dims=8)
+    grep -qx "target: $2" <<<"$output" || die "on $1 the target should be $2, but:"$'\n'"$output"
+
+    output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SCALE=0.01 "${qemu[@]}" \
+        -E LANEWISE_TEST_TARGETS="$2" "$build/bin/operator_tests" --gtest_brief=1 \
+        --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $1:"$'\n'"$output"
+    say "emulated $1, target $2: $(grep '^\[=' <<<"$output" | cut -d ' ' -f 2-)"
+}
+
+emulate Haswell avx2
+emulate Nehalem interpreter
