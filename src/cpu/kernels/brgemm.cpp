@@ -149,15 +149,17 @@ private:
         }
     }
 
-    // Holds four groups of each row of A, and loads B's vectors one after another.
+    // Holds four groups of each row of A, and loads B's vectors two at a time.
     void multiply_by_lane(const RowCursor& a, Int panel) {
         std::vector<Vec> quads(rows_);
         for (int row = 0; row < rows_; ++row) quads[row] = b_.dot_load_quad(atom_, a.at(row, 0));
         for (int group = 0; group < Brgemm::unroll; ++group) {
+            std::array<Vec, 2> pair;
             for (int v = 0; v < vectors_; ++v) {
-                const Vec b_vector = load_b(panel, group, v);
+                if (v % 2 == 0) pair[0] = load_b(panel, group, v);
+                if (v % 2 == 0 && v + 1 < vectors_) pair[1] = load_b(panel, group, v + 1);
                 for (int row = 0; row < rows_; ++row) {
-                    b_.dot(atom_, sum(row, v), quads[row], b_vector, group);
+                    b_.dot(atom_, sum(row, v), quads[row], pair[v % 2], group);
                 }
             }
             prefetch_panel(panel, group);
