@@ -53,8 +53,7 @@ public:
             values_[constant.reg.id].saved = true;
         }
         for (const Instruction& instruction : program.instructions) {
-            const Needs needs = backend.needs(instruction);
-            temporaries_.push_back(needs.temporaries);
+            const Needs& needs = needs_.emplace_back(backend.needs(instruction));
             if (needs.second_input_below == 0) continue;
             int& below = values_[instruction.in[1].id].below;
             below = std::min(below, needs.second_input_below);
@@ -209,6 +208,7 @@ private:
                 file(bank).holder[reg.id] == none) {
                 return reg.id;
             }
+            if (needs_[position_].output_apart) break;
         }
         return find_register(bank, values_[id].below);
     }
@@ -217,7 +217,7 @@ private:
         const Reg out = instruction.out;
         Instruction placed = with_inputs(instruction);
         if (out && values_[out.id].home != none) pin(real(out.id));
-        for (int i = 0; i < temporaries_[position_]; ++i) {
+        for (int i = 0; i < needs_[position_].temporaries; ++i) {
             placed.temporaries[i] = {find_register(Bank::vector, register_numbers), Bank::vector};
             pin(placed.temporaries[i]);
         }
@@ -253,7 +253,8 @@ private:
         }
         int live = 0;
         for (int at = 0; at < loop.end - loop.begin; ++at) {
-            const int lent = bank == Bank::vector ? temporaries_[loop.begin + at] : 0;
+            const Needs& needs = needs_[loop.begin + at];
+            const int lent = bank == Bank::vector ? needs.temporaries + int{needs.output_apart} : 0;
             demand.own = std::max(demand.own, live + std::max(change[at], 0) + lent);
             live += change[at];
         }
@@ -330,7 +331,7 @@ private:
 
     const Program& source_;
     const Liveness liveness_;
-    std::vector<int> temporaries_;  // By position.
+    std::vector<Needs> needs_;  // By position.
     std::vector<Value> values_;
     std::array<File, 2> files_;
     std::vector<Entry> open_;

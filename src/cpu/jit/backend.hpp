@@ -20,6 +20,9 @@ struct Needs {
     // If not 0, in[1] must be a register with a number below this. Such registers should come last
     // in RegisterFile::vectors, so that other values leave them free.
     int second_input_below = 0;
+
+    // Whether `out` must keep off the registers of the inputs that die here, but for an addend's.
+    bool output_apart = false;
 };
 
 // Position-independent code for `void kernel(const void* arguments)`, entered at its first byte.

@@ -5,7 +5,7 @@
 #include "cpu/jit/arm/encoding.hpp"
 
 // Every AArch64 instruction that the back ends emit. To add one, add its row: the tests check each
-// row against GNU binutils. An instruction that touches memory ends with its base and its offset.
+// row against GNU binutils. Those given to Assembler::access end with a base and an offset.
 namespace lanewise::jit::arm {
 namespace table {
 
@@ -109,6 +109,8 @@ inline constexpr auto rows = std::to_array<Encoding>({
     {"str s{}, [x{}, #{}]", 0xbd000000, {vd, xn_sp, scaled(4)}},
     {"str d{}, [x{}, #{}]", 0xfd000000, {vd, xn_sp, scaled(8)}},
     {"str q{}, [x{}, #{}]", 0x3d800000, {vd, xn_sp, scaled(16)}},
+    {"ldr q{}, [x{}, x{}]", 0x3ce06800, {vd, xn_sp, xm}},
+    {"str q{}, [x{}, x{}]", 0x3ca06800, {vd, xn_sp, xm}},
     {"ldp q{}, q{}, [x{}, #{}]", 0xad400000, {vd, vt2, xn_sp, pair_offset}},
     {"stp q{}, q{}, [x{}, #{}]", 0xad000000, {vd, vt2, xn_sp, pair_offset}},
     {"ldr q{}, [x{}], #{}", 0x3cc00400, {vd, xn_sp, increment}},

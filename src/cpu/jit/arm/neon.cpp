@@ -15,6 +15,7 @@ struct Transfers {
     std::array<Form, 5> low_bytes;  // By the logarithm of their number.
     Form third_byte;
     Form third_word;
+    Form indexed;
     Form pair;
     Form advancing;
     Form advancing_pair;
@@ -24,6 +25,7 @@ constexpr Transfers loads{{"ldr b{}, [x{}, #{}]", "ldr h{}, [x{}, #{}]", "ldr s{
                            "ldr d{}, [x{}, #{}]", "ldr q{}, [x{}, #{}]"},
                           "ld1 {{v{}.b}}[2], [x{}]",
                           "ld1 {{v{}.s}}[2], [x{}]",
+                          "ldr q{}, [x{}, x{}]",
                           "ldp q{}, q{}, [x{}, #{}]",
                           "ldr q{}, [x{}], #{}",
                           "ldp q{}, q{}, [x{}], #{}"};
@@ -32,6 +34,7 @@ constexpr Transfers stores{{"str b{}, [x{}, #{}]", "str h{}, [x{}, #{}]", "str s
                             "str d{}, [x{}, #{}]", "str q{}, [x{}, #{}]"},
                            "st1 {{v{}.b}}[2], [x{}]",
                            "st1 {{v{}.s}}[2], [x{}]",
+                           "str q{}, [x{}, x{}]",
                            "stp q{}, q{}, [x{}, #{}]",
                            "str q{}, [x{}], #{}",
                            "stp q{}, q{}, [x{}], #{}"};
@@ -104,6 +107,8 @@ private:
             scalar_changed(step.base.id);
         } else if (step.second) {
             access(forms.pair, {first, step.second.id}, location_of(step));
+        } else if (step.index && step.offset == 0) {
+            emit(forms.indexed, first, step.base.id, step.index.id);
         } else {
             access(forms.low_bytes.back(), {first}, location_of(step));
         }
@@ -242,16 +247,19 @@ public:
     [[nodiscard]] const RegisterFile& registers() const override { return registers_; }
 
     [[nodiscard]] Needs needs(const Instruction& instruction) const override {
-        const auto unless_in_place = [&](int addend) {
-            return Needs{.temporaries = instruction.out == instruction.in.at(addend) ? 0 : 1};
-        };
+        const auto& [first, second, third, fourth] = instruction.in;
+        const Reg out = instruction.out;
         switch (instruction.op) {
             case Op::store: return {.temporaries = bytes_of(instruction.type) == 4 ? 0 : 1};
-            case Op::fma: return unless_in_place(2);
+            case Op::fma:
+                if (out == third) return {};
+                if (out == first || out == second) return {.temporaries = 1};
+                return {.output_apart = true};
             case Op::scale_by_pow2: return {.temporaries = 2};
             case Op::select: return {.temporaries = 1};
             case Op::dot:
-                return instruction.dot == Dot::f32 ? unless_in_place(0) : Needs{.temporaries = 2};
+                if (instruction.dot == Dot::u8_as_s16) return {.temporaries = 2};
+                return {.temporaries = out == first ? 0 : 1};
             default: return {};
         }
     }
