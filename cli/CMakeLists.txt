@@ -1,6 +1,14 @@
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+
+# A cross build cannot link the host's {fmt}, but can use its headers.
+if(CMAKE_CROSSCOMPILING)
+    add_library(fmt::fmt INTERFACE IMPORTED)
+    target_include_directories(fmt::fmt INTERFACE ${FMT_INCLUDE_DIR})
+    target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+else()
+    find_package(fmt REQUIRED)
+endif()
 
 # The workload reader and the timing, which the command shares with the benchmarks.
 add_library(lanewise_cli_common STATIC
