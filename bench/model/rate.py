@@ -1,8 +1,10 @@
 """Rates the inner loops of generated AArch64 kernels with llvm-mca. All figures are modelled."""
 
 import argparse
+import functools
 import json
 import re
+import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from pathlib import Path
 
 # Version 14, for one, silently models another core.
 MCA = "llvm-mca-19"
-ITERATIONS = 300
+ITERATIONS = 200
 
 # Each core, with the targets that it runs.
 MACHINES = [
@@ -34,7 +36,7 @@ class Request:
 
     kernel: str
     least_share: float | None
-    problem: list[str]
+    problem: str
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def read_requests(path: Path) -> list[Request]:
         if fields is None:
             sys.exit(f"{path}:{number}: a line is 'KERNEL | [SHARE%] | PROBLEM'")
         kernel, percent, problem = fields.groups()
-        requests.append(Request(kernel, int(percent) / 100 if percent else None, problem.split()))
+        requests.append(Request(kernel, int(percent) / 100 if percent else None, problem.strip()))
     if not requests:
         sys.exit(f"{path} lists no loop")
     return requests
@@ -94,17 +96,20 @@ def innermost_loops(kernel: str, assembly: str) -> list[Loop]:
     return loops
 
 
+@functools.cache
+def explain(lanewise: Path, problem: str, target: str) -> str:
+    return output_of([str(lanewise), "explain", "--asm", "--target", target, *problem.split()])
+
+
 def main_loop(lanewise: Path, request: Request, target: str) -> Loop:
     """Of the innermost loops in the requested kernels, the one with the most arithmetic."""
-    text = output_of([str(lanewise), "explain", "--asm", "--target", target, *request.problem])
     loops = []
-    for listing in text.split("\nassembly of ")[1:]:
+    for listing in explain(lanewise, request.problem, target).split("\nassembly of ")[1:]:
         kernel, _, assembly = listing.partition("\n")
         if kernel.startswith(request.kernel):
             loops += innermost_loops(kernel, assembly)
     if not loops:
-        problem = " ".join(request.problem)
-        sys.exit(f"on {target}, '{problem}' has no kernel '{request.kernel}...' with a loop")
+        sys.exit(f"on {target}, '{request.problem}' has no loop in a kernel '{request.kernel}...'")
     return max(loops, key=lambda loop: loop.count(ARITHMETIC))
 
 
@@ -132,15 +137,17 @@ def main() -> None:
     peaks = {machine: peak(*machine) for machine in MACHINES}
 
     print(f"Modelled by {MCA}, not measured: every load hits L1 and every branch is predicted.")
-    print("FMA is the multiply-adds' share of the modelled f32 peak; busy, all vector arithmetic's.")
+    print("FMA is the multiply-adds' share of the f32 peak; busy is all vector arithmetic's.")
     row = "  {:<12} {:<7} {:>12} {:>7} {:>5} {:>5} {:>6}  {}"
     print(row.format("core", "target", "instructions", "cycles", "FMA", "busy", "spills", "kernel"))
     misses = []
+    sve_over_neon = []
     for request in requests:
-        print(f"\n{request.kernel}: {' '.join(request.problem)}")
+        print(f"\n{request.kernel}: {request.problem}")
+        turns = {}
         for (core, target), rate in peaks.items():
             loop = main_loop(arguments.lanewise, request, target)
-            cycles = cycles_per_turn(core, loop.instructions)
+            cycles = turns[core, target] = cycles_per_turn(core, loop.instructions)
             share = loop.count(MULTIPLY_ADD) / (rate * cycles)
             busy = loop.count(ARITHMETIC) / (rate * cycles)
             figures = (len(loop.instructions), f"{cycles:.1f}", f"{share:.0%}", f"{busy:.0%}")
@@ -150,6 +157,10 @@ def main() -> None:
             least = request.least_share
             if least is not None and (share < least or loop.spills() > 0):
                 misses.append(f"{loop.kernel}, {target} on {core}: needs {least:.0%} and no spill")
+        sve_over_neon.append(turns["neoverse-v2", "sve128"] / turns["neoverse-v2", "neon"])
+
+    ratio = statistics.geometric_mean(sve_over_neon)
+    print(f"\nOn neoverse-v2, sve128 takes {ratio:.2f} times neon's cycles, in the geometric mean.")
     if misses:
         sys.exit("\n".join(misses))
 
