@@ -129,6 +129,10 @@ TEST(Allocation, AWorkspaceWhoseSizeOverflowsIsAnError) {
     EXPECT_GT(deep.workspace_size(1), 4U * channels);
     expect_error([&] { return deep.workspace_size(1 << 30); },
                  "workspace: its size for 1073741824 threads overflows");
+
+    const Tensor rows{f32, Layout().broadcast_to({Index{1} << 55, 4})};
+    expect_refusal(Matmul{.src = rows, .weights = Tensor::dense(f32, {4})},
+                   "workspace: a copy of f32 (36028797018963968, 4) overflows it");
 }
 
 }  // namespace

@@ -11,8 +11,6 @@
 namespace lanewise::test {
 namespace {
 
-constexpr Index most_elements = 150'000;
-
 // Random attributes alone would hardly ever suit the specialised strategies.
 enum class Family { general, pointwise, three_by_three };
 
@@ -80,7 +78,7 @@ Dims random_space(Random& random, const std::vector<Axis>& axes, double pixels) 
 }
 
 // Everything but the layouts and the epilogue.
-Convolution random_shapes(Random& random) {
+Convolution random_shapes(Random& random, const Budget& budget) {
     const Family family = random.pick({Family::general, Family::general, Family::pointwise,
                                        Family::three_by_three, Family::three_by_three});
     const bool planar = family == Family::three_by_three && random.chance(0.9);
@@ -95,19 +93,19 @@ Convolution random_shapes(Random& random) {
         step *= axis.stride;
     }
 
-    const double work = random_work(random);
-    const Index filters = std::clamp<Index>(std::lround(work / 4), 8, most_elements) / taps + 1;
+    const double work = budget.work;
+    const Index filters = std::clamp<Index>(std::lround(work / 4), 8, budget.elements) / taps + 1;
     const Index groups = random.chance(0.7) ? 1 : random.pick({2, 2, 3, 4, 5, 16, 33});
-    Index inputs = random_edge_size(random, filters / groups);
+    Index inputs = budget.edge_size(random, filters / groups);
     if (random.chance(0.15)) inputs = random.between(300, 1300) / groups + 1;  // Several K blocks.
-    Index outputs = random_edge_size(random, std::max<Index>(filters / groups / inputs, 3));
+    Index outputs = budget.edge_size(random, std::max<Index>(filters / groups / inputs, 3));
     if (groups > 1 && random.chance(0.3)) {
         inputs = 1;
         outputs = random.pick({1, 1, 2, 3});
     }
 
     Index batch = random.pick({1, 1, 1, 2, 3, 7});
-    const Index pixel_limit = most_elements / (groups * std::max(inputs * step, outputs));
+    const Index pixel_limit = budget.elements / (groups * std::max(inputs * step, outputs));
     const double pixels = std::min(work / static_cast<double>(groups * inputs * outputs * taps),
                                    static_cast<double>(pixel_limit));
     const Dims space =
@@ -130,7 +128,7 @@ Convolution random_shapes(Random& random) {
 
 Layout random_image_layout(Random& random, const Dims& shape, bool input) {
     LayoutRules rules{.broadcast = input};
-    if (random.chance(every_layout_is_supported ? 0.6 : input ? 0.95 : 0.7)) rules.adjacent = 1;
+    if (random.chance(0.7)) rules.adjacent = 1;
     return random_layout(random, shape, rules);
 }
 
@@ -142,12 +140,12 @@ void plant_special_values(Random& random, Array& array) {
     }
 }
 
-Trial random_trial(Random& random, bool special_values) {
-    Convolution convolution = random_shapes(random);
+Trial random_trial(Random& random, const Budget& budget, bool special_values = false) {
+    Convolution convolution = random_shapes(random, budget);
     const Dims shape = result_shape(convolution);
     convolution.src.layout = random_image_layout(random, convolution.src.shape(), true);
-    convolution.weights.layout =
-        random_layout(random, convolution.weights.shape(), {.broadcast = true});
+    const LayoutRules weights_rules{.broadcast = true, .blocked = random.chance(0.4)};
+    convolution.weights.layout = random_layout(random, convolution.weights.shape(), weights_rules);
     if (random.chance(0.7)) convolution.dst = random_image_layout(random, shape, false);
     const EpilogueInputs epilogue = random_epilogue(random, shape, 1, convolution.dst);
     convolution.epilogue = epilogue.steps;
@@ -164,13 +162,19 @@ Trial random_trial(Random& random, bool special_values) {
 }
 
 TEST(Convolution, RandomProblems) {
-    check_random(500, [](Random& random) { return random_trial(random, false); },
+    check_random(400, [](Random& random) { return random_trial(random, Budget::usual(random)); },
                  {.split_share = 0.25});
+}
+
+TEST(HeavyConvolution, RandomLargeProblems) {
+    check_random(12, [](Random& random) { return random_trial(random, Budget::large(random)); },
+                 {.split_share = 0.5});
 }
 
 // The reference multiplies nothing but what the definition does, so every other output is finite.
 TEST(Convolution, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
-    check_random(120, [](Random& random) { return random_trial(random, true); },
+    check_random(120,
+                 [](Random& random) { return random_trial(random, Budget::usual(random), true); },
                  {.every_strategy = false});
 }
 

@@ -125,6 +125,8 @@ TEST(Convolution, DefaultLayoutFollowsSrc) {
     const Tensor weights = filters({8, 4, 3, 3});
     EXPECT_EQ(plan(Convolution{.src = image({2, 4, 6, 7}), .weights = weights}).dst(),
               image({2, 8, 4, 5}));
+    EXPECT_EQ(plan(Convolution{.src = Tensor::dense(f32, {2, 4, 6, 7}), .weights = weights}).dst(),
+              Tensor::dense(f32, {2, 8, 4, 5}));
     const Tensor grey = Tensor::dense(f32, {2, 1, 6, 7});
     EXPECT_EQ(plan(Convolution{.src = grey, .weights = filters({8, 1, 3, 3})}).dst(),
               image({2, 8, 4, 5}));

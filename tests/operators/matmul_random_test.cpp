@@ -10,8 +10,6 @@
 namespace lanewise::test {
 namespace {
 
-constexpr Index most_elements = 150'000;
-
 Dims random_batch(Random& random) {
     Dims batch(random.pick({0, 0, 0, 0, 1, 1, 2, 3}));
     for (Index& size : batch) size = random.pick({1, 2, 2, 3, 5});
@@ -24,14 +22,14 @@ Dims random_batch(Random& random) {
 }
 
 // The shapes of src and weights.
-std::pair<Dims, Dims> random_shapes(Random& random) {
+std::pair<Dims, Dims> random_shapes(Random& random, const Budget& budget) {
     const Dims batch = random_batch(random);
     const Index matrices = std::max<Index>(element_count(batch), 1);
-    const Index work = std::lround(random_work(random)) / matrices + 1;
-    const Index limit = std::min(most_elements / matrices, work);
-    Index k = random_edge_size(random, limit / 2);
+    const Index work = std::lround(budget.work) / matrices + 1;
+    const Index limit = std::min(budget.elements / matrices, work);
+    Index k = budget.edge_size(random, limit / 2);
     if (random.chance(0.25)) k = random.between(300, 2000);  // Several K blocks.
-    Index n = random_edge_size(random, std::max<Index>(limit / k, 3));
+    Index n = budget.edge_size(random, std::max<Index>(limit / k, 3));
     if (random.chance(0.15)) n = random.between(1, std::max<Index>(limit / k, 3));
     Index m = std::max<Index>(1, std::min(work / (k * n), limit / std::max(k, n)));
     if (random.chance(0.25)) m = random.pick({1, 1, 2, 3, 4, 7, 13});
@@ -50,7 +48,7 @@ std::pair<Dims, Dims> random_shapes(Random& random) {
 Layout random_matrix_layout(Random& random, const Dims& shape, bool input) {
     const int rank = static_cast<int>(shape.size());
     LayoutRules rules{.broadcast = input};
-    if (rank >= 1 && random.chance(0.5)) {
+    if (rank >= 1 && random.chance(0.6)) {
         rules.adjacent = rank - 1;
     } else if (rank >= 2 && random.chance(0.4)) {
         rules.adjacent = rank - 2;
@@ -58,15 +56,12 @@ Layout random_matrix_layout(Random& random, const Dims& shape, bool input) {
     return random_layout(random, shape, rules);
 }
 
-Trial random_trial(Random& random, DataType src_type, DataType weights_type) {
-    const auto [src, weights] = random_shapes(random);
+Trial random_trial(Random& random, const Budget& budget, DataType src_type) {
+    const DataType weights_type = src_type == u8 ? s8 : f32;
+    const auto [src, weights] = random_shapes(random, budget);
     Matmul matmul{.src = {src_type, random_matrix_layout(random, src, true)},
                   .weights = {weights_type, random_matrix_layout(random, weights, true)},
                   .constant_weights = random.chance(0.5)};
-    if (!every_layout_is_supported && random.chance(0.8)) {
-        const int last = matmul.src.rank() - 1;
-        matmul.src.layout = random_layout(random, src, {.broadcast = true, .adjacent = last});
-    }
     const Dims shape = result_shape(matmul);
     if (random.chance(0.7)) matmul.dst = random_matrix_layout(random, shape, false);
 
@@ -80,13 +75,23 @@ Trial random_trial(Random& random, DataType src_type, DataType weights_type) {
 }
 
 TEST(Matmul, RandomProblems) {
-    check_random(400, [](Random& random) { return random_trial(random, f32, f32); },
+    check_random(400,
+                 [](Random& random) { return random_trial(random, Budget::usual(random), f32); },
                  {.split_share = 0.15});
 }
 
 TEST(Matmul, RandomIntegerProblemsAreExact) {
-    check_random(200, [](Random& random) { return random_trial(random, u8, s8); },
+    check_random(200,
+                 [](Random& random) { return random_trial(random, Budget::usual(random), u8); },
                  {.every_strategy = false});
+}
+
+TEST(HeavyMatmul, RandomLargeProblems) {
+    const auto large_trial = [](Random& random) {
+        const Budget budget = Budget::large(random);
+        return random_trial(random, budget, random.pick({f32, f32, u8}));
+    };
+    check_random(16, large_trial, {.split_share = 0.5});
 }
 
 }  // namespace

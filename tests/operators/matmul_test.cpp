@@ -78,6 +78,13 @@ TEST(Matmul, EpilogueStepsRunInOrder) {
                  {{2, 2}, {-99, -100, 204, 203}});
 }
 
+TEST(Matmul, TheBiasOfAProductWithAVectorRunsAlongTheResult) {
+    Matmul matmul = product({2, 1}, {1});
+    matmul.epilogue = {bias()};
+    const Input biases{Tensor::dense(f32, {2}), {{2}, {10, 20}}};
+    check_answer(make_trial(matmul, {{2, 1}, {1, 2}}, {{1}, {3}}, {biases}), {{2}, {13, 26}});
+}
+
 TEST(Matmul, IntegerPairsDoNotSaturate) {
     const Matmul matmul = integer_product({1, 2}, {2, 1});
     check_answer(constant_trial(matmul, 255, 127), {{1, 1}, {64770}});
@@ -98,7 +105,7 @@ TEST(Matmul, DefaultResultIsRowMajorAndOfTheSumsType) {
     matmul.epilogue = {relu()};
     EXPECT_EQ(plan(matmul).dst(), Tensor::dense(f32, {2, 3, 5}));
     matmul = product({2, 3, 4}, {4, 5});
-    matmul.src.layout = Layout::ordered({2, 3, 4}, {1, 0, 2});
+    matmul.src.layout = Layout::ordered({2, 3, 4}, {2, 1, 0});
     EXPECT_EQ(plan(matmul).dst(), Tensor::dense(f32, {2, 3, 5}));
 }
 

@@ -1,7 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
 #include "support/products.hpp"
 #include "support/settings.hpp"
 #include "support/vast_memory.hpp"
@@ -48,7 +46,7 @@ Layout with_far_dimension(const Layout& layout, int far_dim) {
 
 // Moves one dimension of each tensor far apart. The epilogue adds dst in place.
 template <class Operator>
-void check_far_strides(Operator operation, int far_src_dim, int far_dim) {
+void check_far_strides(Operator operation, int far_dim) {
     Random random(1);
     const Tensor near_dst = plan(operation).dst();
     const Input old_dst = random_input(random, near_dst);
@@ -56,7 +54,7 @@ void check_far_strides(Operator operation, int far_src_dim, int far_dim) {
     const Trial trial = make_trial(operation, random, {old_dst});
 
     const Tensor far_dst{f32, with_far_dimension(near_dst.layout, far_dim)};
-    operation.src.layout = with_far_dimension(operation.src.layout, far_src_dim);
+    operation.src.layout = with_far_dimension(operation.src.layout, far_dim);
     operation.weights.layout = with_far_dimension(operation.weights.layout, far_dim);
     operation.dst = far_dst;
     operation.epilogue = {add(far_dst)};
@@ -84,17 +82,16 @@ TEST(HeavyVast, ConvolutionWithFarStrides) {
             check_far_strides(Convolution{.src = Tensor::channels_last(f32, {3, 5, 4, 4}),
                                           .weights = Tensor::dense(f32, {3, 5, taps, taps}),
                                           .padding = {taps / 2}},
-                              dim, dim);
+                              dim);
         }
     }
 }
 
 TEST(HeavyVast, MatmulWithFarStrides) {
     for (const int dim : {0, 1, 2}) {
-        const int src_dim = every_layout_is_supported ? dim : std::min(dim, 1);
         check_far_strides(
             Matmul{.src = Tensor::dense(f32, {3, 4, 3}), .weights = Tensor::dense(f32, {3, 3, 4})},
-            src_dim, dim);
+            dim);
     }
 }
 

@@ -3,7 +3,6 @@
 #include <cfloat>
 #include <cmath>
 
-#include "support/products.hpp"
 #include "support/random_layout.hpp"
 
 namespace lanewise::test {
@@ -14,7 +13,7 @@ DataType random_type(Random& random) { return random.pick({f32, f32, f32, s32, s
 Input random_addend(Random& random, const Dims& shape) {
     const DataType type = random_type(random);
     const Dims smaller = random_broadcast_shape(random, shape);
-    const LayoutRules rules{.broadcast = true, .blocked = every_layout_is_supported};
+    const LayoutRules rules{.broadcast = true, .blocked = random.chance(0.3)};
     return random_input(random, {type, random_layout(random, smaller, rules)});
 }
 

@@ -34,18 +34,12 @@ struct Sums {
 };
 
 template <class Operator>
-Trial with_inputs(const Operator& operation, int summed_dim, const Array& src, const Array& weights,
+Trial with_inputs(const Operator& operation, const Array& src, const Array& weights,
                   const std::vector<Input>& operands) {
-    const Layout& layout = operation.src.layout;
-    const bool simple =
-        layout.is_strided() && operation.weights.layout.is_strided() &&
-        operation.dst.layout.value_or(Layout()).is_strided() &&
-        (layout.size(summed_dim) == 1 || layout.stride(summed_dim) == 1 || layout.elements() == 0);
     return {.plan = planner(operation),
             .src = make_input(operation.src, src),
             .weights = make_input(operation.weights, weights),
-            .operands = operands,
-            .may_be_unsupported = !every_layout_is_supported && !simple};
+            .operands = operands};
 }
 
 double work_of(const Trial& trial, const Sums& sums) {
@@ -192,7 +186,7 @@ Dims result_shape(const Matmul& matmul) {
 
 Trial make_trial(const Convolution& convolution, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
-    Trial trial = with_inputs(convolution, 1, src, weights, operands);
+    Trial trial = with_inputs(convolution, src, weights, operands);
     const Sums sums = convolve(convolution, trial.src.values, trial.weights->values);
     trial.work = work_of(trial, sums);
     trial.expected = {sums.values.permuted({0, 2, 1}), error_bound(sums.values, sums.squares)};
@@ -203,7 +197,7 @@ Trial make_trial(const Convolution& convolution, const Array& src, const Array& 
 
 Trial make_trial(const Matmul& matmul, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
-    Trial trial = with_inputs(matmul, -1, src, weights, operands);
+    Trial trial = with_inputs(matmul, src, weights, operands);
     const Sums sums = multiply(matmul, trial.src.values, trial.weights->values);
     trial.work = work_of(trial, sums);
     trial.expected = {sums.values};
@@ -217,17 +211,21 @@ Trial make_trial(const Matmul& matmul, const Array& src, const Array& weights,
     return trial;
 }
 
-Index random_edge_size(Random& random, Index limit) {
+Budget Budget::usual(Random& random) {
+    const double digits = random.chance(0.55) ? random.uniform(2.5, 5.5) : random.uniform(5.8, 6.9);
+    return {std::pow(10, digits), 100'000};
+}
+
+Budget Budget::large(Random& random) { return {random.uniform(2e7, 1e8), 1'000'000, 8}; }
+
+Index Budget::edge_size(Random& random, Index limit) const {
     Index size = random.between(1, 7);
     if (random.chance(0.8)) {
-        size = random.pick({4, 8, 16, 16, 24, 32, 32, 48, 64, 64, 80, 96, 128, 192, 256});
+        size =
+            widening * random.pick({4, 8, 16, 16, 24, 32, 32, 48, 64, 64, 80, 96, 128, 192, 256});
         size += random.pick({-1, 0, 0, 1, 3});
     }
     return size <= limit ? size : random.between(1, std::max<Index>(limit, 1));
-}
-
-double random_work(Random& random) {
-    return std::pow(10, random.chance(0.5) ? random.uniform(2.5, 5.5) : random.uniform(6, 7.1));
 }
 
 }  // namespace lanewise::test

@@ -7,10 +7,6 @@
 // The float64 references of the operators that sum products, straight from their definitions.
 namespace lanewise::test {
 
-// While this is false, a problem may be refused as unsupported if it has a blocked tensor, or if
-// src is not adjacent along the dimension that is summed; and epilogues get no blocked operands.
-inline constexpr bool every_layout_is_supported = false;
-
 Dims result_shape(const Convolution& convolution);
 Dims result_shape(const Matmul& matmul);
 
@@ -29,10 +25,20 @@ Trial make_trial(const Operator& operation, Random& random,
     return make_trial(operation, src, weights, operands);
 }
 
-// A size at or next to a multiple of some vector or panel, or a tiny one; at most `limit`.
-Index random_edge_size(Random& random, Index limit);
+// How large a random problem is.
+struct Budget {
+    double work = 0;     // In multiply-adds.
+    Index elements = 0;  // Of any one tensor, roughly.
+    Index widening = 1;  // What multiplies the usual numbers of channels.
 
-// A number of multiply-adds: half are enough to be split over threads, and some are tiny.
-double random_work(Random& random);
+    // Half are enough to be split over threads, and some are tiny.
+    static Budget usual(Random& random);
+
+    // With tensors that outgrow the L2 cache, so that they are cut into blocks.
+    static Budget large(Random& random);
+
+    // A size at or next to a multiple of some vector or panel, or a tiny one; at most `limit`.
+    Index edge_size(Random& random, Index limit) const;
+};
 
 }  // namespace lanewise::test

@@ -119,13 +119,7 @@ private:
         if (trial_.weights) tensors += " by " + trial_.weights->tensor.to_string();
         for (const Input& operand : trial_.operands) tensors += ", " + operand.tensor.to_string();
         reproducer_.now_running("planning " + tensors, target);
-        std::vector<Plan> plans;
-        try {
-            plans = every_plan(trial_.plan, target);
-        } catch (const Error& error) {
-            if (trial_.may_be_unsupported && error.kind() == Error::Kind::unsupported) return {};
-            throw;
-        }
+        const std::vector<Plan> plans = every_plan(trial_.plan, target);
         ran_ = true;
         for (const Candidate& candidate : plans.front().candidates()) {
             tally_.strategies.try_emplace(candidate.strategy);
@@ -142,7 +136,7 @@ private:
         const std::string heading = explanation.substr(0, explanation.find('\n')) + " | " + target +
                                     ", " + std::string(plan.strategy()) + ", ";
         Buffer dst(plan.dst(), dst_edge_);
-        std::vector<std::byte> first;
+        std::string first;
         for (Manner manner : manners) {
             manner.workspace = manner.workspace != odd_;
             manner.packed = manner.packed && trial_.weights.has_value();
@@ -150,15 +144,14 @@ private:
             if (!run_plan(plan, manner, dst)) return "memory outside the workspace was written";
 
             // A run that gave the bits of a right one needs no closer look.
-            const std::span<const std::byte> bytes = dst.bytes();
-            if (!first.empty() && std::ranges::equal(bytes, first) && dst.slack_is_poisoned()) {
-                continue;
-            }
+            const std::string_view bytes(reinterpret_cast<const char*>(dst.bytes().data()),
+                                         dst.bytes().size());
+            if (!first.empty() && bytes == first && dst.slack_is_poisoned()) continue;
             std::string fault = dst.destination_fault();
             if (fault.empty()) fault = mismatch(dst.read(), trial_.expected, bound_factor(plan));
             if (!fault.empty()) return fault;
             if (!first.empty()) return "the bits differ from those on one thread and plain weights";
-            first.assign(bytes.begin(), bytes.end());
+            first = bytes;
         }
         return {};
     }

@@ -49,9 +49,6 @@ struct Trial {
     // About how many multiply-adds it takes; 0 means ten for each element of src and dst. The
     // interpreter is spared the large ones.
     double work = 0;
-
-    // Whether planning may fail with Error::Kind::unsupported.
-    bool may_be_unsupported = false;
 };
 
 // Runs a trial on every target, with every strategy that accepts it, on 1, 2 and 5 threads, on
