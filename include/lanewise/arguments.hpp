@@ -53,6 +53,14 @@ struct Arguments {
     const void* src = nullptr;
     Weights weights{};
     void* dst = nullptr;
+
+    /// For SrcGradient and WeightsGradient, which write these in place of dst. A plan ignores the
+    /// tensors that it has no use for, so one Arguments can serve both.
+    const void* dst_gradient = nullptr;
+    void* src_gradient = nullptr;
+    void* weights_gradient = nullptr;
+    void* bias_gradient = nullptr;
+
     Operands operands{};
 
     /// Null means an OpenMpExecutor.

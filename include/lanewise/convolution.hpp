@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lanewise/epilogue.hpp"
+#include "lanewise/gradient.hpp"
 #include "lanewise/plan.hpp"
 
 namespace lanewise {
@@ -41,7 +42,36 @@ struct Convolution {
     Algorithm algorithm = Algorithm::automatic;
 };
 
-/// Checks the operator, chooses a strategy and fetches or generates its kernels.
+/// A transposed convolution, as in PyTorch and ONNX: each element of src adds the filter, times
+/// itself, to dst. The fields that Convolution has too mean the same here. Along each axis dst has
+///
+///     (input - 1) * stride + (taps - 1) * dilation + 1 - padding - padding_end + output_padding
+///
+/// elements.
+struct TransposedConvolution {
+    Tensor src{};      ///< (N, IC, space...)
+    Tensor weights{};  ///< (IC, OC / groups, filter...)
+    Output dst{};      ///< (N, OC, space...)
+    Dims stride{};
+    Dims padding{};         ///< Cut from the front of each axis of dst.
+    Dims padding_end{};     ///< Cut from its end.
+    Dims output_padding{};  ///< Added to its end: from 0 to below the stride or the dilation.
+    Dims dilation{};
+    std::int64_t groups = 1;
+    Epilogue epilogue{};
+    bool constant_weights = false;
+    Algorithm algorithm = Algorithm::automatic;
+};
+
+/// Each checks the operator, chooses a strategy and fetches or generates its kernels.
 LANEWISE_API Plan plan(const Convolution& convolution, const PlanOptions& options = {});
+LANEWISE_API Plan plan(const SrcGradient<Convolution>& gradient, const PlanOptions& options = {});
+LANEWISE_API Plan plan(const WeightsGradient<Convolution>& gradient,
+                       const PlanOptions& options = {});
+LANEWISE_API Plan plan(const TransposedConvolution& convolution, const PlanOptions& options = {});
+LANEWISE_API Plan plan(const SrcGradient<TransposedConvolution>& gradient,
+                       const PlanOptions& options = {});
+LANEWISE_API Plan plan(const WeightsGradient<TransposedConvolution>& gradient,
+                       const PlanOptions& options = {});
 
 }  // namespace lanewise

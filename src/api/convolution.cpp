@@ -4,9 +4,11 @@
 namespace lanewise {
 
 Plan plan(const Convolution& convolution, const PlanOptions& options) {
-    ops::ConvolutionProblem problem = ops::check(convolution);
-    const auto strategies = cpu::convolution_strategies(problem);
-    return make_plan(std::move(problem), strategies, options);
+    return make_plan(ops::check(convolution), cpu::convolution_strategies(), options);
+}
+
+Plan plan(const SrcGradient<TransposedConvolution>& gradient, const PlanOptions& options) {
+    return make_plan(ops::check(gradient), cpu::convolution_strategies(), options);
 }
 
 }  // namespace lanewise

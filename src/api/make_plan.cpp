@@ -10,7 +10,7 @@ using Answer = Plan::State::Answer;
 
 // Turns the offers that the options rule out into refusals.
 void apply_options(Plan::State& state, const PlanOptions& options) {
-    const bool empty = state.problem->dst.elements() == 0;
+    const bool empty = state.problem->is_empty();
     for (Answer& answer : state.answers) {
         if (!empty && answer.offer.refusal == nullptr && options.weights_format &&
             answer.offer.weights_format != options.weights_format.to_string()) {
@@ -59,7 +59,7 @@ Plan::State::State(std::unique_ptr<const ops::Problem> checked, const jit::Targe
 Plan finish_plan(std::shared_ptr<Plan::State> state, const PlanOptions& options,
                  cpu::Planner& planner, const BuildRoutine& build) {
     apply_options(*state, options);
-    if (state->problem->dst.elements() > 0) {
+    if (!state->problem->is_empty()) {
         const std::size_t chosen = choose(*state, options);
         state->strategy = state->answers[chosen].strategy;
         state->weights_format = std::move(state->answers[chosen].offer.weights_format);

@@ -26,7 +26,7 @@ Plan make_plan(Problem checked, std::span<const cpu::Strategy<Problem>> strategi
     auto state = std::make_shared<Plan::State>(std::move(owned), jit::find_target(options.target));
     cpu::Planner planner(state->target);
     for (const auto& strategy : strategies) {
-        state->answers.push_back({strategy.name, problem.dst.elements() == 0
+        state->answers.push_back({strategy.name, problem.is_empty()
                                                      ? cpu::decline("dst is empty")
                                                      : strategy.offer(problem, planner)});
     }

@@ -4,9 +4,7 @@
 namespace lanewise {
 
 Plan plan(const Matmul& matmul, const PlanOptions& options) {
-    ops::MatmulProblem problem = ops::check(matmul);
-    const auto strategies = cpu::matmul_strategies(problem);
-    return make_plan(std::move(problem), strategies, options);
+    return make_plan(ops::check(matmul), cpu::matmul_strategies(), options);
 }
 
 }  // namespace lanewise

@@ -73,6 +73,22 @@ struct Pointer {
     }
 };
 
+const void* argument_for(ops::Role role, const Arguments& arguments) {
+    switch (role) {
+        case ops::Role::src: return arguments.src;
+        case ops::Role::weights: return arguments.weights.plain();
+        case ops::Role::dst: return arguments.dst;
+        case ops::Role::dst_gradient: return arguments.dst_gradient;
+        case ops::Role::src_gradient: return arguments.src_gradient;
+        case ops::Role::weights_gradient: return arguments.weights_gradient;
+    }
+    return nullptr;
+}
+
+bool takes_weights(const ops::Problem& problem) {
+    return problem.weights && problem.roles.weights == ops::Role::weights;
+}
+
 void require_runnable(const Plan::State& plan) {
     if (!plan.target.runnable) {
         unsupported(plan.problem->name, "this CPU cannot run the plan's target, {}",
@@ -87,7 +103,7 @@ int checked_threads(const Plan::State& plan, int threads) {
 
 void check_format(const Plan::State& plan, const Packed& weights) {
     const char* name = plan.problem->name;
-    if (!plan.problem->weights) reject(name, "it takes no weights");
+    if (!takes_weights(*plan.problem)) reject(name, "it takes no weights");
     if (plan.routine && weights.format().to_string() != plan.weights_format) {
         reject(name,
                "weights are packed as '{}', but the plan reads '{}': pack them with this plan, or "
@@ -126,25 +142,41 @@ cpu::Buffers check_buffers(const Plan::State& plan, const Arguments& arguments,
     ops::Footprint scratch;
     scratch.bytes.end = std::ssize(arguments.workspace);
     const Pointer workspace{"workspace", arguments.workspace.data(), scratch};
-    const Pointer dst{"dst", arguments.dst, footprints.dst};
+    const ops::Roles& roles = plan.problem->roles;
+    const auto pointer_for = [&](ops::Role role, const ops::Footprint& footprint) {
+        return Pointer{name_of(role), argument_for(role, arguments), footprint};
+    };
+    const Pointer dst = pointer_for(roles.dst, footprints.dst);
+    const Pointer side_dst{"bias_gradient", arguments.bias_gradient, footprints.side_dst};
+    const auto keep_apart = [&](const Pointer& a, const Pointer& b) {
+        if (a.overlaps(b)) reject(name, "{} overlaps {}", a.name(), b.name());
+    };
 
     cpu::Buffers buffers{.dst = const_cast<std::byte*>(dst.origin(name))};
-    if (dst.overlaps(workspace)) reject(name, "dst overlaps workspace");
+    keep_apart(dst, workspace);
+    if (plan.problem->side_dst) {
+        buffers.side_dst = const_cast<std::byte*>(side_dst.origin(name));
+        keep_apart(side_dst, dst);
+        keep_apart(side_dst, workspace);
+    } else if (roles.dst == ops::Role::weights_gradient && arguments.bias_gradient != nullptr) {
+        reject(name, "bias_gradient is given, but the plan was not asked to compute it");
+    }
     const auto input = [&](const Pointer& pointer) {
         const std::byte* origin = pointer.origin(name);
-        const bool is_dst = pointer.footprint.may_be_dst && origin == buffers.dst;
-        if (!is_dst && pointer.overlaps(dst)) reject(name, "{} overlaps dst", pointer.name());
-        if (pointer.overlaps(workspace)) reject(name, "{} overlaps workspace", pointer.name());
+        if (!pointer.footprint.may_be_dst || origin != buffers.dst) keep_apart(pointer, dst);
+        keep_apart(pointer, side_dst);
+        keep_apart(pointer, workspace);
         return origin;
     };
 
-    buffers.src = input({"src", arguments.src, footprints.src});
-    buffers.weights_packed = arguments.weights.packed() != nullptr;
+    buffers.src = input(pointer_for(roles.src, footprints.src));
+    buffers.weights_packed =
+        roles.weights == ops::Role::weights && arguments.weights.packed() != nullptr;
     if (buffers.weights_packed) {
         check_format(plan, *arguments.weights.packed());
         buffers.weights = packed;
     } else if (plan.problem->weights) {
-        buffers.weights = input({"weights", arguments.weights.plain(), footprints.weights});
+        buffers.weights = input(pointer_for(roles.weights, footprints.weights));
     } else if (arguments.weights.plain() != nullptr) {
         reject(name, "it takes no weights");
     }
@@ -204,7 +236,7 @@ void Plan::run(const Arguments& arguments) const {
 Packed Plan::pack(const void* weights, Executor* executor) const {
     const State& plan = state();
     const auto started = Clock::now();
-    if (!plan.problem->weights) reject(plan.problem->name, "it has no weights to pack");
+    if (!takes_weights(*plan.problem)) reject(plan.problem->name, "it has no weights to pack");
     require_runnable(plan);
     const std::byte* plain =
         Pointer{"weights", weights, plan.footprints.weights}.origin(plan.problem->name);

@@ -15,6 +15,7 @@ struct Buffers {
     const std::byte* weights = nullptr;
     bool weights_packed = false;
     std::byte* dst = nullptr;
+    std::byte* side_dst = nullptr;
     std::span<const std::byte* const> operands{};
 
     // The tensors of an epilogue: dst, then each operand.
@@ -39,7 +40,7 @@ public:
 };
 
 // A strategy fitted to one problem: blocking, loops and threads around its kernels. It is
-// immutable, is never made for an empty dst, and allocates nothing when it runs.
+// immutable, is never made for an empty problem, and allocates nothing when it runs.
 class Routine {
 public:
     Routine() = default;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "cpu/strategy.hpp"
 #include "ops/problem.hpp"
 
@@ -18,7 +16,7 @@ std::unique_ptr<Routine> stage(const ops::Problem& given, std::unique_ptr<ops::P
 
 // The strategy `inner()`, run on `simplify(problem)`.
 template <class Problem, Problem (*simplify)(Problem), Strategy<Problem> (*inner)()>
-constexpr Strategy<Problem> staged(const char* name = "staged") {
+constexpr Strategy<Problem> staged() {
     const auto offer = [](const Problem& problem, const Planner& planner) {
         const Problem plain = simplify(problem);
         Offer answer = inner().offer(plain, planner);
@@ -30,16 +28,20 @@ constexpr Strategy<Problem> staged(const char* name = "staged") {
         auto routine = inner().build(*plain, planner);
         return stage(problem, std::move(plain), std::move(routine), planner);
     };
-    return {name, offer, build};
+    return {"staged", offer, build};
 }
 
-// A list of strategies: as they are if the problem's layouts fit them, and otherwise each staged,
-// under its own name.
-template <class Problem, Problem (*simplify)(Problem), Strategy<Problem> (*... inner)()>
-std::span<const Strategy<Problem>> staged_unless(bool layouts_fit) {
-    static const std::array in_place{inner()...};
-    static const std::array with_copies{staged<Problem, simplify, inner>(inner().name)...};
-    return layouts_fit ? in_place : with_copies;
+// One strategy under the name of `first()`: that one where `fits`, and `otherwise()` elsewhere.
+template <class Problem, bool (*fits)(const Problem&), Strategy<Problem> (*first)(),
+          Strategy<Problem> (*otherwise)()>
+Strategy<Problem> either() {
+    const auto offer = [](const Problem& problem, const Planner& planner) {
+        return (fits(problem) ? first() : otherwise()).offer(problem, planner);
+    };
+    const auto build = [](const Problem& problem, Planner& planner) {
+        return (fits(problem) ? first() : otherwise()).build(problem, planner);
+    };
+    return {first().name, offer, build};
 }
 
 }  // namespace lanewise::cpu

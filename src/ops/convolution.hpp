@@ -4,9 +4,12 @@
 #include "ops/problem.hpp"
 #include "ops/window.hpp"
 
+// A convolution, a transposed one and their four gradients are three problems. Each joins a
+// convolution's input image, its filters and its output image, and computes one from the other two.
 namespace lanewise::ops {
 
-struct ConvolutionProblem : Problem {
+// What the three share, always in the terms of the forward convolution.
+struct ConvolutionFamily : Problem {
     Index batch = 0;
     Index groups = 1;
     Index group_inputs = 0;  // The channels of one group.
@@ -18,6 +21,24 @@ struct ConvolutionProblem : Problem {
     [[nodiscard]] std::string attributes() const override;
 };
 
+// src is the input image, and dst the output image.
+struct ConvolutionProblem final : ConvolutionFamily {};
+
+// src is the output image, and dst the input image.
+struct TransposedProblem final : ConvolutionFamily {};
+
+// src is the input image, `weights` the output image, and dst the filters.
+struct FilterGradientProblem final : ConvolutionFamily {
+    // Whether side_dst, if there is one, sums the channels of the input image, not the output's.
+    bool bias_of_inputs = false;
+};
+
 ConvolutionProblem check(const Convolution& convolution);
+TransposedProblem check(const SrcGradient<Convolution>& gradient);
+FilterGradientProblem check(const WeightsGradient<Convolution>& gradient);
+
+TransposedProblem check(const TransposedConvolution& convolution);
+ConvolutionProblem check(const SrcGradient<TransposedConvolution>& gradient);
+FilterGradientProblem check(const WeightsGradient<TransposedConvolution>& gradient);
 
 }  // namespace lanewise::ops

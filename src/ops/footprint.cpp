@@ -52,6 +52,7 @@ Footprint::Footprint(const Tensor& tensor)
 
 Footprints::Footprints(const Problem& problem) : src(problem.src), dst(problem.dst) {
     src.may_be_dst = problem.in_place && placed_alike(problem.src, problem.dst);
+    if (problem.side_dst) side_dst = Footprint(*problem.side_dst);
     if (problem.weights) weights = Footprint(*problem.weights);
     for (const Step& step : problem.epilogue) {
         if (!has_operand(step.kind)) continue;

@@ -33,6 +33,7 @@ struct Footprints {
     Footprint src;
     Footprint weights;
     Footprint dst;
+    Footprint side_dst;
     std::vector<Footprint> operands;
 };
 

@@ -1,5 +1,7 @@
 #include "ops/problem.hpp"
 
+#include <array>
+
 #include "core/epilogue.hpp"
 #include "core/fail.hpp"
 #include "ops/footprint.hpp"
@@ -21,10 +23,17 @@ Layout bias_layout(const Dims& dst_shape, int channel_dim) {
 
 }  // namespace
 
+const char* name_of(Role role) {
+    constexpr std::array names{"src",          "weights",      "dst",
+                               "dst_gradient", "src_gradient", "weights_gradient"};
+    return names[static_cast<int>(role)];
+}
+
 std::string Problem::describe() const {
-    std::string line = text("{}: src {}", name, src.to_string());
-    if (weights) line += ", weights " + weights->to_string();
-    line += ", dst " + dst.to_string();
+    std::string line = text("{}: {} {}", name, name_of(roles.src), src.to_string());
+    if (weights) line += text(", {} {}", name_of(roles.weights), weights->to_string());
+    line += text(", {} {}", name_of(roles.dst), dst.to_string());
+    if (side_dst) line += ", bias_gradient " + side_dst->to_string();
     if (const std::string more = attributes(); !more.empty()) line += ", " + more;
     for (const Step& step : epilogue) {
         line += text("{} {}", &step == epilogue.data() ? ", epilogue" : ",", name_of(step.kind));
@@ -33,18 +42,24 @@ std::string Problem::describe() const {
     return line;
 }
 
-Tensor resolve_output(const char* name, const Output& given, Tensor fallback) {
+Tensor resolve_input(const char* name, const char* argument, const Output& given, Tensor fallback) {
     if (given.type) fallback.type = *given.type;
     if (!given.layout) return fallback;
     if (given.layout->shape() != fallback.shape()) {
-        reject(name, "dst has shape {}, but the result has shape {}",
+        reject(name, "{} has shape {}, but the result has shape {}", argument,
                tuple_text(given.layout->shape()), tuple_text(fallback.shape()));
     }
-    if (!nesting_of(*given.layout).distinct) {
-        reject(name, "dst {} overlaps itself: each stride must step over all the smaller ones",
-               given.layout->to_string());
-    }
     return {fallback.type, *given.layout};
+}
+
+Tensor resolve_output(const char* name, const Output& given, Tensor fallback,
+                      const char* argument) {
+    Tensor result = resolve_input(name, argument, given, std::move(fallback));
+    if (given.layout && !nesting_of(result.layout).distinct) {
+        reject(name, "{} {} overlaps itself: each stride must step over all the smaller ones",
+               argument, result.layout.to_string());
+    }
+    return result;
 }
 
 Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& dst_shape,

@@ -9,6 +9,19 @@
 
 namespace lanewise::ops {
 
+// The tensors among a run's Arguments.
+enum class Role : std::uint8_t { src, weights, dst, dst_gradient, src_gradient, weights_gradient };
+
+// Which of them a problem's tensors are. A gradient, too, is computed from a src into a dst.
+struct Roles {
+    Role src = Role::src;
+    Role weights = Role::weights;
+    Role dst = Role::dst;
+};
+
+using lanewise::name_of;
+const char* name_of(Role role);
+
 // An operator that has passed its checks, with every default filled in. Each operator derives its
 // own; this part is what a run's arguments are checked against.
 struct Problem {
@@ -16,6 +29,8 @@ struct Problem {
     Tensor src;
     std::optional<Tensor> weights;
     Tensor dst;
+    std::optional<Tensor> side_dst;  // Arguments::bias_gradient.
+    Roles roles;
     Epilogue epilogue;      // Its operands are broadcast to dst's shape.
     bool in_place = false;  // Whether src may be exactly dst.
 
@@ -26,6 +41,11 @@ struct Problem {
     Problem& operator=(Problem&&) = default;
     virtual ~Problem() = default;
 
+    // Whether there is nothing to write.
+    [[nodiscard]] bool is_empty() const {
+        return dst.elements() == 0 && (!side_dst || side_dst->elements() == 0);
+    }
+
     // One line: the name, the tensors, the attributes and the epilogue.
     [[nodiscard]] std::string describe() const;
 
@@ -33,9 +53,13 @@ struct Problem {
     [[nodiscard]] virtual std::string attributes() const { return {}; }
 };
 
-// The result as the caller fixed it, completed from `fallback`, which has the inferred shape.
-// Rejects another shape, and a layout that overlaps itself.
-Tensor resolve_output(const char* name, const Output& given, Tensor fallback);
+// A tensor as the caller fixed it, completed from `fallback`, which has the inferred shape. Rejects
+// another shape.
+Tensor resolve_input(const char* name, const char* argument, const Output& given, Tensor fallback);
+
+// The same for a result. Also rejects a layout that overlaps itself.
+Tensor resolve_output(const char* name, const Output& given, Tensor fallback,
+                      const char* argument = "dst");
 
 // The steps with their operands broadcast to dst's shape. A bias runs along `channel_dim`.
 Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& dst_shape,

@@ -39,19 +39,47 @@ Index steps_over(Index distance, Index step) {
     return step == 2 ? ceil_div(distance, 2) : ceil_div(distance, step);
 }
 
-Index output_size(const char* name, int axis_number, const WindowAxis& axis, bool ceil_mode) {
+Index span_of(const char* name, const WindowAxis& axis) {
     const auto span = checked_multiply_add(axis.taps - 1, axis.dilation, 1);
     if (!span) {
         reject(name, "a window of {} with dilation {} overflows", axis.taps, axis.dilation);
     }
+    return *span;
+}
+
+Index output_size(const char* name, int axis_number, const WindowAxis& axis, bool ceil_mode) {
+    const Index span = span_of(name, axis);
     const Index padded = axis.input + axis.padding + axis.padding_end;
-    Index size = (ceil_mode ? ceil_div : floor_div)(padded - *span, axis.stride) + 1;
+    Index size = (ceil_mode ? ceil_div : floor_div)(padded - span, axis.stride) + 1;
     if (ceil_mode && (size - 1) * axis.stride >= axis.input + axis.padding) --size;
     if (size < 1 && axis.input > 0) {
         reject(name, "the window spans {} along spatial axis {}, but src has only {} with padding",
-               *span, axis_number, padded);
+               span, axis_number, padded);
     }
     return std::max<Index>(size, 0);
+}
+
+// Everything but the sizes of the inputs and the outputs.
+Window read_window(const char* name, const Dims& src_shape, const WindowAttributes& attributes) {
+    Window window{.rank = static_cast<int>(src_shape.size()) - 2, .axes = {}};
+    if (window.rank < 1 || window.rank > 3) {
+        reject(name, "src has shape {}, but must be (N, C) and 1 to 3 spatial axes",
+               tuple_text(src_shape));
+    }
+    const AttributeReader read(name, window.rank);
+    Index taps = 1;
+    for (int i = 0; i < window.rank; ++i) {
+        WindowAxis& axis = window.axes[3 - window.rank + i];
+        axis.taps = read("window", attributes.taps, i, 1, true);
+        axis.stride = read("stride", attributes.stride, i, 1, true);
+        axis.dilation = read("dilation", attributes.dilation, i, 1, true);
+        axis.padding = read("padding", attributes.padding, i, 0, false);
+        axis.padding_end = read("padding_end", attributes.padding_end, i, axis.padding, false);
+        const auto product = checked_multiply_add(taps, axis.taps);
+        if (!product) reject(name, "window {} overflows", tuple_text(attributes.taps));
+        taps = *product;
+    }
+    return window;
 }
 
 }  // namespace
@@ -76,6 +104,12 @@ Index WindowAxis::same_taps_until(Index out) const {
     return until;
 }
 
+Dims Window::input_shape(Index batch, Index channels) const {
+    Dims shape{batch, channels};
+    for (const WindowAxis& axis : std::span(axes).last(rank)) shape.push_back(axis.input);
+    return shape;
+}
+
 Dims Window::output_shape(Index batch, Index channels) const {
     Dims shape{batch, channels};
     for (const WindowAxis& axis : std::span(axes).last(rank)) shape.push_back(axis.output);
@@ -96,25 +130,37 @@ std::string Window::describe() const {
 }
 
 Window check_window(const char* name, const Dims& src_shape, const WindowAttributes& attributes) {
-    Window window{.rank = static_cast<int>(src_shape.size()) - 2, .axes = {}};
-    if (window.rank < 1 || window.rank > 3) {
-        reject(name, "src has shape {}, but must be (N, C) and 1 to 3 spatial axes",
-               tuple_text(src_shape));
-    }
-    const AttributeReader read(name, window.rank);
-    Index taps = 1;
+    Window window = read_window(name, src_shape, attributes);
     for (int i = 0; i < window.rank; ++i) {
         WindowAxis& axis = window.axes[3 - window.rank + i];
         axis.input = src_shape[2 + i];
-        axis.taps = read("window", attributes.taps, i, 1, true);
-        axis.stride = read("stride", attributes.stride, i, 1, true);
-        axis.dilation = read("dilation", attributes.dilation, i, 1, true);
-        axis.padding = read("padding", attributes.padding, i, 0, false);
-        axis.padding_end = read("padding_end", attributes.padding_end, i, axis.padding, false);
         axis.output = output_size(name, i, axis, attributes.ceil_mode);
-        const auto product = checked_multiply_add(taps, axis.taps);
-        if (!product) reject(name, "window {} overflows", tuple_text(attributes.taps));
-        taps = *product;
+    }
+    return window;
+}
+
+Window check_transposed_window(const char* name, const Dims& src_shape,
+                               const WindowAttributes& attributes, const Dims& output_padding) {
+    Window window = read_window(name, src_shape, attributes);
+    const AttributeReader read(name, window.rank);
+    for (int i = 0; i < window.rank; ++i) {
+        WindowAxis& axis = window.axes[3 - window.rank + i];
+        const Index extra = read("output_padding", output_padding, i, 0, false);
+        if (extra < 0 || extra >= std::max(axis.stride, axis.dilation)) {
+            reject(name,
+                   "output_padding is {}, but each value must be from 0 to below the stride or the "
+                   "dilation",
+                   tuple_text(output_padding));
+        }
+        axis.output = src_shape[2 + i];
+        const auto size =
+            checked_multiply_add(axis.output - 1, axis.stride,
+                                 span_of(name, axis) + extra - axis.padding - axis.padding_end);
+        if (!size) reject(name, "the size of dst along spatial axis {} overflows", i);
+        if (*size < 1 && axis.output > 0) {
+            reject(name, "padding leaves dst with size {} along spatial axis {}", *size, i);
+        }
+        axis.input = std::max<Index>(*size, 0);
     }
     return window;
 }

@@ -37,7 +37,8 @@ struct Window {
     [[nodiscard]] Index taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
     [[nodiscard]] Index outputs() const { return axes[0].output * axes[1].output * axes[2].output; }
 
-    // (batch, channels, outputs...)
+    // (batch, channels, inputs...) and (batch, channels, outputs...)
+    [[nodiscard]] Dims input_shape(Index batch, Index channels) const;
     [[nodiscard]] Dims output_shape(Index batch, Index channels) const;
 
     [[nodiscard]] std::string describe() const;
@@ -55,6 +56,10 @@ struct WindowAttributes {
 
 // Checks the attributes against src's shape (N, C, space...) and infers the output sizes.
 Window check_window(const char* name, const Dims& src_shape, const WindowAttributes& attributes);
+
+// For a transposed convolution: src's sizes are the window's outputs, and the inputs are inferred.
+Window check_transposed_window(const char* name, const Dims& src_shape,
+                               const WindowAttributes& attributes, const Dims& output_padding);
 
 // The strides in bytes of a strided (N, C, space...) tensor, with space widened to three axes.
 struct ImageStrides {

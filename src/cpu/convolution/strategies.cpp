@@ -1,5 +1,7 @@
 #include "cpu/convolution/strategies.hpp"
 
+#include <array>
+
 #include "cpu/gemm/layouts.hpp"
 #include "cpu/staged.hpp"
 
@@ -10,16 +12,28 @@ using ops::ConvolutionProblem;
 
 constexpr ProductLayouts channels_last{.src_k_dim = 1, .column_dim = 1};
 
+bool fits(const ConvolutionProblem& problem) { return channels_last.fit(problem); }
+
 ConvolutionProblem simplify(ConvolutionProblem problem) {
     channels_last.simplify(problem);
     return problem;
 }
 
+template <ConvolutionStrategy (*inner)()>
+ConvolutionStrategy any_layout() {
+    return either<ConvolutionProblem, fits, inner, staged<ConvolutionProblem, simplify, inner>>();
+}
+
 }  // namespace
 
-std::span<const ConvolutionStrategy> convolution_strategies(const ConvolutionProblem& problem) {
-    return staged_unless<ConvolutionProblem, simplify, pointwise_convolution, winograd2_convolution,
-                         winograd4_convolution, direct_convolution>(channels_last.fit(problem));
+std::span<const ConvolutionStrategy> convolution_strategies() {
+    static const std::array list{
+        any_layout<pointwise_convolution>(),
+        any_layout<winograd2_convolution>(),
+        any_layout<winograd4_convolution>(),
+        any_layout<direct_convolution>(),
+    };
+    return list;
 }
 
 }  // namespace lanewise::cpu

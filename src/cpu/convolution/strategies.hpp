@@ -7,13 +7,13 @@ namespace lanewise::cpu {
 
 using ConvolutionStrategy = Strategy<ops::ConvolutionProblem>;
 
-// These take channels-last tensors, with any strides otherwise: see ProductLayouts.
+// These take channels-last tensors, with any strides otherwise: see ProductLayouts. The list
+// wraps each in `any_layout`.
 ConvolutionStrategy pointwise_convolution();
 ConvolutionStrategy winograd2_convolution();
 ConvolutionStrategy winograd4_convolution();
 ConvolutionStrategy direct_convolution();
 
-// The same, staged if the problem's layouts demand it.
-std::span<const ConvolutionStrategy> convolution_strategies(const ops::ConvolutionProblem& problem);
+std::span<const ConvolutionStrategy> convolution_strategies();
 
 }  // namespace lanewise::cpu

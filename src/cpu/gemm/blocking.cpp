@@ -3,11 +3,22 @@
 namespace lanewise::cpu {
 namespace {
 
-// One of `parts` even shares of [0, total), with its ends at multiples of `step`.
+// One of `parts` shares of [0, total), with its ends at multiples of `step`. The longer shares are
+// spread evenly, so that any run of shares has its fair size.
 Interval stepped_share(Index total, Index step, Index parts, Index part) {
     if (parts == 1) return {0, total};
-    const Interval steps = share(ceil_div(total, step), parts, part);
-    return {steps.begin * step, std::min(steps.end * step, total)};
+    const Index steps = ceil_div(total, step);
+    const auto start = [&](Index i) {
+        return (i * (steps / parts) + i * (steps % parts) / parts) * step;
+    };
+    return {start(part), std::min(start(part + 1), total)};
+}
+
+// Whether the last round of tasks leaves the workers idle for a noticeable share of the time. Many
+// workers would need very small tasks to do as well as a few.
+bool is_uneven(Index tasks, int workers) {
+    const Index idle = round_up(tasks, workers) - tasks;
+    return idle * (workers <= 4 ? 50 : 8) > tasks;
 }
 
 }  // namespace
@@ -26,7 +37,7 @@ TaskGrid::TaskGrid(Index products, Index rows, Index panels, Limits limits, int 
 
     // Splitting the rows reads the weights again, so it goes only as far as balance demands.
     const Index most_row_blocks = ceil_div(rows, limits.row_step);
-    while (row_blocks_ < most_row_blocks && count() * 10 < round_up(count(), workers) * 9) {
+    while (row_blocks_ < most_row_blocks && is_uneven(count(), workers)) {
         ++row_blocks_;
     }
 }
@@ -65,6 +76,7 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     limits.row_step = shape.tile_rows(target, 0);
     limits.rows = round_up(std::clamp<Index>(block_rows, 1, rows), limits.row_step);
     limits.panels = panels.count();
+    if (weights_fit) limits.tasks_per_worker = 1;
 
     const Index blocks = ceil_div(rows, limits.rows);
     const auto weight_bytes = static_cast<double>(panels.bytes());

@@ -10,7 +10,6 @@ using MatmulStrategy = Strategy<ops::MatmulProblem>;
 // It takes row-major src and dst, with any strides otherwise: see ProductLayouts.
 MatmulStrategy brgemm_matmul();
 
-// The same, staged if the problem's layouts demand it.
-std::span<const MatmulStrategy> matmul_strategies(const ops::MatmulProblem& problem);
+std::span<const MatmulStrategy> matmul_strategies();
 
 }  // namespace lanewise::cpu

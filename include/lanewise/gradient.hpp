@@ -1,0 +1,40 @@
+#pragma once
+
+#include "lanewise/epilogue.hpp"
+#include "lanewise/tensor.hpp"
+
+namespace lanewise {
+
+/// The gradient with respect to an operator's src ("backward data"). A run reads
+/// Arguments::dst_gradient and the weights, and writes Arguments::src_gradient, which Plan::dst()
+/// describes.
+template <class Operator>
+struct SrcGradient {
+    /// Its epilogue is not differentiated: dst_gradient is that of the sums in front of it.
+    Operator forward{};
+
+    Output dst_gradient{};  ///< Like the forward dst by default.
+    Output src_gradient{};  ///< By default without gaps, and channels last if the forward src is.
+
+    /// Applied to the result. To accumulate a gradient, add the destination.
+    Epilogue epilogue{};
+};
+
+/// The gradient with respect to an operator's weights ("backward weights"), and to its bias. A run
+/// reads Arguments::src and Arguments::dst_gradient, and overwrites Arguments::weights_gradient,
+/// which Plan::dst() describes.
+template <class Operator>
+struct WeightsGradient {
+    /// Its epilogue is not differentiated: dst_gradient is that of the sums in front of it.
+    Operator forward{};
+
+    Output dst_gradient{};  ///< Like the forward dst by default.
+    Output
+        weights_gradient{};  ///< By default without gaps, its dimensions nested like the weights'.
+
+    /// Whether to write Arguments::bias_gradient too: a dense f32 vector with the sum of
+    /// dst_gradient for each of its channels.
+    bool bias_gradient = false;
+};
+
+}  // namespace lanewise
