@@ -57,8 +57,8 @@ void expect_within(double ulps, Function function, double (*exact)(double),
 
 TEST(Math, ExpIsWithinThreeUlp) {
     std::vector<float> x;
-    add_samples(x, -0.0F, Limits::lowest(), 20'000);
-    add_samples(x, -0.125F, -110.0F, 200'000);
+    add_samples(x, -0.0F, exp_underflow, 20'000);
+    add_samples(x, -0.125F, exp_underflow, 200'000);
     expect_within(3, exp_nonpositive, [](double value) { return std::exp(value); }, x);
 }
 
@@ -72,8 +72,9 @@ TEST(Math, LogIsWithinTwoUlp) {
 TEST(Math, SpecialValues) {
     for (const std::string& target : test::test_targets()) {
         SCOPED_TRACE(target);
-        EXPECT_EQ(evaluate(target, exp_nonpositive, {0.0F, -0.0F, -Limits::infinity()}),
-                  (std::vector<float>{1, 1, 0}));
+        EXPECT_EQ(
+            evaluate(target, exp_nonpositive, {0.0F, -0.0F, -87.01F, -1e30F, -Limits::infinity()}),
+            (std::vector<float>{1, 1, 0, 0, 0}));
         EXPECT_TRUE(std::isnan(evaluate(target, exp_nonpositive, {Limits::quiet_NaN()})[0]));
         EXPECT_EQ(evaluate(target, log_positive, {1})[0], 0);
         for (const float y : evaluate(target, log_positive, {0, -1, Limits::quiet_NaN()})) {

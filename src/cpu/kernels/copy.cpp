@@ -71,8 +71,8 @@ void copy_squares(Builder& b, const CopyKernel& kernel, Pointers plane, Walk row
             for (const Vec row : transpose(b, vectors, height)) {
                 b.store(at.dst, convert(b, row, from, to), {to, width});
                 // The hardware does not follow so many streams of stores.
-if (width == b.lanes()) b.prefetch({at.dst, 2 * cache_line}, 1);
-at.dst = at.dst + rows.dst;
+                if (width == b.lanes()) b.prefetch({at.dst, 2 * cache_line}, 1);
+                at.dst = at.dst + rows.dst;
             }
         });
     });
@@ -84,30 +84,35 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
     const bool gathered = kernel.source == CopyKernel::Source::gathered;
     if (!gathered) columns.src = from ? bytes_of(*from) : 0;
     if (!kernel.scattered) columns.dst = bytes_of(to);
-    const int unrolled = gathered || kernel.scattered ? 0 : 4 * b.lanes();
-    walk(b, plane, rows, [&](Pointers row) {
-        walk(b, row, columns, {unrolled, b.lanes(), kernel.column_tail, 1},
-             [&](Pointers at, int step) {
-                 const int count = std::min(step, b.lanes());
-                 for (int column = 0; column < step; column += count) {
-                     Vec value;
-                     if (from) {
-                         const jit::Address src(at.src, columns.src * column, 0);
-                         value = convert(b, b.gather(src, columns.src, {*from, count}), *from, to);
-                     }
-                     b.scatter({at.dst, columns.dst * column, 0}, columns.dst, value, {to, count});
-                 }
-             });
-    });
+    const auto copy = [&](Pointers at, int step) {
+        const int count = std::min(step, b.lanes());
+        for (int column = 0; column < step; column += count) {
+            Vec value;
+            if (from) {
+                const jit::Address src(at.src, columns.src * column, 0);
+                value = convert(b, b.gather(src, columns.src, {*from, count}), *from, to);
+            }
+            b.scatter({at.dst, columns.dst * column, 0}, columns.dst, value, {to, count});
+        }
+    };
+    const bool unrolled = !(gathered || kernel.scattered || kernel.narrow);
+    const std::vector steps{unrolled ? 4 * b.lanes() : 0, b.lanes(), kernel.column_tail, 1};
+    if (kernel.narrow) {
+        walk(b, plane, columns, steps, [&](Pointers top, int step) {
+            walk(b, top, rows, [&](Pointers at) { copy(at, step); });
+        });
+    } else {
+        walk(b, plane, rows, [&](Pointers row) { walk(b, row, columns, steps, copy); });
+    }
 }
 
 }  // namespace
 
 std::string CopyKernel::name() const {
     constexpr std::array sources{"copy", "gather", "transpose"};
-    return text("{}{}_{}_to_{}_tail{}x{}", sources[static_cast<int>(source)],
+    return text("{}{}_{}_to_{}_tail{}x{}{}", sources[static_cast<int>(source)],
                 scattered ? "_scatter" : "", conversion.from ? name_of(*conversion.from) : "zeros",
-                name_of(conversion.to), row_tail, column_tail);
+                name_of(conversion.to), row_tail, column_tail, narrow ? "_narrow" : "");
 }
 
 void CopyKernel::generate(Builder& b) const {

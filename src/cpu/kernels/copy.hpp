@@ -35,6 +35,7 @@ struct CopyKernel {
     bool scattered = false;  // Whether dst's columns are not adjacent.
     int row_tail = 0;        // Only if transposed.
     int column_tail = 0;
+    bool narrow = false;  // Whether rows are so short that the inner loop should go down them.
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

@@ -33,12 +33,12 @@ Vec polynomial(Builder& b, Vec x, std::span<const float> coefficients) {
 
 // Splits x = n ln2 + r, so that the polynomial sees |r| <= ln2 / 2.
 Vec exp_nonpositive(Builder& b, Vec x) {
-    constexpr float far_underflow = -138;
     constexpr float no_fraction = 0x1.8p23F;  // A sum with this is rounded to a whole number.
-    x = b.at_least(x, far_underflow);
-    const Vec n = b.fma(x, std::numbers::log2e_v<float>, no_fraction) - no_fraction;
-    const Vec r = b.fma(n, -ln2_low, b.fma(n, -ln2_high, x));
-    return b.scale_by_pow2(polynomial(b, r, exp_coefficients), n);
+    const Vec bounded = b.at_least(x, exp_underflow);
+    const Vec n = b.fma(bounded, std::numbers::log2e_v<float>, no_fraction) - no_fraction;
+    const Vec r = b.fma(n, -ln2_low, b.fma(n, -ln2_high, bounded));
+    return b.select(x, jit::Compare::less, exp_underflow, 0.0F,
+                    b.scale_by_pow2(polynomial(b, r, exp_coefficients), n));
 }
 
 // Splits x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).

@@ -5,8 +5,11 @@
 // Elementary functions of f32 vectors. Each gives the same bits on every target.
 namespace lanewise::cpu {
 
-// e^x for x <= 0, within 3 ulp, subnormal results included. Exactly 1 at 0, and 0 at -inf.
-// NaN gives NaN.
+// Below this e^x counts as 0, so that nothing underflows: on Intel's CPUs that would make the
+// softmax of masked rows six times slower.
+inline constexpr float exp_underflow = -87;
+
+// e^x for x from exp_underflow to 0, within 3 ulp. Exactly 1 at 0. NaN gives NaN.
 jit::Vec exp_nonpositive(jit::Builder& b, jit::Vec x);
 
 // ln x for finite x of at least 2^-126, within 2 ulp. Exactly 0 at 1. NaN and x <= 0 give NaN.

@@ -28,9 +28,9 @@ Choice choose(Index lanes, Conversion conversion, Sweep rows, Sweep columns) {
     const int by_element = (gathered ? 2 : 0) + (scattered ? 1 : 0);
     const Index row_cycles =
         2 + vectors(columns) * (1 + 4 * by_element) + columns.count * by_element;
-    return {
-        {conversion, gathered ? Source::gathered : Source::adjacent, scattered, 0, tail(columns)},
-        static_cast<double>(rows.count) * static_cast<double>(row_cycles)};
+    return {{conversion, gathered ? Source::gathered : Source::adjacent, scattered, 0,
+             tail(columns), columns.count <= lanes},
+            static_cast<double>(rows.count) * static_cast<double>(row_cycles)};
 }
 
 }  // namespace

@@ -21,8 +21,7 @@ Pace pace(const Planner& planner, bool along, Index rows, Index length) {
         return static_cast<double>(streams) / target.core.multiply_adds *
                (static_cast<double>(vectors) * vector_operations + stream_operations);
     };
-    // A stream keeps a maximum and a sum in registers, beside the constants of exp.
-    const int streams = target.vector_registers / 8;
+    constexpr int streams = 4;
     if (!along) {
         return {RowForm::across_rows(target, length, rows, streams),
                 cycles(ceil_div(rows, target.lanes), length, 16)};
