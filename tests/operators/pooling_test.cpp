@@ -121,13 +121,13 @@ Trial random_trial(Random& random) {
     const Index rank = random.pick({1, 2, 2, 2, 3});
     const bool global = random.chance(0.15);
     Dims shape{random.between(1, 3), random.between(1, random.pick({4, 4, 20, 70, 200}))};
-    const double area =
-        std::max(4.0, random.pick({1e3, 1e4, 2e5}) / static_cast<double>(shape[0] * shape[1]));
+    const double area = std::max(4.0, random.pick({1e3, 1e4, global ? 5e5 : 2e5}) /
+                                          static_cast<double>(shape[0] * shape[1]));
     const auto side = static_cast<Index>(std::pow(area, 1 / static_cast<double>(rank)));
     Pooling pooling{.kind = random.pick({Kind::max, Kind::average, Kind::average_with_padding}),
                     .ceil_mode = random.chance(0.3)};
     for (Index axis = 0; axis < rank; ++axis) {
-        const Index size = random.between(1, side);
+        const Index size = random.between(global ? (side + 1) / 2 : 1, side);
         const Index window =
             global ? size : random.between(1, random.pick({3, 3, rank == 3 ? 5 : 12}));
         const Index dilation = global ? 1 : random.pick({1, 1, 1, 2, 3});
@@ -154,6 +154,15 @@ Trial random_trial(Random& random) {
 }
 
 TEST(Pooling, RandomProblems) { check_random(250, random_trial); }
+
+TEST(Pooling, ManyWholeImages) {
+    Random random(1);
+    const Tensor src = Tensor::dense(f32, {3, 701, 7, 7});
+    const Array values = Array::random(random, src.shape(), f32);
+    for (const Kind kind : {Kind::max, Kind::average}) {
+        check(trial_of({.src = src, .kind = kind, .window = {7}}, values));
+    }
+}
 
 TEST(Pooling, SpecialValuesInMax) {
     for (const double value : {not_a_number, -infinity}) {
@@ -219,6 +228,7 @@ TEST(Pooling, EachLayoutGetsItsVectors) {
     EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 9, 1), "separable");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 3, 2), "width");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 40, 1), "global");
+    EXPECT_EQ(strategy(Tensor::dense(f32, {2, 64, 9, 2}), 2, 1), "transposed");
 }
 
 TEST(Pooling, DstFollowsSrcByDefault) {

@@ -1,11 +1,58 @@
 #include "cpu/pooling/pass.hpp"
 
+#include <bit>
+#include <cmath>
 #include <numeric>
 
 namespace lanewise::cpu::pooling {
 namespace {
 
 using Source = WindowKernel::Source;
+
+// The most taps of one window that fall inside src.
+Index taps_inside(const ops::Window& window) {
+    Index taps = 1;
+    for (const ops::WindowAxis& axis : window.axes) {
+        taps *= std::min(axis.taps, ceil_div(axis.input, axis.dilation));
+    }
+    return taps;
+}
+
+// Few channels, last, are one long row to a window that moves by one. Gives the number of
+// neighbours that fill whole vectors, or 0 if they cannot be taken together.
+Index fusible_columns(const Geometry& geometry, Index vector) {
+    const Sweep lanes = geometry.lanes;
+    const Index pixel = lanes.count * f32_bytes;
+    const bool flat = lanes.adjacent() && geometry.src[2] == pixel && geometry.dst[2] == pixel &&
+                      geometry.window.axes[2].stride == 1;
+    return flat && lanes.count < 4 * vector ? vector / std::gcd(lanes.count, vector) : 0;
+}
+
+WindowKernel kernel_for(const Geometry& geometry, Index vector, bool padded_rows, bool fused) {
+    const Sweep lanes = geometry.lanes;
+    const auto is_long = [](const ops::WindowAxis& axis) { return axis.taps > 1; };
+    const bool sum = reduction_of(geometry.kind) == Reduction::sum;
+    WindowKernel kernel{
+        .reduction = reduction_of(geometry.kind),
+        .axes = std::max(static_cast<int>(std::ranges::count_if(geometry.window.axes, is_long)), 1),
+        .tail = static_cast<int>(lanes.count % vector),
+        .scattered = !lanes.adjacent_in_dst(),
+        .blocked = sum && taps_inside(geometry.window) > sum_block,
+        .scale_by_lane = sum && padded_rows};
+    if (!lanes.adjacent_in_src()) {
+        const bool alternate = padded_rows && lanes.src == 2 * f32_bytes;
+        kernel.source = alternate ? Source::alternate : Source::gathered;
+    }
+    if (kernel.source == Source::gathered) return kernel;
+
+    // Neighbouring vectors share a pointer, so they fill a tile first.
+    const auto whole = static_cast<unsigned>(std::clamp<Index>(lanes.count / vector, 1, 4));
+    const int most = WindowKernel::accumulators / (kernel.source == Source::alternate ? 2 : 1);
+    kernel.outputs =
+        kernel.scattered ? 4 : std::max(most / static_cast<int>(std::bit_floor(whole)), 2);
+    kernel.vectors = (whole > 1 || fused) && !kernel.scattered ? most : 1;
+    return kernel;
+}
 
 }  // namespace
 
@@ -64,53 +111,25 @@ Geometry Geometry::after(const Geometry& first) const {
 }
 
 Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows)
-    : geometry_(geometry) {
-    const Sweep lanes = geometry.lanes;
-    const auto& axes = geometry.window.axes;
-    double taps = 1;  // At most so many fall inside src.
-    int long_axes = 0;
-    for (const ops::WindowAxis& axis : axes) {
-        taps *= static_cast<double>(std::min(axis.taps, ceil_div(axis.input, axis.dilation)));
-        long_axes += axis.taps > 1 ? 1 : 0;
+    : geometry_(geometry),
+      fused_columns_(padded_rows ? 0 : fusible_columns(geometry, target.lanes)),
+      spec_(kernel_for(geometry, target.lanes, padded_rows, fused_columns_ > 0)) {
+    const auto lanes = static_cast<double>(geometry.lanes.count);
+    double vectors = std::ceil(lanes / target.lanes);
+    if (fused_columns_ > 0) {
+        // Borders, and what is left of a row, still go a column at a time.
+        const ops::WindowAxis& width = geometry.window.axes[2];
+        const Index loose = std::min(fused_columns_ / 2 + width.taps - 1, width.output);
+        vectors = std::lerp(
+            lanes / target.lanes, vectors,
+            static_cast<double>(loose) / static_cast<double>(std::max<Index>(width.output, 1)));
     }
-    spec_.reduction = reduction_of(geometry.kind);
-    spec_.axes = std::max(long_axes, 1);
-    spec_.tail = static_cast<int>(lanes.count % target.lanes);
-    spec_.scattered = !lanes.adjacent_in_dst();
-    spec_.blocked = spec_.reduction == Reduction::sum && taps > sum_block;
-    spec_.scale_by_lane = spec_.reduction == Reduction::sum && padded_rows;
-    if (!lanes.adjacent_in_src()) {
-        const bool alternate = padded_rows && lanes.src == 2 * f32_bytes;
-        spec_.source = alternate ? Source::alternate : Source::gathered;
-    }
-
-    // Few channels, last, are one long row to a window that moves by one.
-    const Index pixel = lanes.count * f32_bytes;
-    auto vectors = static_cast<double>(ceil_div(lanes.count, target.lanes));
-    if (lanes.adjacent() && lanes.count < Index{4} * target.lanes && axes[2].stride == 1 &&
-        geometry.src[2] == pixel && geometry.dst[2] == pixel && !padded_rows) {
-        fused_columns_ = target.lanes / std::gcd<Index>(lanes.count, target.lanes);
-        const double loose =
-            std::min(1.0, static_cast<double>(fused_columns_ / 2 + axes[2].taps - 1) /
-                              static_cast<double>(axes[2].output));
-        vectors = loose * vectors + (1 - loose) * static_cast<double>(lanes.count) / target.lanes;
-    }
-
-    // Neighbouring vectors share a pointer, so they fill a tile first.
-    const auto whole = static_cast<unsigned>(std::clamp<Index>(lanes.count / target.lanes, 1, 4));
-    const int most = WindowKernel::accumulators / (spec_.source == Source::alternate ? 2 : 1);
-    spec_.outputs = std::max(most / static_cast<int>(std::bit_floor(whole)), 2);
-    spec_.vectors = whole > 1 || fused_columns_ > 0 ? most : 1;
-    if (spec_.source == Source::gathered || spec_.scattered) {
-        spec_.vectors = 1;
-        spec_.outputs = spec_.source == Source::gathered ? 1 : 4;
-    }
-
-    const auto by_element = static_cast<double>(std::min<Index>(lanes.count, target.lanes));
-    const std::array tap_cycles{1.0, 2.0, 10 + 2 * by_element};
-    const double store_cycles = 3 + (spec_.scattered ? by_element : 0);
+    const double one_by_one = std::min<double>(lanes, target.lanes);
+    const std::array load_cycles{1.0, 2.0, 10 + 2 * one_by_one};  // For each Source.
+    const double store_cycles = 3 + (spec_.scattered ? one_by_one : 0);
+    const auto taps = static_cast<double>(taps_inside(geometry.window));
     cycles_ = static_cast<double>(geometry.window.outputs()) * vectors *
-              (taps * tap_cycles[static_cast<int>(spec_.source)] + store_cycles);
+              (taps * load_cycles[static_cast<int>(spec_.source)] + store_cycles);
 }
 
 void Pass::operator()(const std::byte* src, std::byte* dst, const Part& part,

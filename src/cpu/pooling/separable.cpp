@@ -6,11 +6,9 @@ namespace lanewise::cpu {
 namespace pooling {
 namespace {
 
-SeparableBands::Size band_size(const Geometry& all, const Planner& planner) {
+SeparableBands::Size band_size(const Geometry& all, Index channels, const Planner& planner) {
     const Index budget = planner.caches().l1 / f32_bytes;
     const Index columns = std::max<Index>(all.window.axes[2].input, 1);
-    const Index channels =
-        how_many(budget / 4, columns, all.lanes.count, Index{4} * planner.target().lanes);
     const Index rows = how_many(budget, columns * channels, all.outputs(1).count, 2);
     return {how_many(budget, rows * columns * channels, all.planes.count), rows, channels};
 }
@@ -27,8 +25,8 @@ Geometry downwards(Geometry all, const SeparableBands::Size& band) {
 
 }  // namespace
 
-SeparableBands::SeparableBands(const Geometry& all, const Planner& planner)
-    : size_(band_size(all, planner)),
+SeparableBands::SeparableBands(const Geometry& all, Index channels, const Planner& planner)
+    : size_(band_size(all, channels, planner)),
       down_(planner.target(), downwards(all, size_)),
       side_(planner.target(), all.after(down_.geometry())) {}
 
@@ -48,6 +46,13 @@ void SeparableBands::operator()(const std::byte* src, std::byte* dst, std::byte*
 
 namespace {
 
+// So few that a band of several rows fits the cache.
+Index band_channels(const pooling::Geometry& all, const Planner& planner) {
+    const Index column_bytes = std::max<Index>(all.window.axes[2].input, 1) * f32_bytes;
+    return how_many(planner.caches().l1 / 4, column_bytes, all.lanes.count,
+                    Index{4} * planner.target().lanes);
+}
+
 class Separable final : public Routine {
 public:
     using Problem = ops::PoolingProblem;
@@ -56,7 +61,7 @@ public:
         : cycles_(pooling::streaming_cycles(problem, box, planner)),
           channels_(box.take_by_dst()),
           all_(problem, box.take_by_dst(), channels_),
-          bands_(all_, planner),
+          bands_(all_, band_channels(all_, planner), planner),
           tiles_(box, {all_.planes, channels_, all_.outputs(0), all_.outputs(1)}) {
         cycles_ += bands_.cycles() * static_cast<double>(all_.planes.count * box.elements());
     }

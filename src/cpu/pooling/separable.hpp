@@ -15,7 +15,7 @@ public:
         Index channels;
     };
 
-    SeparableBands(const Geometry& all, const Planner& planner);
+    SeparableBands(const Geometry& all, Index channels, const Planner& planner);
 
     [[nodiscard]] const Size& size() const { return size_; }
     [[nodiscard]] Index scratch_bytes() const { return size_.planes * down_.geometry().planes.dst; }

@@ -2,14 +2,14 @@
 #include "cpu/pooling/separable.hpp"
 #include "cpu/reorder/block_copy.hpp"
 
-// For small images, channels first, whose rows would leave lanes idle. A vector's worth of images
-// is turned channels last in scratch memory and pooled there, and each band is turned back.
+// For small images, channels first, whose rows would leave lanes idle. A few vectors' worth of
+// images are turned channels last in scratch memory, pooled there, and turned back.
 namespace lanewise::cpu {
 namespace {
 
 using pooling::Geometry;
 
-// The same pooling of one vector of channels, last and without gaps.
+// The same pooling of so many channels, last and without gaps.
 Geometry in_scratch(const ops::PoolingProblem& problem, Index lanes) {
     Geometry turned(problem, {}, {lanes, f32_bytes, f32_bytes});
     turned.src[2] = turned.dst[2] = lanes * f32_bytes;
@@ -41,26 +41,29 @@ public:
             refusal_ = "the images have gaps";
             return;
         }
-        if (std::max(inputs->count, outputs->count) >
-            planner.caches().l2 / 4 / target.vector_bytes()) {
+        inputs_ = inputs->count;
+        outputs_ = outputs->count;
+        const Index image_bytes = std::max(inputs_, outputs_) * f32_bytes;
+        if (image_bytes > planner.caches().l2 / 4 / target.lanes) {
             refusal_ = "the images are large";
             return;
         }
         const Sweep channels = box.take_by_src();
+        const Index lanes = how_many(planner.caches().l1 / 2, image_bytes,
+                                     round_up(channels.count, target.lanes), target.lanes);
+        const Index pixel = lanes * f32_bytes;
         tiles_ = {box, {channels}};
-        turned_ = in_scratch(problem, target.lanes);
-        bands_.emplace(*turned_, planner);
+        turned_ = in_scratch(problem, lanes);
+        bands_.emplace(*turned_, lanes, planner);
         in_ = {target,
                {f32, f32},
-               {inputs->count, inputs->src, target.vector_bytes()},
+               {inputs_, inputs->src, pixel},
                {channels.count, channels.src, f32_bytes}};
         out_ = {target,
                 {f32, f32},
                 {channels.count, f32_bytes, channels.dst},
-                {outputs->count, target.vector_bytes(), outputs->src}};
-        inputs_ = inputs->count;
-        outputs_ = outputs->count;
-        const auto groups = static_cast<double>(ceil_div(channels.count, target.lanes));
+                {outputs_, pixel, outputs->src}};
+        const auto groups = static_cast<double>(ceil_div(channels.count, lanes));
         cycles_ += (in_.cycles() + groups * bands_->cycles() + out_.cycles()) *
                    static_cast<double>(box.elements());
     }

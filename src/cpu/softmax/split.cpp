@@ -27,7 +27,7 @@ public:
         if (!elements_.adjacent()) return decline("the elements of a row are not adjacent");
         if (elements_.count < 2 * shortest_chunk) return decline("the rows are short");
         if (all_rows_ > most_rows || all_rows_ > rows_.count) {
-            return decline("there are rows enough for the threads");
+            return decline("there are many rows, or no one stride between them");
         }
         return {.cycles = pace_.cycles};
     }
@@ -44,7 +44,9 @@ public:
             row.maxima.fill(identity_of(Reduction::maximum));
             row.sums.fill(0);
         }
+        // The threads are woken twice.
         const int workers = team.workers_for(pace_.cycles / 2);
+        // A kernel prefetches the row after its own.
         const Sweep next_chunk{1, chunk_ * elements_.src, chunk_ * elements_.dst};
         for (const auto& kernel : {measure_, finish_}) {
             tiles_.for_each(buffers, team, workers, {1, chunk_}, [&](const auto& tile) {

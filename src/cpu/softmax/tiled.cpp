@@ -8,6 +8,7 @@ namespace lanewise::cpu {
 namespace {
 
 constexpr Index tile_elements = 2048;
+constexpr double call_cycles = 100;
 
 // A tile in scratch memory, and the way there and back.
 struct Tile {
@@ -58,7 +59,7 @@ public:
         : rows_(box.take_by_dst()),
           tile_(best_tile(planner, rows_, softmax::elements_of(problem))),
           tiles_(box, {rows_}),
-          cycles_((tile_.pace.cycles + 100) * static_cast<double>(box.elements())),
+          cycles_((tile_.pace.cycles + call_cycles) * static_cast<double>(box.elements())),
           log_(problem.log) {}
 
     [[nodiscard]] Offer offer() const { return {.cycles = cycles_}; }
