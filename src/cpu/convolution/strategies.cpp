@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cpu/convolution/bands.hpp"
 #include "cpu/gemm/layouts.hpp"
 #include "cpu/staged.hpp"
 
@@ -21,7 +22,7 @@ ConvolutionProblem simplify(ConvolutionProblem problem) {
 
 template <ConvolutionStrategy (*inner)()>
 ConvolutionStrategy any_layout() {
-    return either<ConvolutionProblem, fits, inner, staged<ConvolutionProblem, simplify, inner>>();
+    return either<ConvolutionProblem, fits, inner, in_bands<staged<ConvolutionProblem, simplify, inner>>>();
 }
 
 }  // namespace

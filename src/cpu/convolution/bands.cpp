@@ -1,0 +1,254 @@
+#include "cpu/convolution/bands.hpp"
+
+#include "core/epilogue.hpp"
+#include "core/text.hpp"
+#include "cpu/kernels/epilogue.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using ops::ConvolutionProblem;
+using ops::WindowAxis;
+
+// Whether a dimension has a plain stride in every image tensor, so that it can be cut anywhere.
+bool can_cut(const ConvolutionProblem& problem, int dim) {
+    const auto plain = [&](const Tensor* tensor) {
+        const Layout& layout = tensor->layout;
+        return layout.pieces(dim).size() <= 1 && layout.padded_size(dim) == layout.size(dim);
+    };
+    return plain(&problem.src) && std::ranges::all_of(epilogue_tensors(problem), plain);
+}
+
+void shorten(Tensor& tensor, int dim, Index size) {
+    Dims shape = tensor.shape();
+    std::vector<std::vector<Layout::Piece>> pieces;
+    for (int d = 0; d < tensor.rank(); ++d) {
+        pieces.emplace_back(tensor.layout.pieces(d).begin(), tensor.layout.pieces(d).end());
+    }
+    shape[dim] = size;
+    pieces[dim] = {{size, tensor.layout.stride(dim)}};
+    tensor.layout = Layout::from_pieces(shape, pieces);
+}
+
+// A band's place along the batch and along the outermost spatial axis that has several outputs.
+struct Band {
+    Interval images;
+    Interval inputs;
+    Interval outputs;
+    Index padding = 0;
+
+    [[nodiscard]] bool is_shaped_like(const Band& other) const {
+        return images.size() == other.images.size() && inputs.size() == other.inputs.size() &&
+               outputs.size() == other.outputs.size() && padding == other.padding;
+    }
+};
+
+class Bands {
+public:
+    Bands(const ConvolutionProblem& problem, const Planner& planner)
+        : problem_(problem), axis_(3 - problem.window.rank), images_(problem.batch) {
+        while (axis_ < 2 && along().output == 1) ++axis_;
+        lines_ = along().output;
+        if (problem.src.elements() == 0 || !can_cut(problem, 0)) return;
+
+        const Index pixels = wanted_pixels(planner);
+        images_ = evened(problem.batch, std::max<Index>(pixels / problem.window.outputs(), 1));
+        if (images_ > 1 || !can_cut(problem, dim())) return;
+
+        // Whole Winograd tiles, and enough lines that few inputs are copied for two bands.
+        const Index overlap = (along().taps - 1) * along().dilation / along().stride;
+        const Index wanted = pixels / (problem.window.outputs() / along().output);
+        lines_ = round_up(evened(along().output, std::max({wanted, 4 * overlap, Index{1}})), 4);
+        if (per_image() > 1 && !has_few_shapes()) lines_ = along().output;
+    }
+
+    [[nodiscard]] Index count() const { return ceil_div(problem_.batch, images_) * per_image(); }
+
+    // The dimension of the tensors that is cut into lines.
+    [[nodiscard]] int dim() const { return axis_ + problem_.window.rank - 1; }
+
+    Band operator[](Index band) const {
+        const Index image = band / per_image() * images_;
+        const Interval images{image, std::min(image + images_, problem_.batch)};
+        if (per_image() == 1) return {images, {0, along().input}, {0, along().output}, along().padding};
+        const Index line = band % per_image() * lines_;
+        const Interval outputs{line, std::min(line + lines_, along().output)};
+        const Interval window = window_of(outputs);
+        const Interval inputs = intersect(window, {0, along().input});
+        return {images, inputs, outputs, inputs.begin - window.begin};
+    }
+
+    // A band of each shape. Only those at the ends can differ.
+    [[nodiscard]] std::vector<Band> shapes() const {
+        std::vector<Band> found;
+        for (const Index number : {Index{0}, Index{1}, count() - 2, count() - 1}) {
+            const Band band = (*this)[number];
+            const auto alike = [&](const Band& other) { return other.is_shaped_like(band); };
+            if (std::ranges::none_of(found, alike)) found.push_back(band);
+        }
+        return found;
+    }
+
+    [[nodiscard]] ConvolutionProblem problem_of(const Band& band) const {
+        ConvolutionProblem part = problem_;
+        part.batch = band.images.size();
+        WindowAxis& axis = part.window.axes[axis_];
+        if (per_image() > 1) {
+            axis.padding_end = window_of(band.outputs).end - band.inputs.end;
+            axis.padding = band.padding;
+            axis.input = band.inputs.size();
+            axis.output = band.outputs.size();
+        }
+        const auto cut = [&](Tensor& tensor, Index lines) {
+            shorten(tensor, 0, part.batch);
+            if (per_image() > 1) shorten(tensor, dim(), lines);
+        };
+        cut(part.src, axis.input);
+        cut(part.dst, axis.output);
+        for (Step& step : part.epilogue) {
+            if (has_operand(step.kind)) cut(step.operand, axis.output);
+        }
+        return part;
+    }
+
+private:
+    // At most `most`, and such that the parts of `total` are nearly equal.
+    static Index evened(Index total, Index most) { return ceil_div(total, ceil_div(total, most)); }
+
+    [[nodiscard]] const WindowAxis& along() const { return problem_.window.axes[axis_]; }
+    [[nodiscard]] Index per_image() const { return ceil_div(along().output, lines_); }
+
+    [[nodiscard]] Interval window_of(Interval outputs) const {
+        return {along().input_at(outputs.begin, 0),
+                along().input_at(outputs.end - 1, along().taps - 1) + 1};
+    }
+
+    // Half of L2, but every band reads all the weights: large ones need more pixels to pay.
+    [[nodiscard]] Index wanted_pixels(const Planner& planner) const {
+        constexpr Index for_large_weights = 1024;
+        const Index elements = problem_.src.elements() + problem_.dst.elements();
+        const Index pixel_bytes = 4 * ceil_div(elements, problem_.batch * problem_.window.outputs());
+        const Index l2 = planner.caches().l2;
+        const bool large = 4 * problem_.weights->elements() > l2 / 4;
+        return std::max(l2 / 2 / pixel_bytes, large ? for_large_weights : 1);
+    }
+
+    // Whether padding reaches only the first band and the last two, and fills none of them.
+    [[nodiscard]] bool has_few_shapes() const {
+        const Index last = per_image() - 1;
+        return !(*this)[0].inputs.empty() && !(*this)[last].inputs.empty() &&
+               (*this)[1].padding == 0 &&
+               (last < 2 || window_of((*this)[last - 2].outputs).end <= along().input);
+    }
+
+    const ConvolutionProblem& problem_;
+    int axis_;
+    Index images_;  // In a band.
+    Index lines_ = 0;
+};
+
+class Banded final : public Routine {
+public:
+    Banded(const ConvolutionProblem& problem, const Bands& bands, const ConvolutionStrategy& whole,
+           Planner& planner)
+        : problem_(problem),
+          bands_(bands),
+          views_(epilogue_tensors(problem)),
+          cycles_(offer_in_bands(problem, planner, whole).cycles) {
+        for (const Band& band : bands.shapes()) {
+            auto part = std::make_unique<const ConvolutionProblem>(bands.problem_of(band));
+            auto routine = whole.build(*part, planner);
+            inner_ = {std::max(inner_.shared, routine->workspace().shared),
+                      std::max(inner_.per_worker, routine->workspace().per_worker)};
+            shapes_.push_back({band, std::move(part), std::move(routine)});
+        }
+    }
+
+    // As long as there is a band for every worker, each takes its own. They share the rest.
+    void run(const Buffers& buffers, const Team& team) const override {
+        const int workers = team.workers_for(cycles_);
+        const Index separate = bands_.count() / workers * workers;
+        team.for_each(separate, workers, [&](Index band, std::byte* scratch) {
+            SerialExecutor serial;
+            compute(buffers, bands_[band], Team(serial, 1, inner_, scratch));
+        });
+        for (Index band = separate; band < bands_.count(); ++band) {
+            compute(buffers, bands_[band], team);
+        }
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        return text("{} bands, each {}", bands_.count(), shapes_.front().routine->describe());
+    }
+
+    [[nodiscard]] Workspace workspace() const override {
+        return {inner_.shared, Team::bytes_needed(inner_, 1)};
+    }
+
+    [[nodiscard]] const Packer* packer() const override { return shapes_.front().routine->packer(); }
+
+private:
+    struct Shape {
+        Band band;
+        std::unique_ptr<const ConvolutionProblem> problem;
+        std::unique_ptr<const Routine> routine;
+    };
+
+    void compute(const Buffers& buffers, const Band& band, const Team& team) const {
+        const auto offset = [&](const Tensor& tensor, Index line) {
+            const Index within = line == 0 ? 0 : line * tensor.layout.stride(bands_.dim());
+            return (band.images.begin * tensor.layout.stride(0) + within) * bytes_of(tensor.type);
+        };
+        std::array<const std::byte*, max_epilogue_steps> operands{};
+        for (std::size_t i = 0; i < buffers.operands.size(); ++i) {
+            operands[i] = buffers.operands[i] + offset(*views_[i + 1], band.outputs.begin);
+        }
+        Buffers part = buffers;
+        part.src += offset(problem_.src, band.inputs.begin);
+        part.dst += offset(problem_.dst, band.outputs.begin);
+        part.operands = std::span(operands).first(buffers.operands.size());
+        const auto alike = [&](const Shape& shape) { return shape.band.is_shaped_like(band); };
+        std::ranges::find_if(shapes_, alike)->routine->run(part, team);
+    }
+
+    const ConvolutionProblem& problem_;
+    Bands bands_;
+    std::vector<const Tensor*> views_;
+    double cycles_;
+    std::vector<Shape> shapes_;
+    Workspace inner_;
+};
+
+}  // namespace
+
+Offer offer_in_bands(const ConvolutionProblem& problem, const Planner& planner,
+                     const ConvolutionStrategy& whole) {
+    Offer offer = whole.offer(problem, planner);
+    const Bands bands(problem, planner);
+    if (offer.refusal != nullptr || bands.count() == 1) return offer;
+
+    // The first band pays for any packing, and the others find the weights packed.
+    ConvolutionProblem band = bands.problem_of(bands[0]);
+    const double others =
+        static_cast<double>(problem.dst.elements()) / static_cast<double>(band.dst.elements()) - 1;
+    offer.cycles = whole.offer(band, planner).cycles;
+    band.constant_weights = true;
+    offer.cycles += others * whole.offer(band, planner).cycles;
+    return offer;
+}
+
+std::unique_ptr<Routine> build_in_bands(const ConvolutionProblem& problem, Planner& planner,
+                                        const ConvolutionStrategy& whole) {
+    const Bands bands(problem, planner);
+    const std::string format = whole.offer(problem, planner).weights_format;
+    const auto is_taken = [&](const Band& band) {
+        const Offer offer = whole.offer(bands.problem_of(band), planner);
+        return offer.refusal == nullptr && offer.weights_format == format;
+    };
+    if (bands.count() == 1 || !std::ranges::all_of(bands.shapes(), is_taken)) {
+        return whole.build(problem, planner);
+    }
+    return std::make_unique<Banded>(problem, bands, whole, planner);
+}
+
+}  // namespace lanewise::cpu
