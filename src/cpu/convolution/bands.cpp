@@ -70,7 +70,8 @@ public:
     Band operator[](Index band) const {
         const Index image = band / per_image() * images_;
         const Interval images{image, std::min(image + images_, problem_.batch)};
-        if (per_image() == 1) return {images, {0, along().input}, {0, along().output}, along().padding};
+        if (per_image() == 1)
+            return {images, {0, along().input}, {0, along().output}, along().padding};
         const Index line = band % per_image() * lines_;
         const Interval outputs{line, std::min(line + lines_, along().output)};
         const Interval window = window_of(outputs);
@@ -127,7 +128,8 @@ private:
     [[nodiscard]] Index wanted_pixels(const Planner& planner) const {
         constexpr Index for_large_weights = 1024;
         const Index elements = problem_.src.elements() + problem_.dst.elements();
-        const Index pixel_bytes = 4 * ceil_div(elements, problem_.batch * problem_.window.outputs());
+        const Index pixel_bytes =
+            4 * ceil_div(elements, problem_.batch * problem_.window.outputs());
         const Index l2 = planner.caches().l2;
         const bool large = 4 * problem_.weights->elements() > l2 / 4;
         return std::max(l2 / 2 / pixel_bytes, large ? for_large_weights : 1);
@@ -185,7 +187,9 @@ public:
         return {inner_.shared, Team::bytes_needed(inner_, 1)};
     }
 
-    [[nodiscard]] const Packer* packer() const override { return shapes_.front().routine->packer(); }
+    [[nodiscard]] const Packer* packer() const override {
+        return shapes_.front().routine->packer();
+    }
 
 private:
     struct Shape {

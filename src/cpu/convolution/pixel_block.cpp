@@ -1,6 +1,7 @@
 #include "cpu/convolution/pixel_block.hpp"
 
 #include <tuple>
+#include <utility>
 
 namespace lanewise::cpu {
 namespace {
@@ -32,7 +33,7 @@ struct PixelBlock::Run {
 
 Index PixelBlock::memory_bytes(const Images& images, Index most_pixels) {
     const std::size_t per_pixel = sizeof(Run) + (1 + images.views.size()) * sizeof(Index);
-    const std::size_t fixed = sizeof(Header) + Chunks::longest * sizeof(Brgemm::Segment);
+    const std::size_t fixed = sizeof(Header) + 2 * Chunks::longest * sizeof(Brgemm::Segment);
     return round_up(static_cast<Index>(fixed + most_pixels * per_pixel), cache_line);
 }
 
@@ -45,7 +46,7 @@ PixelBlock::PixelBlock(const ops::ConvolutionProblem& problem, const Images& ima
       record_size_(1 + std::ssize(images.views)),
       header_(reinterpret_cast<Header*>(memory)),
       segments_(reinterpret_cast<Brgemm::Segment*>(header_ + 1)),
-      runs_(reinterpret_cast<Run*>(segments_ + Chunks::longest)),
+      runs_(reinterpret_cast<Run*>(segments_ + 2 * Chunks::longest)),
       list_(reinterpret_cast<Index*>(runs_ + pixels.size())) {
     if (header_->pixels == pixels) return;
     header_->pixels = pixels;
@@ -134,10 +135,9 @@ void PixelBlock::multiply(ChunkProduct& product) const {
     const Index first_row = chunk.empty() ? 0 : chunk.begin / row_length;
     const Index first_d = first_row / axes[1].taps;
     const Index first_h = first_row % axes[1].taps;
-    const Index* records = list_;
-    for (const Run& run : std::span(runs_, header_->runs)) {
-        const auto& [depths, heights, widths] = run.taps;
-        Brgemm::Segment* end = segments_;
+    const auto find_segments = [&](const Taps& taps, Brgemm::Segment* first) {
+        const auto& [depths, heights, widths] = taps;
+        Brgemm::Segment* end = first;
         for (Index d = first_d, h = first_h, k = first_row * row_length; k < chunk.end;
              k += row_length) {
             const Interval inside =
@@ -161,9 +161,24 @@ void PixelBlock::multiply(ChunkProduct& product) const {
                 ++d;
             }
         }
-        product.listed(src_, records, run.count, {segments_, end});
-        records += run.count * record_size_;
+        return std::span(first, end);
+    };
+
+    // Within one chunk, neighbouring runs often have the same segments, and then share their tiles.
+    const Index* records = list_;
+    Index rows = 0;
+    std::span<Brgemm::Segment> pending(segments_, 0);
+    for (const Run& run : std::span(runs_, header_->runs)) {
+        const auto segments = find_segments(
+            run.taps, segments_ + (pending.data() == segments_ ? Chunks::longest : 0));
+        if (rows > 0 && !std::ranges::equal(segments, pending)) {
+            product.listed(src_, records, rows, pending);
+            records += std::exchange(rows, 0) * record_size_;
+        }
+        pending = segments;
+        rows += run.count;
     }
+    product.listed(src_, records, rows, pending);
 }
 
 }  // namespace lanewise::cpu

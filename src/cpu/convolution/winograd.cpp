@@ -7,8 +7,8 @@
 #include "cpu/convolution/winograd_shape.hpp"
 
 // A 3x3 convolution with 16 multiplications for 2x2 outputs, or 36 for 4x4, where the definition
-// has 36 and 144. A task transforms a block of tiles, multiplies each position by its own matrix of
-// weights, and transforms back.
+// has 36 and 144; or one of width 3, with 4 or 6 where it has 6 and 12. A task transforms a block
+// of tiles, multiplies each position by its own matrix of weights, and transforms back.
 namespace lanewise::cpu {
 namespace {
 
@@ -19,6 +19,7 @@ constexpr int max_positions = 36;
 // A tile's first output pixel.
 struct Corner {
     Index image = 0;
+    Index z = 0;
     Index y = 0;
     Index x = 0;
 };
@@ -27,16 +28,18 @@ class Winograd final : public Routine {
 public:
     Winograd(const ConvolutionProblem& problem, Planner& planner, int tile)
         : problem_(problem),
+          depth_(problem.window.axes[0]),
           height_(problem.window.axes[1]),
           width_(problem.window.axes[2]),
           lanes_(planner.target().lanes),
+          input_vectors_(problem.group_inputs / lanes_),
           images_(problem),
           shape_(problem, planner, tile),
           gemm_(planner, shape_.gemm, shape_.limits.rows, 1),
-          packer_(planner, problem, gemm_.panels(), tile),
+          packer_(planner, problem, shape_),
           zeros_bytes_(round_up(problem.group_inputs * Index{sizeof(float)}, cache_line)),
           input_(planner.kernel(
-              WinogradInput{tile, static_cast<int>(problem.group_inputs % lanes_)})) {
+              WinogradInput{tile, static_cast<int>(problem.group_inputs % lanes_), shape_.axes})) {
         for (int position = 0; position < shape_.positions; ++position) {
             patch_[position] = position / (tile + 2) * images_.src.space[1] +
                                position % (tile + 2) * images_.src.space[2];
@@ -51,7 +54,6 @@ public:
                             workers);
         team.for_each(grid.count(), workers, [&](Index number, std::byte* slots) {
             const TaskGrid::Task task = grid[number];
-
             transform_inputs(buffers, task, team.shared(), slots + shape_.slot_bytes);
             multiply(buffers, task, slots);
             transform_outputs(buffers, task, slots);
@@ -59,8 +61,8 @@ public:
     }
 
     [[nodiscard]] std::string describe() const override {
-        return text("F({0}x{0}, 3x3), {1} patches in blocks of {2}, {3}", shape_.tile, shape_.tiles,
-                    shape_.limits.rows, gemm_.describe());
+        return text("{} patches for {}x{} outputs each, in blocks of {}, {}", shape_.tiles,
+                    shape_.tile_height, shape_.tile, shape_.limits.rows, gemm_.describe());
     }
 
     [[nodiscard]] Workspace workspace() const override {
@@ -74,14 +76,15 @@ private:
 
     // One kernel for whole tiles, and one each for those that the bottom, the right or both cut.
     void fetch_outputs(Planner& planner) {
-        const int tile = shape_.tile;
-        WinogradOutput spec{.tile = tile, .epilogue = EpilogueSpec(f32, problem_, 1)};
-        const auto extent = [&](const ops::WindowAxis& axis, bool cut) {
-            return static_cast<int>(cut ? axis.output % tile : axis.output < tile ? 0 : tile);
+        WinogradOutput spec{
+            .tile = shape_.tile, .epilogue = EpilogueSpec(f32, problem_, 1), .axes = shape_.axes};
+        const auto extent = [](Index outputs, int tile, bool cut) {
+            if (cut) return static_cast<int>(outputs % tile);
+            return outputs < tile ? 0 : tile;
         };
         for (int cuts = 0; cuts < std::ssize(outputs_); ++cuts) {
-            spec.height = extent(height_, cuts / 2 != 0);
-            spec.width = extent(width_, cuts % 2 != 0);
+            spec.height = extent(height_.output, shape_.tile_height, cuts / 2 != 0);
+            spec.width = extent(width_.output, shape_.tile, cuts % 2 != 0);
             if (spec.height == 0 || spec.width == 0) continue;
             outputs_[cuts] = {planner, gemm_.panels(), [&](int columns) {
                                   spec.tail = static_cast<int>(columns % lanes_);
@@ -93,49 +96,60 @@ private:
     template <class Visit>
     void for_each_tile(Interval tiles, const Visit& visit) const {
         const Index line = tiles.begin / shape_.tiles_wide;
-        Corner corner{line / shape_.tiles_high, line % shape_.tiles_high * shape_.tile,
-                      tiles.begin % shape_.tiles_wide * shape_.tile};
+        const Index plane = line / shape_.tiles_high;
+        Corner at{plane / depth_.output, plane % depth_.output,
+                  line % shape_.tiles_high * shape_.tile_height,
+                  tiles.begin % shape_.tiles_wide * shape_.tile};
         for (Index row = 0; row < tiles.size(); ++row) {
-            visit(corner, row * shape_.row_bytes);
-            corner.x += shape_.tile;
-            if (corner.x >= width_.output) corner = {corner.image, corner.y + shape_.tile, 0};
-            if (corner.y >= height_.output) corner = {corner.image + 1, 0, 0};
+            visit(at, row * shape_.row_bytes);
+            at.x += shape_.tile;
+            if (at.x >= width_.output) at = {at.image, at.z, at.y + shape_.tile_height, 0};
+            if (at.y >= height_.output) at = {at.image, at.z + 1, 0, 0};
+            if (at.z >= depth_.output) at = {at.image + 1, 0, 0, 0};
         }
     }
 
-    // The pixels of a patch that lie in the padding are read from `zeros`.
+    // Folded taps are transformed in order: each overwrites the spare lanes of the one before.
     void transform_inputs(const Buffers& buffers, const TaskGrid::Task& task,
                           const std::byte* zeros, std::byte* slots) const {
-        const ops::ImageStrides& strides = images_.src;
-        const std::byte* src = buffers.src + task.product * problem_.group_inputs * strides.channel;
-        const Index size = shape_.tile + 2;
-        std::array<Index, max_positions> offsets;
-        WinogradInput::Arguments arguments{.vectors = problem_.group_inputs / lanes_,
-                                           .position_stride = shape_.slot_bytes};
-        for_each_tile(task.rows, [&](Corner corner, Index row) {
-            const Index top = height_.input_at(corner.y, 0);
-            const Index left = width_.input_at(corner.x, 0);
-            const Interval ys = intersect({0, size}, {-top, height_.input - top});
-            const Interval xs = intersect({0, size}, {-left, width_.input - left});
-            const auto pixel = [&](Index y, Index x) {
-                return src + (corner.image * strides.batch + (top + y) * strides.space[1] +
-                              (left + x) * strides.space[2]);
-            };
-            if (ys.size() == size && xs.size() == size) {
-                arguments.src = pixel(0, 0);
-                arguments.offsets = patch_.data();
-            } else {
-                offsets.fill(0);
-                for (Index y = ys.begin; y < ys.end; ++y) {
-                    for (Index x = xs.begin; x < xs.end; ++x)
-                        offsets[y * size + x] = pixel(y, x) - zeros;
+        const std::byte* src =
+            buffers.src + task.product * problem_.group_inputs * images_.src.channel;
+        const Index folded_rows = shape_.axes == 2 ? 1 : height_.taps;
+        for_each_tile(task.rows, [&](const Corner& at, Index row) {
+            std::byte* dst = slots + row;
+            for (Index d = 0; d < depth_.taps; ++d) {
+                for (Index h = 0; h < folded_rows; ++h) {
+                    transform_patch(src,
+                                    {at.image, depth_.input_at(at.z, d), height_.input_at(at.y, h),
+                                     width_.input_at(at.x, 0)},
+                                    zeros, dst);
+                    dst += problem_.group_inputs * Index{sizeof(float)};
                 }
-                arguments.src = zeros;
-                arguments.offsets = offsets.data();
             }
-            arguments.dst = slots + row;
-            input_(arguments);
         });
+    }
+
+    // `at` is the patch's first pixel in src. Those that lie in the padding are read from `zeros`.
+    void transform_patch(const std::byte* src, const Corner& at, const std::byte* zeros,
+                         std::byte* dst) const {
+        const ops::ImageStrides& strides = images_.src;
+        const Index width = shape_.tile + 2;
+        const Index height = at.z >= 0 && at.z < depth_.input ? shape_.patch_height : 0;
+        const Interval ys = intersect({0, height}, {-at.y, height_.input - at.y});
+        const Interval xs = intersect({0, width}, {-at.x, width_.input - at.x});
+        const auto pixel = [&](Index y, Index x) {
+            return src + (at.image * strides.batch + at.z * strides.space[0] +
+                          (at.y + y) * strides.space[1] + (at.x + x) * strides.space[2]);
+        };
+        if (ys.size() * xs.size() == shape_.positions) {
+            input_({pixel(0, 0), patch_.data(), input_vectors_, dst, shape_.slot_bytes});
+            return;
+        }
+        std::array<Index, max_positions> offsets{};
+        for (Index y = ys.begin; y < ys.end; ++y) {
+            for (Index x = xs.begin; x < xs.end; ++x) offsets[y * width + x] = pixel(y, x) - zeros;
+        }
+        input_({zeros, offsets.data(), input_vectors_, dst, shape_.slot_bytes});
     }
 
     void multiply(const Buffers& buffers, const TaskGrid::Task& task, std::byte* slots) const {
@@ -168,14 +182,15 @@ private:
         WinogradOutput::Arguments arguments{.position_stride = shape_.slot_bytes,
                                             .vectors = columns / lanes_,
                                             .views = views.data()};
-        for_each_tile(task.rows, [&](Corner corner, Index row) {
+        for_each_tile(task.rows, [&](const Corner& corner, Index row) {
             for (int view = 0; view < std::ssize(images_.views); ++view) {
                 const ops::ImageStrides& s = images_.views[view];
                 views[view] = {buffers.view(view) + (corner.image * s.batch + channel * s.channel +
-                                                     corner.y * s.space[1] + corner.x * s.space[2]),
+                                                     corner.z * s.space[0] + corner.y * s.space[1] +
+                                                     corner.x * s.space[2]),
                                s.channel, s.space[2], s.space[1]};
             }
-            const int cuts = (corner.y + shape_.tile > height_.output ? 2 : 0) +
+            const int cuts = (corner.y + shape_.tile_height > height_.output ? 2 : 0) +
                              (corner.x + shape_.tile > width_.output ? 1 : 0);
             arguments.src = slots + row;
             outputs_[cuts][task.panels.end - 1](arguments);
@@ -183,9 +198,11 @@ private:
     }
 
     const ConvolutionProblem& problem_;
+    const ops::WindowAxis& depth_;
     const ops::WindowAxis& height_;
     const ops::WindowAxis& width_;
     Index lanes_;
+    Index input_vectors_;  // The whole ones.
     Images images_;
     WinogradShape shape_;
     Gemm gemm_;
@@ -199,11 +216,8 @@ private:
 template <int Tile>
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     if (problem.algorithm == Algorithm::direct) return decline("direct arithmetic is demanded");
-    if (problem.window.rank != 2) return decline("it takes only two spatial axes");
-    for (const ops::WindowAxis& axis : std::span(problem.window.axes).last(2)) {
-        if (axis.taps != 3) return decline("the filter is not 3x3");
-        if (axis.stride != 1 || axis.dilation != 1)
-            return decline("there is a stride or a dilation");
+    if (!WinogradShape::can_transform(problem.window.axes[2])) {
+        return decline("the last axis needs three taps, and no stride or dilation");
     }
     if (problem.src.elements() == 0) return decline("src is empty");
 
@@ -211,7 +225,8 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const Panels& panels = shape.gemm.panels;
     const double packing = FilterPacker::cycles_per_run(problem, planner.target(), panels);
     return {.cycles = shape.cycles + static_cast<double>(shape.positions) * packing,
-            .weights_format = text("winograd{} {}", Tile, FilterPacker::format(problem, panels))};
+            .weights_format =
+                text("winograd{} {}d {}", Tile, shape.axes, FilterPacker::format(problem, panels))};
 }
 
 template <int Tile>

@@ -1,15 +1,17 @@
 #pragma once
 
 #include "cpu/convolution/filters.hpp"
+#include "cpu/convolution/winograd_shape.hpp"
 #include "cpu/kernels/winograd.hpp"
 
 namespace lanewise::cpu {
 
-// Transformed weights: for each group and position, a matrix of input by output channels.
+// Transformed weights: for each group and position, a matrix of (folded tap, input channel) by
+// output channels.
 class WinogradPacker final : public Packer {
 public:
-    WinogradPacker(Planner& planner, const ops::ConvolutionProblem& problem, const Panels& panels,
-                   int tile);
+    WinogradPacker(Planner& planner, const ops::ConvolutionProblem& problem,
+                   const WinogradShape& shape);
 
     [[nodiscard]] Index packed_bytes() const override {
         return groups_ * positions_ * panels_.bytes();
@@ -21,7 +23,10 @@ public:
 
 private:
     Index groups_;
+    Index inputs_;
     Index positions_;
+    Index folded_taps_;
+    Index transformed_taps_;
     Index vector_bytes_;
     Panels panels_;
     FilterReader reader_;

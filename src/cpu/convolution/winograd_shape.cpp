@@ -19,13 +19,18 @@ double weights_bandwidth(const Planner& planner, Index bytes) {
 WinogradShape::WinogradShape(const ops::ConvolutionProblem& problem, const Planner& planner,
                              int tile_size)
     : tile(tile_size),
-      positions(Index{tile + 2} * (tile + 2)),
-      tiles_high(ceil_div(problem.window.axes[1].output, tile)),
+      axes(can_transform(problem.window.axes[1]) ? 2 : 1),
+      tile_height(axes == 2 ? tile : 1),
+      patch_height(axes == 2 ? tile + 2 : 1),
+      positions(Index{patch_height} * (tile + 2)),
+      folded_taps(problem.window.taps() / (axes == 2 ? 9 : 3)),
+      tiles_high(ceil_div(problem.window.axes[1].output, tile_height)),
       tiles_wide(ceil_div(problem.window.axes[2].output, tile)),
-      tiles(problem.batch * tiles_high * tiles_wide),
-      gemm{Panels(planner.target(), *planner.target().atom(f32, f32), problem.group_inputs,
-                  problem.group_outputs),
-           Chunks(problem.group_inputs, longest_chunk), EpilogueSpec()} {
+      tiles(problem.batch * problem.window.axes[0].output * tiles_high * tiles_wide),
+      gemm{Panels(planner.target(), *planner.target().atom(f32, f32),
+                  folded_taps * problem.group_inputs, problem.group_outputs),
+           Chunks(folded_taps * problem.group_inputs, longest_chunk), EpilogueSpec()},
+      input_vectors(folded_taps * ceil_div(problem.group_inputs, planner.target().lanes)) {
     choose_blocks(planner);
     cycles = real(problem.groups) * group_cycles(planner);
 }
@@ -42,7 +47,7 @@ void WinogradShape::choose_blocks(const Planner& planner) {
     limits.row_step = gemm.tile_rows(target, 0);
     limits.panels = std::min(panels.count(), most_columns / panels.width());
     limits.tasks_per_worker = 1;
-    row_bytes = 4 * round_up(std::max(panels.k(), limits.panels * panels.width()), target.lanes);
+    row_bytes = 4 * std::max(input_vectors * target.lanes, limits.panels * panels.width());
     if (row_bytes % 2048 == 0) row_bytes = spread(row_bytes);
 
     const Index room = planner.caches().l2 - weight_bytes();
@@ -74,13 +79,17 @@ double WinogradShape::group_cycles(const Planner& planner) const {
     const double vector_bytes = real(target.vector_bytes());
     const bool cached =
         positions * slot_bytes + (weights_fit ? weight_bytes() : 0) <= 2 * planner.caches().l2;
-    const double per_vector = (tile + 4) / core.multiply_adds +
-                              vector_bytes / (cached ? core.l2_bandwidth : 2 * core.l3_bandwidth) +
-                              vector_bytes / core.l3_bandwidth * tile * tile / real(positions);
+    const double per_vector =
+        (tile + 4) * axes / 2.0 / core.multiply_adds +
+        vector_bytes / (cached ? core.l2_bandwidth : 2 * core.l3_bandwidth) +
+        vector_bytes / core.l3_bandwidth * tile * tile_height / real(positions);
     const Index passes = ceil_div(gemm.panels.count(), limits.panels);
-    const Index vectors =
-        passes * ceil_div(gemm.panels.k(), target.lanes) + ceil_div(gemm.panels.n(), target.lanes);
-    return overlapped(products, weights) + real(tiles) * real(positions * vectors) * per_vector;
+    constexpr double call_cycles = 80;
+    const double calls =
+        call_cycles * (real(tiles) * real(passes * folded_taps + 1) + real(2 * blocks * positions));
+    const Index vectors = passes * input_vectors + ceil_div(gemm.panels.n(), target.lanes);
+    return overlapped(products, weights) + calls +
+           real(tiles) * real(positions * vectors) * per_vector;
 }
 
 }  // namespace lanewise::cpu

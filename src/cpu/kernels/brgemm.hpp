@@ -19,6 +19,7 @@ struct Brgemm {
         Index a = 0;      // Bytes from the start of each row of A.
         Index b = 0;      // Elements along K from the start of B; a multiple of atom.k.
         Index count = 0;  // Elements along K.
+        bool operator==(const Segment&) const = default;
     };
 
     struct Arguments {

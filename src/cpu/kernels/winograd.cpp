@@ -104,8 +104,9 @@ Line transform_output(Builder& b, const std::vector<double>& points, const Line&
 using Transform = Line (*)(Builder&, const std::vector<double>&, const Line&);
 
 // Transforms a square of `size` values along both axes. It calls read(row, column) column by
-// column, and then write(row, line) for each row of the result.
-void transform_square(Builder& b, int tile, Transform transform, int size,
+// column, and then write(row, line) for each row of the result. With one axis there is a
+// single column, and it is written as row 0.
+void transform_square(Builder& b, int tile, int axes, Transform transform, int size,
                       const std::function<Vec(int, int)>& read,
                       const std::function<void(int, const Line&)>& write) {
     const std::vector<double> points = positive_points(tile);
@@ -114,6 +115,10 @@ void transform_square(Builder& b, int tile, Transform transform, int size,
         Line line;
         for (int row = 0; row < size; ++row) line.push_back(read(row, column));
         columns.push_back(transform(b, points, line));
+        if (axes == 1) {
+            write(0, columns.front());
+            return;
+        }
     }
     for (int row = 0; row < std::ssize(columns.front()); ++row) {
         Line line;
@@ -143,7 +148,9 @@ auto position_writer(Builder& b, Int first, Int stride) {
 // The output transform reads the positions in order, which is column by column of its square. So
 // the other two, which write row by row, take their squares transposed.
 
-std::string WinogradInput::name() const { return text("winograd{} input tail {}", tile, tail); }
+std::string WinogradInput::name() const {
+    return text("winograd{} {}d input tail {}", tile, axes, tail);
+}
 
 void WinogradInput::generate(Builder& b) const {
     const int size = tile + 2;
@@ -157,7 +164,8 @@ void WinogradInput::generate(Builder& b) const {
             prefetch_next_line(b, {src, offset, 0});
             return b.load({src, offset, 0}, {f32, channels});
         };
-        transform_square(b, tile, transform_input, size, read, position_writer(b, dst, stride));
+        transform_square(b, tile, axes, transform_input, size, read,
+                         position_writer(b, dst, stride));
     };
     b.repeat(b.argument(&Arguments::vectors), [&] {
         transform(b.lanes());
@@ -167,7 +175,7 @@ void WinogradInput::generate(Builder& b) const {
     if (tail > 0) transform(tail);
 }
 
-std::string WinogradFilter::name() const { return text("winograd{} filter", tile); }
+std::string WinogradFilter::name() const { return text("winograd{} {}d filter", tile, axes); }
 
 void WinogradFilter::generate(Builder& b) const {
     const IntVariable src = b.variable(b.argument(&Arguments::src));
@@ -176,14 +184,15 @@ void WinogradFilter::generate(Builder& b) const {
     const Int stride = b.argument(&Arguments::position_stride);
     b.repeat(b.argument(&Arguments::vectors), [&] {
         const auto read = [&](int x, int y) { return b.load(src + tap_stride * (y * 3 + x)); };
-        transform_square(b, tile, transform_filter, 3, read, position_writer(b, dst, stride));
+        transform_square(b, tile, axes, transform_filter, 3, read, position_writer(b, dst, stride));
         src += b.vector_bytes();
         dst += b.vector_bytes();
     });
 }
 
 std::string WinogradOutput::name() const {
-    return text("winograd{} output {}x{} tail {} {}", tile, height, width, tail, epilogue.name());
+    return text("winograd{} {}d output {}x{} tail {} {}", tile, axes, height, width, tail,
+                epilogue.name());
 }
 
 void WinogradOutput::generate(Builder& b) const {
@@ -210,7 +219,7 @@ void WinogradOutput::generate(Builder& b) const {
                                   .first_column = column,
                                   .row_offset = pixel});
         };
-        transform_square(b, tile, transform_output, tile + 2, read, write);
+        transform_square(b, tile, axes, transform_output, tile + 2, read, write);
     };
     b.repeat(b.argument(&Arguments::vectors), [&] {
         transform(b.lanes());

@@ -6,6 +6,7 @@
 
 // The three transforms of Winograd's F(m x m, 3 x 3), with vectors along the channels. `tile` is m,
 // 2 or 4. A transformed tile has (m + 2)^2 positions, which lie `position_stride` bytes apart.
+// With `axes` = 1 they are those of F(m, 3), along the width alone.
 namespace lanewise::cpu {
 
 // B^T d B, for one patch of src.
@@ -20,12 +21,13 @@ struct WinogradInput {
 
     int tile = 0;
     int tail = 0;
+    int axes = 2;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
 };
 
-// G g G^T, for consecutive vectors of nine taps.
+// G g G^T, for consecutive vectors of each tap.
 struct WinogradFilter {
     struct Arguments {
         const std::byte* src = nullptr;
@@ -36,6 +38,7 @@ struct WinogradFilter {
     };
 
     int tile = 0;
+    int axes = 2;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
@@ -55,6 +58,7 @@ struct WinogradOutput {
     int width = 0;
     int tail = 0;
     EpilogueSpec epilogue;
+    int axes = 2;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
