@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "common/command_line.hpp"
+#include "common/pinning.hpp"
 #include "common/targets.hpp"
 #include "onednn_network.hpp"
 #include "peer.hpp"
@@ -57,6 +58,7 @@ void compare(const std::string& what, std::span<const float> ours, std::span<con
 
 void race(const Network& network, int threads, const Options& options) {
     Peer::set_threads(threads);
+    const lanewise::cli::Pinning pinning(threads);
     const std::vector<float> input = seeded_input(network.front().src.elements());
 
     Classifier ours(network, threads, options.plan);
