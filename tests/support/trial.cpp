@@ -42,6 +42,9 @@ constexpr std::array<Manner, 6> manners = {{{1, Mode::backwards, false, true},
                                             {5, Mode::backwards, false, true},
                                             {5, Mode::threads, true, false}}};
 
+// It gets only small problems, which need not reach everything.
+bool interpreter_only() { return test_targets() == std::vector<std::string>{"interpreter"}; }
+
 // What trials have reached so far.
 struct Tally {
     struct Strategy {
@@ -57,7 +60,7 @@ struct Tally {
     // Empty if nothing is missing.
     [[nodiscard]] std::string missing(const Coverage& coverage) const {
         if (problems == 0) return "no problem ran";
-        if (test_targets() == std::vector<std::string>{"interpreter"}) return {};
+        if (interpreter_only()) return {};
         for (const auto& [name, strategy] : strategies) {
             if (coverage.every_strategy && !strategy.split) {
                 return "strategy " + name + (strategy.ran ? " was never split" : " never ran");
@@ -190,7 +193,9 @@ private:
         if (plan.dst().elements() > 0) {
             Tally::Strategy& strategy = tally_.strategies[std::string(plan.strategy())];
             strategy.ran = true;
-            if (executor.most_workers() > 1) strategy.split = split_ = true;
+            // On plain weights, the packing alone may have been split.
+            const bool computed_only = manner.packed || !trial_.weights;
+            if (computed_only && executor.most_workers() > 1) strategy.split = split_ = true;
         }
         return !workspace || workspace->slack_is_poisoned();
     }
@@ -262,6 +267,7 @@ void check_random(int count, const std::function<Trial(Random&)>& make_trial, Co
         Examination(trial, seed, tally).run();
     }
     if (seeds.single || tally.failures > 0) return;
+    if (tally.problems == 0 && interpreter_only()) GTEST_SKIP() << "all problems are too large";
     EXPECT_EQ(tally.missing(coverage), "");
     testing::Test::RecordProperty("problems", tally.problems);
     testing::Test::RecordProperty("split_problems", tally.split_problems);
