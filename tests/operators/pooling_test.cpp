@@ -141,6 +141,7 @@ Trial random_trial(Random& random) {
         pooling.padding_end.push_back(std::max(more, (window - 1) * dilation + 1 - size - padding));
     }
     pooling.src = {f32, random_layout(random, shape, {.broadcast = true})};
+    if (global && random.chance(0.5)) pooling.src = Tensor::dense(f32, shape);
 
     Array values = Array::uniform(random, shape, -2, random.pick({-1.0, 2.0}));
     for (Index left = random.pick({0, 0, 4}); left > 0; --left) {
