@@ -57,11 +57,12 @@ double relative_difference(std::span<const float> ours, std::span<const float> t
 }
 
 // Runs both sides into a poisoned destination. Throws if they disagree.
-double check_agreement(const Trial& trial, const Peer& peer) {
-    const Buffer& dst = trial.tensors().dst;
+double check_agreement(const Trial& trial, const Peer& peer, const Buffer& dst) {
+    if (dst.bytes().empty()) return 0;
     const Buffer theirs(dst.bytes().size());
     std::ranges::fill(dst.bytes(), std::byte{0xff});
     peer.run();
+    peer.finish();
     std::ranges::copy(dst.bytes(), theirs.data());
     std::ranges::fill(dst.bytes(), std::byte{0xff});
     trial.run();
@@ -87,7 +88,8 @@ Result measure(const Problem& problem, const Options& options, int threads) {
         result.strategy = trial.plan().strategy();
         result.implementation = peer.implementation();
         result.effort = Effort(problem, trial.plan().dst());
-        result.difference = check_agreement(trial, peer);
+        result.difference = std::max(check_agreement(trial, peer, trial.tensors().dst),
+                                     check_agreement(trial, peer, trial.tensors().bias_gradient));
 
         const std::vector<double> times =
             best_times({[&] { trial.run(); }, [&] { peer.run(); }},

@@ -7,14 +7,18 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "common/fail.hpp"
+#include "common/timing.hpp"
 
 namespace lanewise::bench {
 namespace {
 
+using cli::Direction;
 using Descriptor = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
 constexpr auto inference = dnnl::prop_kind::forward_inference;
+constexpr auto training = dnnl::prop_kind::forward_training;
+constexpr double race_seconds = 0.05;
 
 const dnnl::engine& engine() {
     static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
@@ -101,16 +105,22 @@ struct Window {
     Dims gaps;  // oneDNN's dilation counts from 0.
 };
 
+// How oneDNN gets a convolution's weights, or gives their gradient.
+enum class WeightsLayout : std::uint8_t { its_own, plain };
+
 // Turns an operator into a primitive descriptor, and notes what its arguments will be.
 class Translation {
 public:
-    Translation(const cli::Problem& problem, const Tensor& dst)
+    Translation(const cli::Problem& problem, const Tensor& dst, WeightsLayout weights)
         : is_image_(std::holds_alternative<Convolution>(problem.op) ||
                     std::holds_alternative<Pooling>(problem.op)),
-          src_(describe(problem.src(), is_image_)),
-          dst_(describe(dst, is_image_)) {
+          direction_(problem.direction),
+          weights_(weights),
+          src_(describe(problem.src().value_or(dst), is_image_)),
+          dst_(describe(problem.dst_gradient().value_or(dst), is_image_)) {
         attributes_.set_scratchpad_mode(dnnl::scratchpad_mode::user);
         read_epilogue(problem.epilogue());
+        if (const auto bias = problem.bias_gradient()) bias_ = describe(*bias);
         descriptor = std::visit([&](const auto& op) { return translate(op); }, problem.op);
     }
 
@@ -156,9 +166,23 @@ private:
         const auto algorithm = op.algorithm == Algorithm::direct
                                    ? dnnl::algorithm::convolution_direct
                                    : dnnl::algorithm::convolution_auto;
-        return dnnl::convolution_forward::primitive_desc(
-            engine(), inference, algorithm, src_, any_layout(plain_weights), bias_, dst_,
-            window.stride, window.gaps, window.padding, window.padding_end, attributes_);
+        const Descriptor weights =
+            weights_ == WeightsLayout::plain ? plain_weights : any_layout(plain_weights);
+        const dnnl::convolution_forward::primitive_desc forward(
+            engine(), direction_ == Direction::forward ? inference : training, algorithm, src_,
+            weights, bias_, dst_, window.stride, window.gaps, window.padding, window.padding_end,
+            attributes_);
+        if (direction_ == Direction::src_gradient) {
+            return dnnl::convolution_backward_data::primitive_desc(
+                engine(), algorithm, src_, weights, dst_, window.stride, window.gaps,
+                window.padding, window.padding_end, forward, attributes_);
+        }
+        if (direction_ == Direction::weights_gradient) {
+            return dnnl::convolution_backward_weights::primitive_desc(
+                engine(), algorithm, src_, weights, bias_, dst_, window.stride, window.gaps,
+                window.padding, window.padding_end, forward, attributes_);
+        }
+        return forward;
     }
 
     dnnl::primitive_desc_base translate(const Matmul& op) {
@@ -206,31 +230,113 @@ private:
     }
 
     bool is_image_;
-    Descriptor src_;
+    Direction direction_;
+    WeightsLayout weights_;
+    Descriptor src_;  // These three are the forward operator's, in any direction.
     Descriptor dst_;
     Descriptor bias_;
     dnnl::primitive_attr attributes_;
 };
 
+// A primitive with its arguments.
+class Call {
+public:
+    Call() = default;
+    explicit Call(dnnl::primitive primitive) : primitive_(std::move(primitive)) {}
+
+    void add(int number, const dnnl::memory& memory) {
+        arguments_.push_back({number, memories_.emplace_back(memory).get()});
+    }
+
+    // The C interface spares oneDNN the map and the vector that its C++ wrapper builds for each
+    // call. An OpenMP stream has finished when this returns. Without a primitive it does nothing.
+    void run(const dnnl::stream& stream) const {
+        if (!primitive_) return;
+        dnnl::error::wrap_c_api(
+            dnnl_primitive_execute(primitive_.get(), stream.get(),
+                                   static_cast<int>(arguments_.size()), arguments_.data()),
+            "oneDNN could not execute its primitive");
+    }
+
+private:
+    dnnl::primitive primitive_;
+    std::vector<dnnl::memory> memories_;
+    std::vector<dnnl_exec_arg_t> arguments_;
+};
+
+Call reorder_call(const dnnl::memory& from, const dnnl::memory& to) {
+    Call call(dnnl::reorder(from, to));
+    call.add(DNNL_ARG_FROM, from);
+    call.add(DNNL_ARG_TO, to);
+    return call;
+}
+
 }  // namespace
 
 struct Peer::State {
-    State(const cli::Problem& problem, const Tensor& dst)
-        : translation(problem, dst), primitive(translation.descriptor.get()) {}
+    State(const cli::Problem& problem, const Tensor& dst, WeightsLayout weights)
+        : translation(problem, dst, weights),
+          call(dnnl::primitive(translation.descriptor.get())),
+          direction(problem.direction),
+          times_reorder(!problem.has_constant_weights()) {}
 
-    dnnl::memory& add_argument(int number, const Descriptor& descriptor, void* data) {
-        dnnl::memory& memory = memories.emplace_back(descriptor, engine(), data);
-        arguments.push_back({number, memory.get()});
-        return memory;
+    void add_argument(int number, const Descriptor& descriptor, const cli::Buffer& buffer) {
+        if (!descriptor.is_zero()) call.add(number, {descriptor, engine(), buffer.data()});
+    }
+
+    // The weights or their gradient, by way of a reorder if the primitive's layout is not plain.
+    void add_weights(int number, const Descriptor& descriptor, const cli::Buffer& buffer) {
+        if (descriptor == translation.plain_weights) {
+            add_argument(number, descriptor, buffer);
+            return;
+        }
+        packed = cli::Buffer(descriptor.get_size());
+        const dnnl::memory plain(translation.plain_weights, engine(), buffer.data());
+        const dnnl::memory own(descriptor, engine(), packed.data());
+        call.add(number, own);
+        if (number == DNNL_ARG_WEIGHTS) {
+            before = reorder_call(plain, own);
+            before.run(stream);
+        } else {
+            after = reorder_call(own, plain);
+        }
+    }
+
+    void bind(const cli::Tensors& tensors) {
+        const dnnl::primitive_desc_base& descriptor = translation.descriptor;
+        stream = dnnl::stream(engine());
+        scratchpad = cli::Buffer(descriptor.scratchpad_desc().get_size());
+        add_argument(DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc(), scratchpad);
+        add_argument(DNNL_ARG_SRC, descriptor.src_desc(0), tensors.src);
+        add_argument(DNNL_ARG_DST, descriptor.dst_desc(0), tensors.dst);
+        add_argument(DNNL_ARG_DIFF_DST, descriptor.diff_dst_desc(0), tensors.dst_gradient);
+        add_argument(DNNL_ARG_DIFF_SRC, descriptor.diff_src_desc(0), tensors.dst);
+        add_argument(DNNL_ARG_DIFF_BIAS, descriptor.diff_weights_desc(1), tensors.bias_gradient);
+        for (std::size_t i = 0; const auto& [number, operand] : translation.operands) {
+            add_argument(number, operand, tensors.operands[i++]);
+        }
+        if (direction == Direction::weights_gradient) {
+            add_weights(DNNL_ARG_DIFF_WEIGHTS, descriptor.diff_weights_desc(0), tensors.dst);
+        } else if (tensors.weights.data() != nullptr) {
+            add_weights(DNNL_ARG_WEIGHTS, descriptor.weights_desc(0), tensors.weights);
+        }
+    }
+
+    void run() const {
+        if (times_reorder) before.run(stream);
+        call.run(stream);
+        if (times_reorder) after.run(stream);
     }
 
     Translation translation;
-    dnnl::primitive primitive;
+    Call before;
+    Call call;
+    Call after;
+    Direction direction;
+    bool times_reorder;
     dnnl::stream stream;
     cli::Buffer packed;
     cli::Buffer scratchpad;
-    std::vector<dnnl::memory> memories;
-    std::vector<dnnl_exec_arg_t> arguments;
 };
 
 void Peer::match_target(std::string_view target) {
@@ -248,9 +354,12 @@ std::string Peer::name() {
 
 Peer::Peer(const cli::Problem& problem, const Tensor& dst) {
     try {
-        state_ = std::make_unique<State>(problem, dst);
+        state_ = std::make_unique<State>(problem, dst, WeightsLayout::its_own);
+        if (std::holds_alternative<Convolution>(problem.op) && !problem.has_constant_weights()) {
+            rival_ = std::make_unique<State>(problem, dst, WeightsLayout::plain);
+        }
     } catch (const dnnl::error& error) {
-        cli::fail("oneDNN refuses it: {}", error.what());
+        if (!state_) cli::fail("oneDNN refuses it: {}", error.what());
     }
 }
 
@@ -259,41 +368,23 @@ Peer& Peer::operator=(Peer&&) noexcept = default;
 Peer::~Peer() = default;
 
 void Peer::bind(const cli::Tensors& tensors) {
-    State& state = *state_;
-    const auto& [descriptor, plain_weights, operands] = std::tie(
-        state.translation.descriptor, state.translation.plain_weights, state.translation.operands);
-    state.stream = dnnl::stream(engine());
-    state.scratchpad = cli::Buffer(descriptor.scratchpad_desc().get_size());
+    state_->bind(tensors);
+    std::unique_ptr<State> rival = std::move(rival_);
 
-    state.add_argument(DNNL_ARG_SRC, descriptor.src_desc(0), tensors.src.data());
-    state.add_argument(DNNL_ARG_DST, descriptor.dst_desc(0), tensors.dst.data());
-    state.add_argument(DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc(), state.scratchpad.data());
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-        state.add_argument(operands[i].first, operands[i].second, tensors.operands[i].data());
-    }
-    if (tensors.weights.data() == nullptr) return;
-
-    const Descriptor weights = descriptor.weights_desc(0);
-    if (weights == plain_weights) {
-        state.add_argument(DNNL_ARG_WEIGHTS, weights, tensors.weights.data());
+    // The reference implementation takes seconds where the others take milliseconds.
+    if (!rival ||
+        std::string_view(rival->translation.descriptor.impl_info_str()).starts_with("ref")) {
         return;
     }
-    state.packed = cli::Buffer(weights.get_size());
-    dnnl::memory plain(plain_weights, engine(), tensors.weights.data());
-    dnnl::memory& packed = state.add_argument(DNNL_ARG_WEIGHTS, weights, state.packed.data());
-    dnnl::reorder(plain, packed).execute(state.stream, plain, packed);
-    state.stream.wait();
+    rival->bind(tensors);
+    const std::vector<double> times =
+        cli::best_times({[&] { state_->run(); }, [&] { rival->run(); }}, race_seconds);
+    if (times[1] < times[0]) state_ = std::move(rival);
 }
 
-// The C interface spares oneDNN the map and the vector that its C++ wrapper builds for each call.
-// An OpenMP stream has finished when this returns.
-void Peer::run() const {
-    const State& state = *state_;
-    dnnl::error::wrap_c_api(
-        dnnl_primitive_execute(state.primitive.get(), state.stream.get(),
-                               static_cast<int>(state.arguments.size()), state.arguments.data()),
-        "oneDNN could not execute its primitive");
-}
+void Peer::run() const { state_->run(); }
+
+void Peer::finish() const { state_->after.run(state_->stream); }
 
 std::string Peer::implementation() const { return state_->translation.descriptor.impl_info_str(); }
 

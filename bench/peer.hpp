@@ -28,10 +28,14 @@ public:
     Peer& operator=(Peer&&) noexcept;
     ~Peer();
 
-    // Packs constant weights, and makes `run` work on these tensors.
+    // Packs constant weights, and makes `run` work on these tensors. For other weights it keeps the
+    // faster of reordering them in each run and a primitive that takes them plain.
     void bind(const cli::Tensors& tensors);
 
     void run() const;
+
+    // Puts a weights gradient that `run` has left in oneDNN's layout into the plain dst.
+    void finish() const;
 
     // Such as "brg_conv_fwd:avx512_core".
     [[nodiscard]] std::string implementation() const;
@@ -39,6 +43,7 @@ public:
 private:
     struct State;
     std::unique_ptr<State> state_;
+    std::unique_ptr<State> rival_;  // On plain weights, until `bind`.
 };
 
 }  // namespace lanewise::bench

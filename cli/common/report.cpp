@@ -11,7 +11,7 @@ namespace lanewise::cli {
 Effort::Effort(const Problem& problem, const Tensor& dst)
     : operations(problem.operations(dst)),
       bytes(problem.bytes(dst)),
-      integers(problem.src().type != f32) {}
+      integers(problem.type() != f32) {}
 
 std::string Effort::rate_text(double seconds) const {
     if (operations == 0) return fmt::format("{:.1f} GB/s", bytes / seconds / 1e9);

@@ -11,9 +11,14 @@ Tensors make_tensors(const Problem& problem, const Plan& plan) {
     Trial::check(problem, plan);
     const Tensor& dst = plan.dst();
     std::uint64_t seed = 0;
+    const auto random = [&](const std::optional<Tensor>& tensor) {
+        return tensor ? Buffer::random(*tensor, ++seed) : Buffer();
+    };
     Tensors tensors;
-    tensors.src = Buffer::random(problem.src(), ++seed);
-    if (problem.weights() != nullptr) tensors.weights = Buffer::random(*problem.weights(), ++seed);
+    tensors.src = random(problem.src());
+    tensors.weights = random(problem.weights());
+    tensors.dst_gradient = random(problem.dst_gradient());
+    tensors.bias_gradient = random(problem.bias_gradient());
     for (const Tensor& operand : problem.operands(dst)) {
         tensors.operands.push_back(Buffer::random(operand, ++seed));
     }
@@ -35,7 +40,7 @@ void Trial::check(const Problem& problem, const Plan& plan) {
 
 Trial::Trial(const Problem& problem, const PlanOptions& options, int threads)
     : plan_(problem.plan(options)), executor_(threads), tensors_(make_tensors(problem, plan_)) {
-    if (problem.has_constant_weights()) {
+    if (problem.weights() && problem.has_constant_weights()) {
         packed_ = plan_.pack(tensors_.weights.data(), &executor_);
         arguments_.weights = packed_;
         workspace_ = Buffer(plan_.workspace_size(threads, packed_));
@@ -44,7 +49,9 @@ Trial::Trial(const Problem& problem, const PlanOptions& options, int threads)
         workspace_ = Buffer(plan_.workspace_size(threads));
     }
     arguments_.src = tensors_.src.data();
-    arguments_.dst = tensors_.dst.data();
+    arguments_.dst_gradient = tensors_.dst_gradient.data();
+    arguments_.dst = arguments_.src_gradient = arguments_.weights_gradient = tensors_.dst.data();
+    arguments_.bias_gradient = tensors_.bias_gradient.data();
     for (const Buffer& operand : tensors_.operands) arguments_.operands.push_back(operand.data());
     arguments_.executor = &executor_;
     arguments_.workspace = workspace_.bytes();

@@ -11,8 +11,10 @@ namespace lanewise::cli {
 struct Tensors {
     Buffer src;
     Buffer weights;
+    Buffer dst_gradient;
     std::vector<Buffer> operands;
-    Buffer dst;
+    Buffer dst;  // Or the gradient that takes its place.
+    Buffer bias_gradient;
 };
 
 // A problem that is ready to be timed: planned, with its tensors filled and its weights packed.

@@ -13,27 +13,60 @@ Result of_product(const Operator& op, const Read& read) {
     return {};
 }
 
+const Tensor& src_of(const Operator& op) {
+    return std::visit([](const auto& each) -> const Tensor& { return each.src; }, op);
+}
+
 }  // namespace
 
 Plan Problem::plan(const PlanOptions& options) const {
     return at_place(place, [&] {
-        return std::visit([&](const auto& each) { return lanewise::plan(each, options); }, op);
+        if (direction == Direction::forward) {
+            return std::visit([&](const auto& each) { return lanewise::plan(each, options); }, op);
+        }
+        const auto& forward = std::get<Convolution>(op);
+        if (direction == Direction::src_gradient) {
+            return lanewise::plan(
+                SrcGradient<Convolution>{.forward = forward, .src_gradient = forward.src}, options);
+        }
+        return lanewise::plan(
+            WeightsGradient<Convolution>{.forward = forward,
+                                         .bias_gradient = bias_gradient().has_value()},
+            options);
     });
 }
 
-const Tensor& Problem::src() const {
-    return std::visit([](const auto& each) -> const Tensor& { return each.src; }, op);
+std::optional<Tensor> Problem::src() const {
+    if (direction == Direction::src_gradient) return std::nullopt;
+    return src_of(op);
 }
 
-const Tensor* Problem::weights() const {
-    return of_product<const Tensor*>(op, [](const auto& each) { return &each.weights; });
+std::optional<Tensor> Problem::weights() const {
+    if (direction == Direction::weights_gradient) return std::nullopt;
+    return of_product<std::optional<Tensor>>(op, [](const auto& each) { return each.weights; });
 }
+
+std::optional<Tensor> Problem::dst_gradient() const {
+    const auto* forward = std::get_if<Convolution>(&op);
+    if (direction == Direction::forward || !forward->dst.layout) return std::nullopt;
+    return Tensor{f32, *forward->dst.layout};
+}
+
+std::optional<Tensor> Problem::bias_gradient() const {
+    if (direction != Direction::weights_gradient) return std::nullopt;
+    const auto& forward = std::get<Convolution>(op);
+    if (forward.epilogue.empty()) return std::nullopt;
+    return Tensor::dense(f32, {forward.weights.size(0)});
+}
+
+DataType Problem::type() const { return src_of(op).type; }
 
 bool Problem::has_constant_weights() const {
     return of_product<bool>(op, [](const auto& each) { return each.constant_weights; });
 }
 
 Epilogue Problem::epilogue() const {
+    if (direction != Direction::forward) return {};
     return of_product<Epilogue>(op, [](const auto& each) { return each.epilogue; });
 }
 
@@ -50,17 +83,23 @@ std::vector<Tensor> Problem::operands(const Tensor& dst) const {
 }
 
 double Problem::operations(const Tensor& dst) const {
-    if (weights() == nullptr || dst.elements() == 0) return 0;
-    const std::int64_t terms = std::holds_alternative<Convolution>(op)
-                                   ? weights()->elements() / weights()->size(0)
-                                   : src().size(-1);
-    return 2 * static_cast<double>(dst.elements()) * static_cast<double>(terms);
+    if (dst.elements() == 0) return 0;
+    std::int64_t terms = 0;
+    if (const auto* convolution = std::get_if<Convolution>(&op)) {
+        terms = convolution->weights.elements() / convolution->weights.size(0);
+    } else if (const auto* matmul = std::get_if<Matmul>(&op)) {
+        terms = matmul->src.size(-1);
+    }
+    const std::int64_t sums = dst_gradient().value_or(dst).elements();
+    return 2 * static_cast<double>(sums) * static_cast<double>(terms);
 }
 
 double Problem::bytes(const Tensor& dst) const {
     std::vector<Tensor> tensors = operands(dst);
-    tensors.insert(tensors.end(), {src(), dst});
-    if (weights() != nullptr) tensors.push_back(*weights());
+    tensors.push_back(dst);
+    for (const auto& tensor : {src(), weights(), dst_gradient(), bias_gradient()}) {
+        if (tensor) tensors.push_back(*tensor);
+    }
 
     double total = 0;
     for (const Tensor& tensor : tensors) total += static_cast<double>(tensor.bytes());

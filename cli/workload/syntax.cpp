@@ -105,7 +105,7 @@ Operator make_convolution(const Statement& line) {
         .padding_end = line.integers("padr"),
         .dilation = line.integers("dil"),
         .groups = groups,
-        .constant_weights = true,
+        .constant_weights = line.choice("weights", {"packed", "plain"}) == 0,
         .algorithm = algorithms[line.choice("algorithm", {"auto", "direct", "winograd"})],
     };
     read_result_layout(line, op);
@@ -167,8 +167,17 @@ Operator make_reorder(const Statement& line) {
     };
 }
 
+void read_direction(const Statement& line, Problem& problem) {
+    problem.direction = static_cast<Direction>(line.choice("dir", {"fwd", "bwd", "bwd_w"}));
+    if (problem.direction == Direction::forward) return;
+    auto* forward = std::get_if<Convolution>(&problem.op);
+    if (forward == nullptr) line.reject("dir", "Lanewise has gradients only of conv");
+    if (line.has("post")) line.reject("post", "only dir=fwd takes it");
+    forward->dst = plan(*forward).dst();
+}
+
 constexpr std::array table{
-    Syntax{"conv", "ic oc in k", "n g stride pad padr dil layout algorithm bias post",
+    Syntax{"conv", "ic oc in k", "n g stride pad padr dil layout algorithm weights bias post",
            make_convolution},
     Syntax{"matmul", "m n k", "b tb bias post", make_matmul},
     Syntax{"pool", "c in k", "n stride pad padr dil ceil alg layout", make_pooling},
@@ -206,13 +215,12 @@ Problem make_problem(const Statement& statement) {
             fail("{} lacks the key '{}' (it needs: {})", syntax.name, key, syntax.required);
         }
     }
-    if (statement.choice("dir", {"fwd", "bwd", "bwd_w"}) != 0) {
-        statement.reject("dir", "Lanewise does not have gradients yet; it has dir=fwd");
-    }
-    return {.text = statement.to_string(),
-            .place = {},
-            .op = syntax.make(statement),
-            .count = statement.positive("count")};
+    Problem problem{.text = statement.to_string(),
+                    .place = {},
+                    .op = syntax.make(statement),
+                    .count = statement.positive("count")};
+    read_direction(statement, problem);
+    return problem;
 }
 
 }  // namespace lanewise::cli

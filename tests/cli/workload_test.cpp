@@ -60,6 +60,21 @@ TEST(Workload, CountsOperationsAndBytes) {
     EXPECT_EQ(problem.bytes(dst), 4 * (6 * 25 + 4 * 27 + 4 + 4 * 9));
 }
 
+TEST(Workload, ReadsTheGradientsOfAConvolution) {
+    const std::string line = "conv ic=6 oc=4 g=2 in=5x5 k=3 layout=nchw8c ";
+    const cli::Problem data = problem_of(line + "dir=bwd weights=plain");
+    const Tensor src_gradient = data.plan().dst();
+    EXPECT_EQ(src_gradient, Tensor::channels_blocked(f32, {1, 6, 5, 5}, 8));
+    EXPECT_EQ(data.dst_gradient(), Tensor::channels_blocked(f32, {1, 4, 3, 3}, 8));
+    EXPECT_FALSE(data.has_constant_weights());
+    EXPECT_EQ(data.operations(src_gradient), 2 * (4 * 3 * 3) * (3 * 3 * 3));
+
+    const cli::Problem filters = problem_of(line + "dir=bwd_w");
+    EXPECT_EQ(filters.plan().dst(), Tensor::dense(f32, {4, 3, 3, 3}));
+    EXPECT_EQ(filters.bias_gradient(), Tensor::dense(f32, {4}));
+    EXPECT_FALSE(problem_of(line + "dir=bwd_w bias=0").bias_gradient());
+}
+
 TEST(Workload, GivesTheResultTheLayoutOfTheSource) {
     EXPECT_EQ(problem_of("conv ic=1 oc=4 in=5x5 k=1 layout=nchw").plan().dst(),
               Tensor::dense(f32, {1, 4, 5, 5}));
@@ -151,7 +166,8 @@ TEST(Workload, ExplainsEachMistakeInAProblem) {
         {"conv ic=1 oc=1 in=4x4 k=1x1x1", "k=1x1x1: expected one number, or one for each axis"},
         {"conv ic=1 oc=1 in=4 k=1 post=gelu", "unknown step of post 'gelu'"},
         {"conv ic=1 oc=1 in=4 k=1 dt=bf16", "dt=bf16: Lanewise does not have this type yet"},
-        {"conv ic=1 oc=1 in=4 k=1 dir=bwd", "dir=bwd: Lanewise does not have gradients yet"},
+        {"pool c=1 in=4 k=1 dir=bwd", "dir=bwd: Lanewise has gradients only of conv"},
+        {"conv ic=1 oc=1 in=4 k=1 dir=bwd post=relu", "post=relu: only dir=fwd takes it"},
         {"matmul m=1 n=1 k=1 k=2", "the key 'k' is given twice"},
         {"matmul m=1 n=1 k", "expected key=value, but found 'k'"},
         {"matmul m= n=1 k=1", "expected key=value, but found 'm='"},
