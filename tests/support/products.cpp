@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <type_traits>
 
 #include "support/epilogue.hpp"
 
@@ -28,6 +29,18 @@ struct Sums {
         terms += static_cast<double>(k * n);
     }
 
+    // With the dimensions permuted, and then given another shape.
+    [[nodiscard]] Sums rearranged(const Dims& order, const Dims& shape) const {
+        Sums result = *this;
+        for (Array* array : {&result.values, &result.squares}) {
+            *array = array->permuted(order);
+            array->shape = shape;
+        }
+        return result;
+    }
+
+    [[nodiscard]] Expected expected() const { return {values, error_bound(values, squares)}; }
+
     Array values;
     Array squares;
     double terms = 0;
@@ -44,8 +57,8 @@ Trial with_inputs(const Operator& operation, const Array& src, const Array& weig
 
 double work_of(const Trial& trial, const Sums& sums) {
     const auto steps = static_cast<Index>(1 + trial.operands.size());
-    return 1 + sums.terms +
-           static_cast<double>(trial.weights->values.size() + steps * sums.values.size());
+    const Index weights = trial.weights ? trial.weights->values.size() : 0;
+    return 1 + sums.terms + static_cast<double>(weights + steps * sums.values.size());
 }
 
 struct Axis {
@@ -61,16 +74,20 @@ struct Axis {
     }
 };
 
-std::vector<Axis> axes_of(const Convolution& convolution) {
+// One axis's value of an attribute.
+Index value_at(const Dims& given, int dim, Index fallback) {
+    return given.empty() ? fallback : given[given.size() == 1 ? 0 : dim - 2];
+}
+
+template <class Operator>
+std::vector<Axis> axes_of(const Operator& convolution) {
     std::vector<Axis> axes;
     for (int dim = 2; dim < convolution.src.rank(); ++dim) {
-        const auto value = [&](const Dims& given, Index fallback) {
-            return given.empty() ? fallback : given[given.size() == 1 ? 0 : dim - 2];
-        };
-        const Index padding = value(convolution.padding, 0);
+        const Index padding = value_at(convolution.padding, dim, 0);
         axes.push_back({convolution.src.size(dim), convolution.weights.size(dim),
-                        value(convolution.stride, 1), value(convolution.dilation, 1), padding,
-                        value(convolution.padding_end, padding)});
+                        value_at(convolution.stride, dim, 1),
+                        value_at(convolution.dilation, dim, 1), padding,
+                        value_at(convolution.padding_end, dim, padding)});
     }
     return axes;
 }
@@ -99,42 +116,128 @@ std::vector<Meeting> meetings(const std::vector<Axis>& axes, const Dims& output)
     return found;
 }
 
+Index pixels_of(const Dims& shape) { return element_count({shape.begin() + 2, shape.end()}); }
+
 // (N, C, space...) as (N, C, pixels).
 Array with_flat_space(Array array) {
-    const Index pixels = element_count({array.shape.begin() + 2, array.shape.end()});
-    array.shape = {array.shape[0], array.shape[1], pixels};
+    array.shape = {array.shape[0], array.shape[1], pixels_of(array.shape)};
     return array;
 }
 
-// The sums in the order (N, pixels, OC).
-Sums convolve(const Convolution& convolution, const Array& src, const Array& weights) {
-    const Dims shape = result_shape(convolution);
-    const Dims space(shape.begin() + 2, shape.end());
-    const std::vector<Axis> axes = axes_of(convolution);
-    const Array images = with_flat_space(src).permuted({0, 2, 1});
-    const Array filters = with_flat_space(weights).permuted({2, 1, 0});
-    const Index outputs = element_count(space);
-    const Index channels = shape[1];
-    const Index group_inputs = weights.shape[1];
-    const Index group_outputs = channels / convolution.groups;
+// A convolution's input image, filters and output image, each of which can be summed from the other
+// two. A transposed convolution has the same three, with its src as the output image.
+class Trio {
+public:
+    template <class Operator>
+    explicit Trio(const Operator& convolution)
+        : input_(convolution.src.shape()),
+          filters_(convolution.weights.shape()),
+          output_(result_shape(convolution)),
+          axes_(axes_of(convolution)),
+          groups_(convolution.groups),
+          inputs_(filters_[1]),
+          outputs_(filters_[0] / groups_) {
+        if (std::is_same_v<Operator, TransposedConvolution>) std::swap(input_, output_);
+        for (std::size_t i = 0; i < axes_.size(); ++i) axes_[i].input = input_[2 + i];
+    }
 
-    Sums sums({shape[0], outputs, channels});
-    if (sums.values.size() == 0 || group_inputs == 0) return sums;
-    for (Index output = 0; output < outputs; ++output) {
-        for (const auto [tap, pixel] : meetings(axes, index_at(space, output))) {
-            for (Index image = 0; image < shape[0]; ++image) {
-                const double* row =
-                    &images.values[(image * images.shape[1] + pixel) * images.shape[2]];
-                const double* matrix = &filters.values[tap * group_inputs * channels];
-                for (Index group = 0; group < convolution.groups; ++group) {
-                    sums.add((image * outputs + output) * channels + group * group_outputs,
-                             row + group * group_inputs, matrix + group * group_outputs,
-                             group_inputs, group_outputs, channels);
+    [[nodiscard]] Sums output_from(const Array& input, const Array& filters) const {
+        const Array rows = with_flat_space(input).permuted({0, 2, 1});
+        const Array matrices = with_flat_space(filters).permuted({2, 1, 0});
+        Sums sums(channels_last(output_));
+        for_each_meeting([&](Index in, Index out, Index tap, Index group) {
+            sums.add(out, &rows.values[in],
+                     &matrices.values[tap * inputs_ * output_[1] + group * outputs_], inputs_,
+                     outputs_, output_[1]);
+        });
+        return sums.rearranged({0, 2, 1}, output_);
+    }
+
+    [[nodiscard]] Sums input_from(const Array& output, const Array& filters) const {
+        const Array rows = with_flat_space(output).permuted({0, 2, 1});
+        const Array matrices = with_flat_space(filters).permuted({2, 0, 1});
+        Sums sums(channels_last(input_));
+        for_each_meeting([&](Index in, Index out, Index tap, Index group) {
+            sums.add(in, &rows.values[out], &matrices.values[matrix_at(tap, group)], outputs_,
+                     inputs_, inputs_);
+        });
+        return sums.rearranged({0, 2, 1}, input_);
+    }
+
+    [[nodiscard]] Sums filters_from(const Array& input, const Array& output) const {
+        const Array rows = with_flat_space(input).permuted({0, 2, 1});
+        const Array factors = with_flat_space(output).permuted({0, 2, 1});
+        Sums sums({pixels_of(filters_), filters_[0], inputs_});
+        for_each_meeting([&](Index in, Index out, Index tap, Index group) {
+            for (Index i = 0; i < outputs_; ++i) {
+                sums.add(matrix_at(tap, group) + i * inputs_, &factors.values[out + i],
+                         &rows.values[in], 1, inputs_, 0);
+            }
+        });
+        return sums.rearranged({1, 2, 0}, filters_);
+    }
+
+private:
+    static Dims channels_last(const Dims& shape) { return {shape[0], pixels_of(shape), shape[1]}; }
+
+    // In filters of the order (taps, OC, IC / groups).
+    [[nodiscard]] Index matrix_at(Index tap, Index group) const {
+        return (tap * groups_ + group) * outputs_ * inputs_;
+    }
+
+    // Calls visit(in, out, tap, group) with the places of the group's first channels in images of
+    // the order (N, pixels, C).
+    template <class Visit>
+    void for_each_meeting(const Visit& visit) const {
+        if (element_count(input_) == 0 || element_count(output_) == 0) return;
+        const Dims space(output_.begin() + 2, output_.end());
+        const Index input_pixels = pixels_of(input_);
+        const Index output_pixels = pixels_of(output_);
+        for (Index output = 0; output < output_pixels; ++output) {
+            for (const auto [tap, pixel] : meetings(axes_, index_at(space, output))) {
+                for (Index image = 0; image < input_[0]; ++image) {
+                    const Index in = (image * input_pixels + pixel) * input_[1];
+                    const Index out = (image * output_pixels + output) * output_[1];
+                    for (Index group = 0; group < groups_; ++group) {
+                        visit(in + group * inputs_, out + group * outputs_, tap, group);
+                    }
                 }
             }
         }
     }
+
+    Dims input_;
+    Dims filters_;
+    Dims output_;
+    std::vector<Axis> axes_;
+    Index groups_;
+    Index inputs_;  // The channels of one group.
+    Index outputs_;
+};
+
+// The sum of each channel of an image.
+Sums channel_sums(const Array& image) {
+    const Array rows = with_flat_space(image).permuted({0, 2, 1});
+    const Index channels = image.shape[1];
+    const double one = 1;
+    Sums sums({channels});
+    for (Index i = 0; i < rows.size(); i += channels)
+        sums.add(0, &one, &rows.values[i], 1, channels, 0);
     return sums;
+}
+
+Trial with_result(Trial trial, const Sums& sums, const Epilogue& epilogue) {
+    trial.work = work_of(trial, sums);
+    trial.expected = sums.expected();
+    apply_epilogue(epilogue, trial.operands, 1, trial.expected);
+    return trial;
+}
+
+template <class Gradient>
+Input dst_gradient_of(const Gradient& gradient, const Array& values) {
+    if (gradient.dst_gradient.layout)
+        return make_input({f32, *gradient.dst_gradient.layout}, values);
+    return make_input(plan(gradient.forward).dst(), values);
 }
 
 // The batch dimensions of a matmul's result.
@@ -184,16 +287,65 @@ Dims result_shape(const Matmul& matmul) {
     return shape;
 }
 
+Dims result_shape(const TransposedConvolution& convolution) {
+    Dims shape = {convolution.src.size(0), convolution.weights.size(1) * convolution.groups};
+    for (const Axis& axis : axes_of(convolution)) {
+        const Index extra = value_at(convolution.output_padding, static_cast<int>(shape.size()), 0);
+        shape.push_back((axis.input - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1 -
+                        axis.padding - axis.padding_end + extra);
+    }
+    return shape;
+}
+
 Trial make_trial(const Convolution& convolution, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
     Trial trial = with_inputs(convolution, src, weights, operands);
-    const Sums sums = convolve(convolution, trial.src.values, trial.weights->values);
-    trial.work = work_of(trial, sums);
-    trial.expected = {sums.values.permuted({0, 2, 1}), error_bound(sums.values, sums.squares)};
-    trial.expected.values.shape = result_shape(convolution);
-    apply_epilogue(convolution.epilogue, operands, 1, trial.expected);
-    return trial;
+    const Sums sums = Trio(convolution).output_from(trial.src.values, trial.weights->values);
+    return with_result(std::move(trial), sums, convolution.epilogue);
 }
+
+Trial make_trial(const TransposedConvolution& convolution, const Array& src, const Array& weights,
+                 const std::vector<Input>& operands) {
+    Trial trial = with_inputs(convolution, src, weights, operands);
+    const Sums sums = Trio(convolution).input_from(trial.src.values, trial.weights->values);
+    return with_result(std::move(trial), sums, convolution.epilogue);
+}
+
+template <class Operator>
+Trial make_trial(const SrcGradient<Operator>& gradient, const Array& dst_gradient,
+                 const Array& weights, const std::vector<Input>& operands) {
+    Trial trial{.plan = planner(gradient),
+                .weights = make_input(gradient.forward.weights, weights),
+                .operands = operands,
+                .dst_gradient = dst_gradient_of(gradient, dst_gradient)};
+    const auto from =
+        std::is_same_v<Operator, Convolution> ? &Trio::input_from : &Trio::output_from;
+    const Sums sums =
+        (Trio(gradient.forward).*from)(trial.dst_gradient->values, trial.weights->values);
+    return with_result(std::move(trial), sums, gradient.epilogue);
+}
+
+template <class Operator>
+Trial make_trial(const WeightsGradient<Operator>& gradient, const Array& src,
+                 const Array& dst_gradient) {
+    Trial trial{.plan = planner(gradient),
+                .src = make_input(gradient.forward.src, src),
+                .dst_gradient = dst_gradient_of(gradient, dst_gradient)};
+    const Array* input = &trial.src.values;
+    const Array* output = &trial.dst_gradient->values;
+    if (gradient.bias_gradient) trial.bias_gradient = channel_sums(*output).expected();
+    if (std::is_same_v<Operator, TransposedConvolution>) std::swap(input, output);
+    const Sums sums = Trio(gradient.forward).filters_from(*input, *output);
+    return with_result(std::move(trial), sums, {});
+}
+
+template Trial make_trial(const SrcGradient<Convolution>&, const Array&, const Array&,
+                          const std::vector<Input>&);
+template Trial make_trial(const SrcGradient<TransposedConvolution>&, const Array&, const Array&,
+                          const std::vector<Input>&);
+template Trial make_trial(const WeightsGradient<Convolution>&, const Array&, const Array&);
+template Trial make_trial(const WeightsGradient<TransposedConvolution>&, const Array&,
+                          const Array&);
 
 Trial make_trial(const Matmul& matmul, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {

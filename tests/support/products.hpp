@@ -8,15 +8,26 @@
 namespace lanewise::test {
 
 Dims result_shape(const Convolution& convolution);
+Dims result_shape(const TransposedConvolution& convolution);
 Dims result_shape(const Matmul& matmul);
 
 // The trial of an operator on these values. `operands` are those of its epilogue.
 Trial make_trial(const Convolution& convolution, const Array& src, const Array& weights,
                  const std::vector<Input>& operands = {});
+Trial make_trial(const TransposedConvolution& convolution, const Array& src, const Array& weights,
+                 const std::vector<Input>& operands = {});
 Trial make_trial(const Matmul& matmul, const Array& src, const Array& weights,
                  const std::vector<Input>& operands = {});
 
-// The same on the values of Array::random.
+// Those of the gradients of a Convolution or a TransposedConvolution.
+template <class Operator>
+Trial make_trial(const SrcGradient<Operator>& gradient, const Array& dst_gradient,
+                 const Array& weights, const std::vector<Input>& operands = {});
+template <class Operator>
+Trial make_trial(const WeightsGradient<Operator>& gradient, const Array& src,
+                 const Array& dst_gradient);
+
+// That of a forward operator on the values of Array::random.
 template <class Operator>
 Trial make_trial(const Operator& operation, Random& random,
                  const std::vector<Input>& operands = {}) {

@@ -72,6 +72,15 @@ struct Tally {
     }
 };
 
+std::string_view bytes_in(const Buffer& buffer) {
+    return {reinterpret_cast<const char*>(buffer.bytes().data()), buffer.bytes().size()};
+}
+
+std::string fault_in(const Buffer& result, const Expected& expected, double bound_factor) {
+    const std::string fault = result.destination_fault();
+    return fault.empty() ? mismatch(result.read(), expected, bound_factor) : fault;
+}
+
 // The check of one trial.
 class Examination {
 public:
@@ -79,7 +88,8 @@ public:
         : trial_(trial), random_(~seed.value_or(0)), reproducer_(seed), tally_(tally) {
         seeded_ = seed.has_value();
         odd_ = seed.value_or(0) % 2 == 1;
-        src_ = place(trial.src);
+        if (!trial.dst_gradient || !trial.weights) src_ = place(trial.src);
+        if (trial.dst_gradient) dst_gradient_ = place(*trial.dst_gradient);
         if (trial.weights) weights_ = place(*trial.weights);
         for (const Input& operand : trial.operands) operands_.push_back(place(operand));
         dst_edge_ = random_edge();
@@ -118,7 +128,8 @@ private:
     }
 
     std::string check_target(const std::string& target) {
-        std::string tensors = trial_.src.tensor.to_string();
+        std::string tensors =
+            (trial_.dst_gradient ? *trial_.dst_gradient : trial_.src).tensor.to_string();
         if (trial_.weights) tensors += " by " + trial_.weights->tensor.to_string();
         for (const Input& operand : trial_.operands) tensors += ", " + operand.tensor.to_string();
         reproducer_.now_running("planning " + tensors, target);
@@ -139,31 +150,41 @@ private:
         const std::string heading = explanation.substr(0, explanation.find('\n')) + " | " + target +
                                     ", " + std::string(plan.strategy()) + ", ";
         Buffer dst(plan.dst(), dst_edge_);
-        std::string first;
+        const Expected no_bias{Array::filled({0}, 0)};
+        const Expected& expected_bias = trial_.bias_gradient ? *trial_.bias_gradient : no_bias;
+        Buffer bias(Tensor::dense(f32, expected_bias.values.shape), dst_edge_);
+        std::optional<std::string> first;
         for (Manner manner : manners) {
             manner.workspace = manner.workspace != odd_;
             manner.packed = manner.packed && trial_.weights.has_value();
             reproducer_.now_running(heading + manner.describe(), target);
-            if (!run_plan(plan, manner, dst)) return "memory outside the workspace was written";
+            if (!run_plan(plan, manner, dst, bias))
+                return "memory outside the workspace was written";
 
             // A run that gave the bits of a right one needs no closer look.
-            const std::string_view bytes(reinterpret_cast<const char*>(dst.bytes().data()),
-                                         dst.bytes().size());
-            if (!first.empty() && bytes == first && dst.slack_is_poisoned()) continue;
-            std::string fault = dst.destination_fault();
-            if (fault.empty()) fault = mismatch(dst.read(), trial_.expected, bound_factor(plan));
+            std::string bytes(bytes_in(dst));
+            bytes += bytes_in(bias);
+            if (bytes == first && dst.slack_is_poisoned() && bias.slack_is_poisoned()) continue;
+            std::string fault = fault_in(dst, trial_.expected, bound_factor(plan));
             if (!fault.empty()) return fault;
-            if (!first.empty()) return "the bits differ from those on one thread and plain weights";
-            first = bytes;
+            fault = fault_in(bias, expected_bias, 1);
+            if (!fault.empty()) return "in bias_gradient, " + fault;
+            if (first) return "the bits differ from those on one thread and plain weights";
+            first = std::move(bytes);
         }
         return {};
     }
 
     // False if the run left its workspace.
-    bool run_plan(const Plan& plan, const Manner& manner, Buffer& dst) {
+    bool run_plan(const Plan& plan, const Manner& manner, Buffer& dst, Buffer& bias) {
         CountingExecutor executor(manner.threads, manner.mode);
-        Arguments arguments{.weights = weights_, .dst = dst.data(), .executor = &executor};
+        Arguments arguments{
+            .weights = weights_, .dst_gradient = dst_gradient_, .executor = &executor};
+        void*& gradient = trial_.weights ? arguments.src_gradient : arguments.weights_gradient;
+        (trial_.dst_gradient ? gradient : arguments.dst) = dst.data();
+        if (trial_.bias_gradient) arguments.bias_gradient = bias.data();
         dst.poison();
+        bias.poison();
         const auto pointer_to = [&](const Input& input, const void* own) -> const void* {
             if (!input.in_place) return own;
             dst.write(input.values);
@@ -207,6 +228,7 @@ private:
     std::list<Buffer> inputs_;
     const void* src_ = nullptr;
     const void* weights_ = nullptr;
+    const void* dst_gradient_ = nullptr;
     std::vector<const void*> operands_;
     Edge dst_edge_ = Edge::end;
     bool seeded_ = false;

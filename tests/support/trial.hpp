@@ -49,6 +49,11 @@ struct Trial {
     // About how many multiply-adds it takes; 0 means ten for each element of src and dst. The
     // interpreter is spared the large ones.
     double work = 0;
+
+    // With it the plan is a gradient, which `expected` holds: that of the weights if the trial has
+    // none, and else that of src, which is then left out.
+    std::optional<Input> dst_gradient{};
+    std::optional<Expected> bias_gradient{};
 };
 
 // Runs a trial on every target, with every strategy that accepts it, on 1, 2 and 5 threads, on
