@@ -109,12 +109,21 @@ private:
         const Panels& panels = gemm_.panels();
         const std::byte* src = buffers.src + group * problem_.group_inputs * images_.src.channel;
         const std::byte* weights = buffers.weights + group * panels.bytes();
-        gemm_.multiply(PixelBlock(problem_, images_, task.rows, src, scratch),
-                       {.panels = task.panels,
-                        .weights = weights,
-                        .views = views.data(),
-                        .cold = true,
-                        .next = gemm_.first_chunk(weights, task.panels.end % panels.count())},
+        Gemm::Block block{.panels = task.panels, .weights = weights, .views = views.data()};
+        block.cold = !shape_.blocking.weights_fit || problem_.groups > 1 || task.rows.begin == 0;
+        if (block.cold) {
+            // Behind a group's last panel come the next group's weights, or this one's again.
+            const bool wraps = task.panels.end == panels.count();
+            const bool moves_on = wraps && task.rows.end == shape_.pixels;
+            block.next = gemm_.first_chunk(weights + (moves_on ? panels.bytes() : 0),
+                                           wraps ? 0 : task.panels.end);
+        } else {
+            // Right where dst has no gaps, and only a hint elsewhere.
+            const Index stride = images_.views.front().space[2];
+            block.next = following_rows(buffers.dst + task.rows.begin * stride, stride,
+                                        task.rows.size(), panels.n() * Index{sizeof(float)});
+        }
+        gemm_.multiply(PixelBlock(problem_, images_, task.rows, src, scratch), block,
                        scratch + list_bytes_);
     }
 

@@ -133,6 +133,7 @@ void PixelBlock::multiply(ChunkProduct& product) const {
     const bool taps_adjacent = tap_stride[2] == channels * element;
 
     const Index first_row = chunk.empty() ? 0 : chunk.begin / row_length;
+    const Index first_w = chunk.empty() ? 0 : chunk.begin % row_length / channels;
     const Index first_d = first_row / axes[1].taps;
     const Index first_h = first_row % axes[1].taps;
     const auto find_segments = [&](const Taps& taps, Brgemm::Segment* first) {
@@ -145,15 +146,14 @@ void PixelBlock::multiply(ChunkProduct& product) const {
             if (depths.contains(d) && heights.contains(h) && !inside.empty()) {
                 const Index row = wrapping_multiply_add(d, tap_stride[0],
                                                         wrapping_multiply_add(h, tap_stride[1], 0));
-                for (Index at = inside.begin; at < inside.end; at += end++->count) {
-                    const Index w = taps_adjacent ? 0 : (at - k) / channels;
-                    const Index tap_begin = k + w * channels;
-                    const Index a = wrapping_multiply_add(at - tap_begin, element, row);
+                const Index tap_length = taps_adjacent ? row_length : channels;
+                Index w = taps_adjacent ? 0 : std::max(widths.begin, k < chunk.begin ? first_w : 0);
+                for (Index at = inside.begin; at < inside.end; at += end++->count, ++w) {
+                    const Index tap = k + w * channels;
+                    const Index a = wrapping_multiply_add(at - tap, element, row);
                     *end = {.a = wrapping_multiply_add(w, tap_stride[2], a),
                             .b = at - chunk.begin,
-                            .count = std::min(inside.end,
-                                              taps_adjacent ? inside.end : tap_begin + channels) -
-                                     at};
+                            .count = std::min(inside.end, tap + tap_length) - at};
                 }
             }
             if (++h == axes[1].taps) {

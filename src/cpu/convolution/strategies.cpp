@@ -50,9 +50,8 @@ ConvolutionStrategy any_layout() {
 
 std::span<const ConvolutionStrategy> convolution_strategies() {
     static const std::array list{
-        any_layout<pointwise_convolution>(),
-        any_layout<winograd2_convolution>(),
-        any_layout<winograd4_convolution>(),
+        any_layout<pointwise_convolution>(), planar_convolution(),
+        any_layout<winograd2_convolution>(), any_layout<winograd4_convolution>(),
         any_layout<direct_convolution>(),
     };
     return list;

@@ -14,6 +14,9 @@ ConvolutionStrategy winograd2_convolution();
 ConvolutionStrategy winograd4_convolution();
 ConvolutionStrategy direct_convolution();
 
+// This one takes channels-first tensors, and declines others.
+ConvolutionStrategy planar_convolution();
+
 std::span<const ConvolutionStrategy> convolution_strategies();
 
 }  // namespace lanewise::cpu

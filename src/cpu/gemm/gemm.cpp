@@ -31,10 +31,14 @@ Index ahead_step(Index bytes, double tiles, Index k) {
     return static_cast<Index>(haste * static_cast<double>(bytes) / turns) + 1;
 }
 
-// Enough lines a turn to bring the next chunk of weights during this one. Each costs a little, and
-// more than four ask for more than memory gives.
-int ahead_lines(const Panels& panels, Index tiles) {
-    const Index needed = ceil_div(Brgemm::unroll * panels.row_bytes(0), tiles * cache_line);
+// Enough lines a turn to bring the next chunk of weights during this one, or the next rows of dst
+// during these. Each costs a little, and more than four ask for more than memory gives.
+int ahead_lines(const Panels& panels, Index rows, Index tile_rows) {
+    const Index bytes_a_turn = Brgemm::unroll * panels.row_bytes(0);
+    const Index for_weights = ceil_div(bytes_a_turn, ceil_div(rows, tile_rows) * cache_line);
+    const Index for_dst =
+        ceil_div(bytes_a_turn * tile_rows, std::max<Index>(panels.k(), 1) * cache_line);
+    const Index needed = std::max(for_weights, for_dst);
     if (needed > 2) return 4;
     return needed > 1 || panels.row_bytes(0) > 2 * cache_line ? 2 : 1;
 }
@@ -91,7 +95,7 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       stack_bytes_(shape_.chunks.levels() * partial_bytes_),
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
-      ahead_lines_(ahead_lines(panels(), ceil_div(max_rows, full_tile_rows_))),
+      ahead_lines_(ahead_lines(panels(), max_rows, full_tile_rows_)),
       kernels_(planner, panels(), [&](int columns) {
           const int rows = Brgemm::tallest_tile(planner.target(), panels().atom(), columns);
           return Brgemm{panels().atom(),    rows,         columns,

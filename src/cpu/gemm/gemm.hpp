@@ -15,6 +15,12 @@ struct Span {
     Index bytes = 0;
 };
 
+// As many rows again, behind these; nothing if they lie too far apart to be fetched as one range.
+inline Span following_rows(const std::byte* first, Index stride, Index rows, Index row_bytes) {
+    if (stride <= 0 || stride > 2 * row_bytes) return {};
+    return {first + rows * stride, rows * stride};
+}
+
 // Multiplies rows of A by one chunk of one panel. Gemm sets it up; a RowSource calls it.
 class ChunkProduct {
 public:

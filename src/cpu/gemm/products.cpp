@@ -19,12 +19,6 @@ LoopNest::Loop take_rows(LoopNest& loops, int tensors) {
     return {1, std::vector<Index>(tensors)};
 }
 
-// As many rows again, behind these; nothing if they lie too far apart to be fetched as one range.
-Span following_rows(const std::byte* first, Index stride, Index rows, Index row_bytes) {
-    if (stride <= 0 || stride > 2 * row_bytes) return {};
-    return {first + rows * stride, rows * stride};
-}
-
 class ProductsRoutine final : public Routine {
 public:
     ProductsRoutine(Planner& planner, Products products, std::unique_ptr<const Packer> packer,

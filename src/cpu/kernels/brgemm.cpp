@@ -59,13 +59,15 @@ public:
           b_step_(vectors_ * b.vector_bytes()) {}
 
     void generate() {
-        for (int i = 0; i < rows_ * vectors_; ++i) sums_.push_back(b_.vector_variable(0.0F));
+        for (int i = 0; i < sets() * rows_ * vectors_; ++i)
+            sums_.push_back(b_.vector_variable(0.0F));
         const std::vector<Int> a_rows = locate_rows();
         const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
         b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
             multiply(a_rows, segment);
             segment += Index{sizeof(Segment)};
         });
+        merge_sets();
         add_partial_sums();
         const Int views = b_.argument(&Arguments::views);
         b_.when(views == 0, [&] { store_partial_sums(); });
@@ -74,7 +76,27 @@ public:
     }
 
 private:
-    [[nodiscard]] const VecVariable& sum(int row, int v) const { return sums_[row * vectors_ + v]; }
+    // A tile of one vector has too few sums to hide their latency, so even and odd groups get a set
+    // each. This must not depend on the tile's height, which follows the number of threads.
+    [[nodiscard]] int sets() const {
+        const bool fit = 3 * spec_.rows + 2 + atom_.temporaries <= b_.target().vector_registers;
+        return vectors_ == 1 && fit ? 2 : 1;
+    }
+
+    [[nodiscard]] const VecVariable& sum(int group, int row, int v) const {
+        return sums_[(group % sets() * rows_ + row) * vectors_ + v];
+    }
+
+    void accumulate(const VecVariable& total, Vec part) {
+        total.set(atom_.sum == f32 ? total + part : b_.integer_add(total, part));
+    }
+
+    void merge_sets() {
+        const int size = rows_ * vectors_;
+        for (int i = size; i < std::ssize(sums_); ++i) accumulate(sums_[i % size], sums_[i]);
+        sums_.erase(sums_.begin() + size, sums_.end());
+    }
+
     [[nodiscard]] Index record_bytes() const { return (1 + spec_.epilogue.views()) * index_bytes; }
     Int records() { return b_.argument(&Arguments::list) + progress_.row * record_bytes(); }
 
@@ -145,7 +167,7 @@ private:
         for (int v = 0; v < vectors_; ++v) b_row[v] = load_b(panel, group, v);
         for (int row = 0; row < rows_; ++row) {
             const Vec element = b_.dot_broadcast(atom_, a.at(row, group * a_step_), count);
-            for (int v = 0; v < vectors_; ++v) b_.dot(atom_, sum(row, v), element, b_row[v]);
+            for (int v = 0; v < vectors_; ++v) b_.dot(atom_, sum(group, row, v), element, b_row[v]);
         }
     }
 
@@ -159,7 +181,7 @@ private:
                 if (v % 2 == 0) pair[0] = load_b(panel, group, v);
                 if (v % 2 == 0 && v + 1 < vectors_) pair[1] = load_b(panel, group, v + 1);
                 for (int row = 0; row < rows_; ++row) {
-                    b_.dot(atom_, sum(row, v), quads[row], pair[v % 2], group);
+                    b_.dot(atom_, sum(group, row, v), quads[row], pair[v % 2], group);
                 }
             }
             prefetch_panel(panel, group);
@@ -182,9 +204,7 @@ private:
         const IntVariable addend = b_.variable(partial_sums());
         b_.repeat(b_.argument(&Arguments::addends), [&] {
             for (int i = 0; i < std::ssize(sums_); ++i) {
-                const Vec earlier = b_.load({addend, i * b_.vector_bytes()});
-                sums_[i].set(atom_.sum == f32 ? sums_[i] + earlier
-                                              : b_.integer_add(sums_[i], earlier));
+                accumulate(sums_[i], b_.load({addend, i * b_.vector_bytes()}));
             }
             addend += b_.argument(&Arguments::partial_stride);
         });

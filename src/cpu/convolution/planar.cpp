@@ -1,0 +1,129 @@
+#include "core/epilogue.hpp"
+#include "core/text.hpp"
+#include "cpu/convolution/strategies.hpp"
+#include "cpu/matmul/strategies.hpp"
+#include "cpu/reorder/strategies.hpp"
+
+// A filter of one tap on channels-first images is a matmul the other way round: the weights are its
+// rows, and the vectors run along the pixels. Nothing is transposed.
+namespace lanewise::cpu {
+namespace {
+
+using ops::ConvolutionProblem;
+
+// An image as (batch, group, channel, pixel), if its pixels are adjacent or all the same.
+std::optional<Tensor> as_matrices(const Tensor& image, Index groups) {
+    const Layout& layout = image.layout;
+    if (!layout.is_strided()) return std::nullopt;
+    Index pixels = 1;
+    Index step = 1;
+    for (int dim = layout.rank() - 1; dim >= 2; --dim) {
+        if (layout.size(dim) == 1) continue;
+        if (pixels == 1 && layout.stride(dim) == 0) step = 0;
+        if (layout.stride(dim) != pixels * step) return std::nullopt;
+        pixels *= layout.size(dim);
+    }
+    const Index channels = layout.size(1) / groups;
+    return Tensor::strided(image.type, {layout.size(0), groups, channels, pixels},
+                           {layout.stride(0), channels * layout.stride(1), layout.stride(1), step});
+}
+
+std::optional<ops::MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
+    const auto src = as_matrices(problem.src, problem.groups);
+    const auto dst = as_matrices(problem.dst, problem.groups);
+    if (!src || !dst) return std::nullopt;
+
+    ops::MatmulProblem matmul;
+    matmul.src = Tensor::dense(f32, {problem.groups, problem.group_outputs, problem.group_inputs});
+    matmul.weights = src;
+    matmul.dst = *dst;
+    matmul.batch = {problem.batch, problem.groups};
+    matmul.m = problem.group_outputs;
+    matmul.n = problem.window.outputs();
+    matmul.k = problem.group_inputs;
+    matmul.epilogue = problem.epilogue;
+    for (Step& step : matmul.epilogue) {
+        if (!has_operand(step.kind)) continue;
+        const auto operand = as_matrices(step.operand, problem.groups);
+        if (!operand) return std::nullopt;
+        step.operand = *operand;
+    }
+    return matmul;
+}
+
+// The packed weights are simply row-major.
+class RowMajorPacker final : public Packer {
+public:
+    RowMajorPacker(const Tensor& weights, Planner& planner) {
+        ops::ReorderProblem reorder;
+        reorder.src = weights;
+        reorder.dst = Tensor::dense(weights.type, weights.shape());
+        bytes_ = static_cast<Index>(reorder.dst.bytes());
+        copy_ = direct_reorder().build(reorder, planner);
+    }
+
+    [[nodiscard]] Index packed_bytes() const override { return bytes_; }
+
+    void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {
+        copy_->run({.src = plain, .dst = packed}, team);
+    }
+
+private:
+    Index bytes_ = 0;
+    std::unique_ptr<Routine> copy_;
+};
+
+class Planar final : public Routine {
+public:
+    Planar(const ConvolutionProblem& problem, ops::MatmulProblem matmul, Planner& planner)
+        : matmul_(std::move(matmul)),
+          product_(brgemm_matmul().build(matmul_, planner)),
+          packer_(*problem.weights, planner),
+          row_major_(problem.weights->layout == Layout::dense(problem.weights->shape())) {}
+
+    void run(const Buffers& buffers, const Team& team) const override {
+        Buffers swapped = buffers;
+        std::swap(swapped.src, swapped.weights);
+        swapped.weights_packed = false;
+        product_->run(swapped, team);
+    }
+
+    [[nodiscard]] std::string describe() const override { return product_->describe(); }
+    [[nodiscard]] Workspace workspace() const override { return product_->workspace(); }
+    [[nodiscard]] const Packer* packer() const override { return &packer_; }
+    [[nodiscard]] bool reads_plain_weights() const override { return row_major_; }
+
+private:
+    ops::MatmulProblem matmul_;
+    std::unique_ptr<Routine> product_;
+    RowMajorPacker packer_;
+    bool row_major_;
+};
+
+Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
+    if (problem.algorithm == Algorithm::winograd)
+        return decline("Winograd's algorithm is demanded");
+    if (problem.window.taps() != 1) return decline("the filter has several taps");
+    for (const ops::WindowAxis& axis : problem.window.axes) {
+        if (axis.padding != 0 || axis.output != axis.input ||
+            (axis.stride != 1 && axis.input > 1)) {
+            return decline("there is a stride or padding");
+        }
+    }
+    if (problem.src.elements() == 0) return decline("src is empty");
+    const auto matmul = as_matmul(problem);
+    if (!matmul) return decline("the images are not channels first");
+    return {.cycles = brgemm_matmul().offer(*matmul, planner).cycles,
+            .weights_format = text("row-major f32 {}", tuple_text(problem.weights->shape()))};
+}
+
+std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
+    const auto matmul = as_matmul(problem);
+    return matmul ? std::make_unique<Planar>(problem, *matmul, planner) : nullptr;
+}
+
+}  // namespace
+
+ConvolutionStrategy planar_convolution() { return {"planar", offer, build}; }
+
+}  // namespace lanewise::cpu
