@@ -15,10 +15,14 @@ emulate() {
     output=$("${qemu[@]}" "$build/bin/lanewise" explain softmax dims=8)
     grep -qx "target: $2" <<<"$output" || die "on $1 the target should be $2, but:"$'\n'"$output"
 
-    output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SCALE=0.01 "${qemu[@]}" \
-        -E LANEWISE_TEST_TARGETS="$2" "$build/bin/operator_tests" --gtest_brief=1 \
-        --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $1:"$'\n'"$output"
-    say "emulated $1, target $2: $(grep '^\[=' <<<"$output" | cut -d ' ' -f 2-)"
+    local seed
+    for seed in 0 1 2 3 4; do
+        output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed "${qemu[@]}" \
+            -E LANEWISE_TEST_TARGETS="$2" "$build/bin/operator_tests" --gtest_brief=1 \
+            --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $1:"$'\n'"$output"
+        grep -q 'PASSED  ] [1-9]' <<<"$output" || die "no test ran on $1"
+    done
+    say "emulated $1: each operator's first random problems pass on $2"
 }
 
 emulate Haswell avx2
