@@ -53,9 +53,9 @@ Trial random_trial(Random& random) {
     const Index length = random.between(1, random.pick({4, 20, 20, 70, 70, 300, 3'000, 50'000}));
     Dims shape(random.between(1, 4));
     const auto rank = static_cast<int>(shape.size());
-    Index room = std::max<Index>(random.pick({500, 5'000, 60'000}) / length, 2);
+    Index room = std::max<Index>(random.pick({500, 5'000, 60'000, 120'000}) / length, 2);
     for (Index& size : shape) {
-        size = random.between(random.chance(0.01) ? 0 : 1, std::min<Index>(room, 100));
+        size = random.between(random.chance(0.01) ? 0 : 1, room);
         room /= std::max<Index>(size, 1);
     }
     const auto axis = static_cast<int>(random.between(-rank, rank - 1));
