@@ -167,7 +167,9 @@ Window check_transposed_window(const char* name, const Dims& src_shape,
 
 ImageStrides image_strides(const Layout& layout, DataType type) {
     const Index bytes = bytes_of(type);
-    ImageStrides strides{.batch = layout.stride(0) * bytes, .channel = layout.stride(1) * bytes};
+    const auto channels = layout.pieces(1);
+    ImageStrides strides{.batch = layout.stride(0) * bytes,
+                         .channel = channels.empty() ? 0 : channels.back().stride * bytes};
     for (int dim = 2; dim < layout.rank(); ++dim) {
         strides.space[3 - layout.rank() + dim] = layout.stride(dim) * bytes;
     }

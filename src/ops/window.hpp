@@ -61,7 +61,8 @@ Window check_window(const char* name, const Dims& src_shape, const WindowAttribu
 Window check_transposed_window(const char* name, const Dims& src_shape,
                                const WindowAttributes& attributes, const Dims& output_padding);
 
-// The strides in bytes of a strided (N, C, space...) tensor, with space widened to three axes.
+// The strides in bytes of a strided (N, C, space...) tensor, with space widened to three axes. Of
+// blocked channels it gives the stride inside a block.
 struct ImageStrides {
     Index batch = 0;
     Index channel = 0;

@@ -107,7 +107,7 @@ private:
                            0, 0};
         }
         const Panels& panels = gemm_.panels();
-        const std::byte* src = buffers.src + group * problem_.group_inputs * images_.src.channel;
+        const std::byte* src = buffers.src + group * images_.src_group;
         const std::byte* weights = buffers.weights + group * panels.bytes();
         Gemm::Block block{.panels = task.panels, .weights = weights, .views = views.data()};
         block.cold = !shape_.blocking.weights_fit || problem_.groups > 1 || task.rows.begin == 0;

@@ -92,8 +92,11 @@ void PixelBlock::list_pixels() {
     Index merged = 0;
     for (const Run& run : std::span(runs_, header_->runs)) {
         const auto fill = [&](Index field, Index offset, Index step) {
-            for (Index i = 0; i < run.count; ++i) {
-                records[i * record_size_ + field] = wrapping_multiply_add(i, step, offset);
+            const Index size = record_size_;
+            const Index* end = records + run.count * size;
+            for (Index* record = records; record != end; record += size) {
+                record[field] = offset;
+                offset = wrapping_multiply_add(1, step, offset);
             }
         };
         Index window = run.image * images_.src.batch;
@@ -104,6 +107,8 @@ void PixelBlock::list_pixels() {
         fill(0, window, wrapping_multiply_add(axes[2].stride, images_.src.space[2], 0));
         for (Index field = 1; field < record_size_; ++field) {
             const ops::ImageStrides& view = images_.views[field - 1];
+            if (field > 1 && view.batch == 0 && view.space == std::array<Index, 3>{})
+                continue;  // Never read.
             Index offset = run.image * view.batch;
             for (int axis = 0; axis < 3; ++axis) offset += run.at[axis] * view.space[axis];
             fill(field, offset, view.space[2]);

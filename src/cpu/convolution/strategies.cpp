@@ -13,30 +13,10 @@ using ops::ConvolutionProblem;
 
 constexpr ProductLayouts channels_last{.src_k_dim = 1, .column_dim = 1};
 
-// A group reads a few lines of each pixel, once for every tap. If pixels lie a large power of two
-// apart, those lines crowd into a few sets of the L1 cache, and a copy with gaps pays.
-bool is_crowded(const ConvolutionProblem& problem) {
-    constexpr Index crowding_stride = 256;
-    const Index stride = problem.src.layout.stride(-1);
-    return problem.groups > 1 && problem.group_inputs >= 16 &&
-           problem.group_inputs <= crowding_stride / 4 && problem.window.taps() > 1 &&
-           stride != 0 && stride % crowding_stride == 0;
-}
-
-bool fits(const ConvolutionProblem& problem) {
-    return channels_last.fit(problem) && !is_crowded(problem);
-}
+bool fits(const ConvolutionProblem& problem) { return channels_last.fit(problem); }
 
 ConvolutionProblem simplify(ConvolutionProblem problem) {
     channels_last.simplify(problem);
-    if (is_crowded(problem)) {
-        Dims shape = problem.src.shape();
-        shape[1] = round_up(shape[1], 32) + 16;
-        const Layout wider = Layout::channels_last(shape);
-        Dims strides;
-        for (int dim = 0; dim < wider.rank(); ++dim) strides.push_back(wider.stride(dim));
-        problem.src.layout = Layout::strided(problem.src.shape(), strides);
-    }
     return problem;
 }
 
@@ -46,13 +26,33 @@ ConvolutionStrategy any_layout() {
                   in_bands<staged<ConvolutionProblem, simplify, inner>>>();
 }
 
+// A narrow group reads a line or two of each pixel, once for every tap, and those lines crowd into
+// a few sets of the L1 cache. A copy that keeps each group's channels together then pays.
+bool has_wide_groups(const ConvolutionProblem& problem) {
+    return problem.groups < 8 || problem.group_inputs < 8 || problem.group_inputs > 32 ||
+           problem.window.taps() == 1 || !problem.src.layout.is_strided();
+}
+
+ConvolutionProblem group_by_group(ConvolutionProblem problem) {
+    channels_last.simplify(problem);
+    problem.src.layout = Layout::channels_blocked(problem.src.shape(), problem.group_inputs);
+    return problem;
+}
+
+ConvolutionStrategy direct_in_any_layout() {
+    return either<ConvolutionProblem, has_wide_groups, any_layout<direct_convolution>,
+                  in_bands<staged<ConvolutionProblem, group_by_group, direct_convolution>>>();
+}
+
 }  // namespace
 
 std::span<const ConvolutionStrategy> convolution_strategies() {
     static const std::array list{
-        any_layout<pointwise_convolution>(), planar_convolution(),
-        any_layout<winograd2_convolution>(), any_layout<winograd4_convolution>(),
-        any_layout<direct_convolution>(),
+        any_layout<pointwise_convolution>(),
+        planar_convolution(),
+        any_layout<winograd2_convolution>(),
+        any_layout<winograd4_convolution>(),
+        direct_in_any_layout(),
     };
     return list;
 }
