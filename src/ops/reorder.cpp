@@ -1,7 +1,7 @@
 #include "ops/reorder.hpp"
 
 #include <cstdlib>
-#include <functional>
+#include <utility>
 
 namespace lanewise::ops {
 
@@ -23,7 +23,7 @@ Layout nested_like(const Layout& layout) {
     for (Index dim = 0; dim < layout.rank(); ++dim) {
         if (stride(dim) != 0) moving.push_back(dim);
     }
-    std::ranges::stable_sort(moving, std::greater{}, stride);
+    std::ranges::sort(moving, {}, [&](Index dim) { return std::pair(-stride(dim), dim); });
     Dims order;
     auto next = moving.begin();
     for (Index dim = 0; dim < layout.rank(); ++dim)

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "core/text.hpp"
+#include "core/fail.hpp"
 #include "cpu/kernels/math.hpp"
 
 namespace lanewise::cpu {
@@ -66,6 +66,7 @@ struct Slots {
 
 Measures merge_chunks(Builder& b) {
     constexpr Index bytes = sizeof(ChunkStatistics::maxima);
+    expect(bytes % b.vector_bytes() == 0, "the statistics of chunks must fill whole vectors");
     const Slots all(b, 0);
     const auto reduce = [&](Reduction reduction, const std::function<Vec(Index)>& term) {
         const auto both = [&](Vec x, Vec y) { return combine(b, reduction, x, y); };
