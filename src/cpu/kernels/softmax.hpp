@@ -8,7 +8,7 @@ namespace lanewise::cpu {
 
 // What the chunks of one long row tell each other.
 struct ChunkStatistics {
-    static constexpr int capacity = 32;
+    static constexpr int capacity = 64;
     std::array<float, capacity> maxima;  // -inf where there is no chunk.
     std::array<float, capacity> sums;    // Of exp(x - the chunk's maximum); 0 where there is none.
 };
