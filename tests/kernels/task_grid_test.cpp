@@ -70,7 +70,8 @@ TEST(TaskGrid, KeepsWorkersBusyWhereEachCanHaveEightTiles) {
         double total = 0;
         for (int found = 0; found < 200;) {
             const Work work = random_work(random);
-            if (work.products * work.panels * work.rows < 8 * work.limits.row_step * workers) continue;
+            if (work.products * work.panels * work.rows < 8 * work.limits.row_step * workers)
+                continue;
             const double share = efficiency(work, workers);
             EXPECT_GE(share, 0.7) << work.products << " x " << work.rows << " x " << work.panels
                                   << " on " << workers;

@@ -14,11 +14,9 @@ Interval stepped_share(Index total, Index step, Index parts, Index part) {
     return {start(part), std::min(start(part + 1), total)};
 }
 
-// Whether the last round of tasks leaves the workers idle for a noticeable share of the time. Many
-// workers would need very small tasks to do as well as a few.
-bool is_uneven(Index tasks, int workers) {
-    const Index idle = round_up(tasks, workers) - tasks;
-    return idle * (workers <= 4 ? 50 : 8) > tasks;
+// How much of `parts` shares, each as long as the longest, `total` fills.
+double evenness(Index total, Index parts) {
+    return static_cast<double>(total) / static_cast<double>(round_up(total, parts));
 }
 
 }  // namespace
@@ -32,14 +30,21 @@ TaskGrid::TaskGrid(Index products, Index rows, Index panels, Limits limits, int 
       panel_blocks_(ceil_div(panels, limits.panels)) {
     if (workers == 1) return;
 
+    // Splitting the panels is cheap, as long as the parts are about equal.
+    const Index groups = ceil_div(panels, limits.panel_step);
     const Index wanted = ceil_div(limits.tasks_per_worker * workers, products * row_blocks_);
-    panel_blocks_ = std::clamp(wanted, panel_blocks_, ceil_div(panels, limits.panel_step));
+    panel_blocks_ = std::clamp(wanted, panel_blocks_, groups);
+    while (evenness(groups, panel_blocks_) < 0.9) ++panel_blocks_;
 
-    // Splitting the rows reads the weights again, so it goes only as far as balance demands.
-    const Index most_row_blocks = ceil_div(rows, limits.row_step);
-    while (row_blocks_ < most_row_blocks && is_uneven(count(), workers)) {
-        ++row_blocks_;
-    }
+    // Splitting the rows reads the weights again, so it goes only as far as balance demands. A few
+    // workers each get a fair mix of longer and shorter blocks; many wait for the longest.
+    const Index steps = ceil_div(rows, limits.row_step);
+    const auto is_balanced = [&] {
+        const double rounds = evenness(count(), workers);
+        if (workers <= 4) return rounds >= 0.98;
+        return count() >= Index{8} * workers || rounds * evenness(steps, row_blocks_) >= 0.85;
+    };
+    while (row_blocks_ < steps && !is_balanced()) ++row_blocks_;
 }
 
 TaskGrid::Task TaskGrid::operator[](Index task) const {
