@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = "clang-tidy-19"
+TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 SCAN = "clang-scan-deps-19"
 CLANG = "/usr/lib/llvm-19/bin/clang++"
 

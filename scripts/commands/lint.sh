@@ -53,7 +53,13 @@ if ((${#python[@]})); then
 fi
 
 if ((${#cpp[@]})); then
-    need_packages clang-format-19 clang-tidy-19 clang-tools-19 python3
+    need_packages clang-format-19 clang-tools-19 python3
+    # Version 22 leaves the system's headers alone, which halves the time. Not every system has it.
+    if apt-cache show clang-tidy-22 &>/dev/null; then
+        need_packages clang-tidy-22
+    else
+        need_packages clang-tidy-19
+    fi
     if [[ " ${cpp[*]}" == *" bench/"* ]]; then need_peers; fi
     configure
     if $fix; then clang-format-19 -i "${cpp[@]}"; fi
