@@ -1,10 +1,19 @@
 #include "api/make_plan.hpp"
 #include "cpu/convolution/strategies.hpp"
+#include "cpu/transposed/strategies.hpp"
 
 namespace lanewise {
 
 Plan plan(const Convolution& convolution, const PlanOptions& options) {
     return make_plan(ops::check(convolution), cpu::convolution_strategies(), options);
+}
+
+Plan plan(const SrcGradient<Convolution>& gradient, const PlanOptions& options) {
+    return make_plan(ops::check(gradient), cpu::transposed_strategies(), options);
+}
+
+Plan plan(const TransposedConvolution& convolution, const PlanOptions& options) {
+    return make_plan(ops::check(convolution), cpu::transposed_strategies(), options);
 }
 
 Plan plan(const SrcGradient<TransposedConvolution>& gradient, const PlanOptions& options) {

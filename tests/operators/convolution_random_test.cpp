@@ -4,9 +4,11 @@
 #include <cmath>
 #include <limits>
 
+#include "support/buffer.hpp"
 #include "support/epilogue.hpp"
 #include "support/products.hpp"
 #include "support/random_layout.hpp"
+#include "support/settings.hpp"
 
 namespace lanewise::test {
 namespace {
@@ -140,25 +142,114 @@ void plant_special_values(Random& random, Array& array) {
     }
 }
 
-Trial random_trial(Random& random, const Budget& budget, bool special_values = false) {
-    Convolution convolution = random_shapes(random, budget);
-    const Dims shape = result_shape(convolution);
+template <class Operator>
+void randomise_inputs(Random& random, Operator& convolution, bool special_values) {
     convolution.src.layout = random_image_layout(random, convolution.src.shape(), true);
     const LayoutRules weights_rules{.broadcast = true, .blocked = random.chance(0.4)};
     convolution.weights.layout = random_layout(random, convolution.weights.shape(), weights_rules);
+    convolution.constant_weights = random.chance(0.5);
+    if (special_values || random.chance(0.1)) convolution.algorithm = Algorithm::direct;
+}
+
+Array random_values(Random& random, const Dims& shape, bool special_values = false) {
+    Array values = Array::random(random, shape, f32);
+    if (special_values) plant_special_values(random, values);
+    return values;
+}
+
+template <class Operator>
+Trial forward_trial(Random& random, Operator convolution, bool special_values = false) {
+    const Dims shape = result_shape(convolution);
+    randomise_inputs(random, convolution, special_values);
     if (random.chance(0.7)) convolution.dst = random_image_layout(random, shape, false);
     const EpilogueInputs epilogue = random_epilogue(random, shape, 1, convolution.dst);
     convolution.epilogue = epilogue.steps;
-    convolution.constant_weights = random.chance(0.5);
-    if (special_values || random.chance(0.1)) convolution.algorithm = Algorithm::direct;
-
-    Array src = Array::random(random, convolution.src.shape(), f32);
-    Array weights = Array::random(random, convolution.weights.shape(), f32);
-    if (special_values) {
-        plant_special_values(random, src);
-        plant_special_values(random, weights);
-    }
+    const Array src = random_values(random, convolution.src.shape(), special_values);
+    const Array weights = random_values(random, convolution.weights.shape(), special_values);
     return make_trial(convolution, src, weights, epilogue.operands);
+}
+
+template <class Operator>
+Trial src_gradient_trial(Random& random, Operator forward, bool special_values = false) {
+    const Dims shape = forward.src.shape();
+    const Dims dst_shape = result_shape(forward);
+    randomise_inputs(random, forward, special_values);
+    SrcGradient<Operator> gradient{.forward = forward};
+    if (random.chance(0.7)) gradient.dst_gradient = random_image_layout(random, dst_shape, true);
+    if (random.chance(0.7)) gradient.src_gradient = random_image_layout(random, shape, false);
+    const EpilogueInputs epilogue = random_epilogue(random, shape, 1, gradient.src_gradient);
+    gradient.epilogue = epilogue.steps;
+    const Array dst_gradient = random_values(random, dst_shape, special_values);
+    const Array weights = random_values(random, forward.weights.shape(), special_values);
+    return make_trial(gradient, dst_gradient, weights, epilogue.operands);
+}
+
+Trial random_trial(Random& random, const Budget& budget, bool special_values = false) {
+    return forward_trial(random, random_shapes(random, budget), special_values);
+}
+
+// One whose dst has the shape of a random convolution's src.
+TransposedConvolution random_transposed_shapes(Random& random, const Budget& budget) {
+    const Convolution forward = random_shapes(random, budget);
+    TransposedConvolution transposed{.src = Tensor::dense(f32, result_shape(forward)),
+                                     .weights = forward.weights,
+                                     .stride = forward.stride,
+                                     .padding = forward.padding,
+                                     .padding_end = forward.padding_end,
+                                     .dilation = forward.dilation,
+                                     .groups = forward.groups};
+    const Dims unpadded = result_shape(transposed);
+    for (int dim = 2; dim < forward.src.rank(); ++dim) {
+        transposed.output_padding.push_back(forward.src.size(dim) - unpadded[dim]);
+    }
+    return transposed;
+}
+
+// A dot product, and the root sum of squares of its terms, which its rounding error grows with.
+struct Dot {
+    Dot(const Buffer& a, const Buffer& b) {
+        const Array left = a.read();
+        const Array right = b.read();
+        for (Index i = 0; i < left.size(); ++i) {
+            value += left[i] * right[i];
+            scale = std::hypot(scale, left[i] * right[i]);
+        }
+    }
+
+    double value = 0;
+    double scale = 0;
+};
+
+// The sum of dst times dst_gradient is linear in src and in the weights, so it equals the sum of
+// either times its own gradient. This involves no reference.
+template <class Operator>
+void expect_adjoint(Random& random, const Operator& forward) {
+    const PlanOptions options{.target = test_targets().front()};
+    const Plan forward_plan = plan(forward, options);
+    const Plan src_plan = plan(SrcGradient<Operator>{.forward = forward}, options);
+    const Plan weights_plan = plan(WeightsGradient<Operator>{.forward = forward}, options);
+    const auto filled = [&](const Tensor& tensor) {
+        return Buffer(tensor, random_values(random, tensor.shape()));
+    };
+    const Buffer src = filled(forward.src);
+    const Buffer weights = filled(forward.weights);
+    const Buffer dst_gradient = filled(forward_plan.dst());
+    const Buffer dst(forward_plan.dst());
+    const Buffer src_gradient(src_plan.dst());
+    const Buffer weights_gradient(weights_plan.dst());
+    for (const Plan& each : {forward_plan, src_plan, weights_plan}) {
+        each.run({.src = src.data(),
+                  .weights = weights.data(),
+                  .dst = dst.data(),
+                  .dst_gradient = dst_gradient.data(),
+                  .src_gradient = src_gradient.data(),
+                  .weights_gradient = weights_gradient.data()});
+    }
+    const Dot expected(dst, dst_gradient);
+    for (const Dot& dot : {Dot(src, src_gradient), Dot(weights, weights_gradient)}) {
+        EXPECT_NEAR(dot.value, expected.value, 2e-5 * (dot.scale + expected.scale))
+            << forward_plan.explain();
+    }
 }
 
 TEST(Convolution, RandomProblems) {
@@ -176,6 +267,62 @@ TEST(Convolution, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
     check_random(120,
                  [](Random& random) { return random_trial(random, Budget::usual(random), true); },
                  {.every_strategy = false});
+}
+
+TEST(SrcGradient, RandomProblems) {
+    check_random(80,
+                 [](Random& random) {
+                     return src_gradient_trial(random,
+                                               random_shapes(random, Budget::usual(random)));
+                 },
+                 {.every_strategy = false});
+}
+
+TEST(HeavySrcGradient, RandomLargeProblems) {
+    check_random(6,
+                 [](Random& random) {
+                     return src_gradient_trial(random,
+                                               random_shapes(random, Budget::large(random)));
+                 },
+                 {.every_strategy = false});
+}
+
+TEST(SrcGradient, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
+    check_random(30,
+                 [](Random& random) {
+                     return src_gradient_trial(random, random_shapes(random, Budget::usual(random)),
+                                               true);
+                 },
+                 {.every_strategy = false});
+}
+
+TEST(TransposedConvolution, RandomProblems) {
+    check_random(60,
+                 [](Random& random) {
+                     return forward_trial(random,
+                                          random_transposed_shapes(random, Budget::usual(random)));
+                 },
+                 {.every_strategy = false});
+}
+
+TEST(TransposedConvolution, RandomSrcGradients) {
+    check_random(30,
+                 [](Random& random) {
+                     return src_gradient_trial(
+                         random, random_transposed_shapes(random, Budget::usual(random)));
+                 },
+                 {.every_strategy = false});
+}
+
+TEST(Gradients, AreAdjointToTheirConvolutions) {
+    const Seeds seeds = test_seeds(60);
+    for (std::uint64_t seed = seeds.begin; seed < seeds.end; ++seed) {
+        SCOPED_TRACE("seed " + std::to_string(seed));
+        Random random(seed);
+        const Budget budget{.work = 2e5, .elements = 20'000};
+        expect_adjoint(random, random_shapes(random, budget));
+        expect_adjoint(random, random_transposed_shapes(random, budget));
+    }
 }
 
 }  // namespace

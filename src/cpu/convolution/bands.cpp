@@ -7,11 +7,10 @@
 namespace lanewise::cpu {
 namespace {
 
-using ops::ConvolutionProblem;
 using ops::WindowAxis;
 
 // Whether a dimension has a plain stride in every image tensor, so that it can be cut anywhere.
-bool can_cut(const ConvolutionProblem& problem, int dim) {
+bool can_cut(const ops::Problem& problem, int dim) {
     const auto plain = [&](const Tensor* tensor) {
         const Layout& layout = tensor->layout;
         return layout.pieces(dim).size() <= 1 && layout.padded_size(dim) == layout.size(dim);
@@ -43,12 +42,13 @@ struct Band {
     }
 };
 
+template <class Problem>
 class Bands {
 public:
-    Bands(const ConvolutionProblem& problem, const Planner& planner)
+    Bands(const Problem& problem, const Planner& planner)
         : problem_(problem), axis_(3 - problem.window.rank), images_(problem.batch) {
-        while (axis_ < 2 && along().output == 1) ++axis_;
-        lines_ = along().output;
+        while (axis_ < 2 && dst_lines() == 1) ++axis_;
+        lines_ = dst_lines();
         if (problem.src.elements() == 0 || !can_cut(problem, 0)) return;
 
         const Index pixels = wanted_pixels(planner);
@@ -58,8 +58,10 @@ public:
         // Whole Winograd tiles, and enough lines that few inputs are copied for two bands.
         const Index overlap = (along().taps - 1) * along().dilation / along().stride;
         const Index wanted = pixels / (problem.window.outputs() / along().output);
-        lines_ = round_up(evened(along().output, std::max({wanted, 4 * overlap, Index{1}})), 4);
-        if (per_image() > 1 && !has_few_shapes()) lines_ = along().output;
+        const Index step = transposed ? along().stride : 1;
+        const Index most = std::max({wanted, 4 * overlap, Index{1}});
+        lines_ = step * round_up(evened(ceil_div(dst_lines(), step), most), 4);
+        if (per_image() > 1 && !has_few_shapes()) lines_ = dst_lines();
     }
 
     [[nodiscard]] Index count() const { return ceil_div(problem_.batch, images_) * per_image(); }
@@ -70,12 +72,11 @@ public:
     Band operator[](Index band) const {
         const Index image = band / per_image() * images_;
         const Interval images{image, std::min(image + images_, problem_.batch)};
-        if (per_image() == 1)
-            return {images, {0, along().input}, {0, along().output}, along().padding};
+        if (per_image() == 1) return {images, {0, src_lines()}, {0, dst_lines()}, along().padding};
         const Index line = band % per_image() * lines_;
-        const Interval outputs{line, std::min(line + lines_, along().output)};
+        const Interval outputs{line, std::min(line + lines_, dst_lines())};
         const Interval window = window_of(outputs);
-        const Interval inputs = intersect(window, {0, along().input});
+        const Interval inputs = intersect(window, {0, src_lines()});
         return {images, inputs, outputs, inputs.begin - window.begin};
     }
 
@@ -90,36 +91,47 @@ public:
         return found;
     }
 
-    [[nodiscard]] ConvolutionProblem problem_of(const Band& band) const {
-        ConvolutionProblem part = problem_;
+    [[nodiscard]] Problem problem_of(const Band& band) const {
+        Problem part = problem_;
         part.batch = band.images.size();
         WindowAxis& axis = part.window.axes[axis_];
         if (per_image() > 1) {
-            axis.padding_end = window_of(band.outputs).end - band.inputs.end;
-            axis.padding = band.padding;
-            axis.input = band.inputs.size();
-            axis.output = band.outputs.size();
+            const Interval input = transposed ? band.outputs : band.inputs;
+            const Interval output = transposed ? band.inputs : band.outputs;
+            axis.padding = input.begin - along().input_at(output.begin, 0);
+            axis.padding_end = along().input_at(output.end - 1, axis.taps - 1) + 1 - input.end;
+            axis.input = input.size();
+            axis.output = output.size();
         }
         const auto cut = [&](Tensor& tensor, Index lines) {
             shorten(tensor, 0, part.batch);
             if (per_image() > 1) shorten(tensor, dim(), lines);
         };
-        cut(part.src, axis.input);
-        cut(part.dst, axis.output);
+        cut(part.src, band.inputs.size());
+        cut(part.dst, band.outputs.size());
         for (Step& step : part.epilogue) {
-            if (has_operand(step.kind)) cut(step.operand, axis.output);
+            if (has_operand(step.kind)) cut(step.operand, band.outputs.size());
         }
         return part;
     }
 
 private:
+    static constexpr bool transposed = std::is_same_v<Problem, ops::TransposedProblem>;
+
     // At most `most`, and such that the parts of `total` are nearly equal.
     static Index evened(Index total, Index most) { return ceil_div(total, ceil_div(total, most)); }
 
     [[nodiscard]] const WindowAxis& along() const { return problem_.window.axes[axis_]; }
-    [[nodiscard]] Index per_image() const { return ceil_div(along().output, lines_); }
+    [[nodiscard]] Index src_lines() const { return transposed ? along().output : along().input; }
+    [[nodiscard]] Index dst_lines() const { return transposed ? along().input : along().output; }
+    [[nodiscard]] Index per_image() const { return ceil_div(dst_lines(), lines_); }
 
+    // The lines of src, padding included, that these lines of dst depend on.
     [[nodiscard]] Interval window_of(Interval outputs) const {
+        if (transposed) {
+            return {ceil_div(outputs.begin - along().input_at(0, along().taps - 1), along().stride),
+                    ceil_div(outputs.end - along().input_at(0, 0), along().stride)};
+        }
         return {along().input_at(outputs.begin, 0),
                 along().input_at(outputs.end - 1, along().taps - 1) + 1};
     }
@@ -140,25 +152,26 @@ private:
         const Index last = per_image() - 1;
         return !(*this)[0].inputs.empty() && !(*this)[last].inputs.empty() &&
                (*this)[1].padding == 0 &&
-               (last < 2 || window_of((*this)[last - 2].outputs).end <= along().input);
+               (last < 2 || window_of((*this)[last - 2].outputs).end <= src_lines());
     }
 
-    const ConvolutionProblem& problem_;
+    const Problem& problem_;
     int axis_;
     Index images_;  // In a band.
     Index lines_ = 0;
 };
 
+template <class Problem>
 class Banded final : public Routine {
 public:
-    Banded(const ConvolutionProblem& problem, const Bands& bands, const ConvolutionStrategy& whole,
+    Banded(const Problem& problem, const Bands<Problem>& bands, const Strategy<Problem>& whole,
            Planner& planner)
         : problem_(problem),
           bands_(bands),
           views_(epilogue_tensors(problem)),
           cycles_(offer_in_bands(problem, planner, whole).cycles) {
         for (const Band& band : bands.shapes()) {
-            auto part = std::make_unique<const ConvolutionProblem>(bands.problem_of(band));
+            auto part = std::make_unique<const Problem>(bands.problem_of(band));
             auto routine = whole.build(*part, planner);
             inner_ = {std::max(inner_.shared, routine->workspace().shared),
                       std::max(inner_.per_worker, routine->workspace().per_worker)};
@@ -194,7 +207,7 @@ public:
 private:
     struct Shape {
         Band band;
-        std::unique_ptr<const ConvolutionProblem> problem;
+        std::unique_ptr<const Problem> problem;
         std::unique_ptr<const Routine> routine;
     };
 
@@ -215,8 +228,8 @@ private:
         std::ranges::find_if(shapes_, alike)->routine->run(part, team);
     }
 
-    const ConvolutionProblem& problem_;
-    Bands bands_;
+    const Problem& problem_;
+    Bands<Problem> bands_;
     std::vector<const Tensor*> views_;
     double cycles_;
     std::vector<Shape> shapes_;
@@ -225,14 +238,15 @@ private:
 
 }  // namespace
 
-Offer offer_in_bands(const ConvolutionProblem& problem, const Planner& planner,
-                     const ConvolutionStrategy& whole) {
+template <class Problem>
+Offer offer_in_bands(const Problem& problem, const Planner& planner,
+                     const Strategy<Problem>& whole) {
     Offer offer = whole.offer(problem, planner);
     const Bands bands(problem, planner);
     if (offer.refusal != nullptr || bands.count() == 1) return offer;
 
     // The first band pays for any packing, and the others find the weights packed.
-    ConvolutionProblem band = bands.problem_of(bands[0]);
+    Problem band = bands.problem_of(bands[0]);
     const double others =
         static_cast<double>(problem.dst.elements()) / static_cast<double>(band.dst.elements()) - 1;
     offer.cycles = whole.offer(band, planner).cycles;
@@ -241,8 +255,9 @@ Offer offer_in_bands(const ConvolutionProblem& problem, const Planner& planner,
     return offer;
 }
 
-std::unique_ptr<Routine> build_in_bands(const ConvolutionProblem& problem, Planner& planner,
-                                        const ConvolutionStrategy& whole) {
+template <class Problem>
+std::unique_ptr<Routine> build_in_bands(const Problem& problem, Planner& planner,
+                                        const Strategy<Problem>& whole) {
     const Bands bands(problem, planner);
     const std::string format = whole.offer(problem, planner).weights_format;
     const auto is_taken = [&](const Band& band) {
@@ -252,7 +267,16 @@ std::unique_ptr<Routine> build_in_bands(const ConvolutionProblem& problem, Plann
     if (bands.count() == 1 || !std::ranges::all_of(bands.shapes(), is_taken)) {
         return whole.build(problem, planner);
     }
-    return std::make_unique<Banded>(problem, bands, whole, planner);
+    return std::make_unique<Banded<Problem>>(problem, bands, whole, planner);
 }
+
+template Offer offer_in_bands(const ops::ConvolutionProblem&, const Planner&,
+                              const Strategy<ops::ConvolutionProblem>&);
+template std::unique_ptr<Routine> build_in_bands(const ops::ConvolutionProblem&, Planner&,
+                                                 const Strategy<ops::ConvolutionProblem>&);
+template Offer offer_in_bands(const ops::TransposedProblem&, const Planner&,
+                              const Strategy<ops::TransposedProblem>&);
+template std::unique_ptr<Routine> build_in_bands(const ops::TransposedProblem&, Planner&,
+                                                 const Strategy<ops::TransposedProblem>&);
 
 }  // namespace lanewise::cpu

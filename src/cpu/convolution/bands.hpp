@@ -6,19 +6,22 @@
 // a few lines of one. The staged copies then stay in the cache, and do not grow with the problem.
 namespace lanewise::cpu {
 
-Offer offer_in_bands(const ops::ConvolutionProblem& problem, const Planner& planner,
-                     const ConvolutionStrategy& whole);
+// These are for a ConvolutionProblem or a TransposedProblem.
+template <class Problem>
+Offer offer_in_bands(const Problem& problem, const Planner& planner,
+                     const Strategy<Problem>& whole);
 
-std::unique_ptr<Routine> build_in_bands(const ops::ConvolutionProblem& problem, Planner& planner,
-                                        const ConvolutionStrategy& whole);
+template <class Problem>
+std::unique_ptr<Routine> build_in_bands(const Problem& problem, Planner& planner,
+                                        const Strategy<Problem>& whole);
 
-template <ConvolutionStrategy (*whole)()>
-ConvolutionStrategy in_bands() {
+template <auto whole>
+decltype(whole()) in_bands() {
     return {whole().name,
-            [](const ops::ConvolutionProblem& problem, const Planner& planner) {
+            [](const auto& problem, const Planner& planner) {
                 return offer_in_bands(problem, planner, whole());
             },
-            [](const ops::ConvolutionProblem& problem, Planner& planner) {
+            [](const auto& problem, Planner& planner) {
                 return build_in_bands(problem, planner, whole());
             }};
 }
