@@ -67,11 +67,16 @@ Line transform_input(Builder& b, const std::vector<double>& points, const Line& 
     return result;
 }
 
-// G g: the filter's polynomial at each point, over the value there of that point's row of B^T.
+// One over the value, at a point, of that point's row of B^T.
+double filter_factor(const std::vector<double>& points, double p) {
+    return 1 / (2 * p * p * evaluate(vanishing(points, p), p));
+}
+
+// G g: the filter's polynomial at each point, times that point's factor.
 Line transform_filter(Builder& b, const std::vector<double>& points, const Line& g) {
     Line result{scaled(g[0], 1 / vanishing(points).front())};
     for (const double p : points) {
-        const double factor = 1 / (2 * p * p * evaluate(vanishing(points, p), p));
+        const double factor = filter_factor(points, p);
         const Vec even = add_scaled(b, g[0], g[2], p * p);
         result.push_back(scaled(add_scaled(b, even, g[1], p), factor));
         result.push_back(scaled(add_scaled(b, even, g[1], -p), factor));
@@ -97,6 +102,37 @@ Line transform_output(Builder& b, const std::vector<double>& points, const Line&
             sum = pair == 0 && !is_end ? scaled(part, power) : add_scaled(b, sum, part, power);
         }
         result.push_back(sum);
+    }
+    return result;
+}
+
+// A y: the polynomial with these coefficients, at each point.
+Line transform_output_gradient(Builder& b, const std::vector<double>& points, const Line& y) {
+    Line result{y.front()};
+    for (const double p : points) {
+        const auto every_second = [&](std::size_t first) {
+            return y.size() == 2 ? y[first] : add_scaled(b, y[first], y[first + 2], p * p);
+        };
+        const Vec even = every_second(0);
+        const Vec odd = every_second(1);
+        result.push_back(add_scaled(b, even, odd, p));
+        result.push_back(add_scaled(b, even, odd, -p));
+    }
+    result.push_back(y.back());
+    return result;
+}
+
+// G^T m
+Line transform_filter_gradient(Builder& b, const std::vector<double>& points, const Line& m) {
+    Line result{scaled(m.front(), 1 / vanishing(points).front()), 0.0F, m.back()};
+    for (std::size_t pair = 0; pair < points.size(); ++pair) {
+        const double p = points[pair];
+        const double factor = filter_factor(points, p);
+        const Vec even = m[1 + 2 * pair] + m[2 + 2 * pair];
+        const Vec odd = m[1 + 2 * pair] - m[2 + 2 * pair];
+        result[0] = add_scaled(b, result[0], even, factor);
+        result[1] = pair == 0 ? scaled(odd, factor * p) : add_scaled(b, result[1], odd, factor * p);
+        result[2] = add_scaled(b, result[2], even, factor * p * p);
     }
     return result;
 }
@@ -143,6 +179,39 @@ auto position_writer(Builder& b, Int first, Int stride) {
     };
 }
 
+Index positions(Index side, int axes) { return axes == 1 ? side : side * side; }
+
+// Transforms a square of `size` pixels, for each vector of their channels.
+void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform, int size,
+                      bool sums_pixels) {
+    using Arguments = WinogradInput::Arguments;
+    const IntVariable src = b.variable(b.argument(&Arguments::src));
+    const IntVariable dst = b.variable(b.argument(&Arguments::dst));
+    const Int offsets = b.argument(&Arguments::offsets);
+    const Int stride = b.argument(&Arguments::position_stride);
+    const auto transform_vector = [&](int channels) {
+        Vec sum;
+        const auto read = [&](int x, int y) {
+            const Int offset = b.load_scalar({offsets, (y * size + x) * Index{sizeof(Index)}});
+            prefetch_next_line(b, {src, offset, 0});
+            const Vec pixel = b.load({src, offset, 0}, {f32, channels});
+            if (sums_pixels) sum = x + y == 0 ? pixel : sum + pixel;
+            return pixel;
+        };
+        transform_square(b, spec.tile, spec.axes, transform, size, read,
+                         position_writer(b, dst, stride));
+        if (!sums_pixels) return;
+        const Int total = dst + stride * positions(spec.tile + 2, spec.axes);
+        b.store(total, sum + b.load(total));
+    };
+    b.repeat(b.argument(&Arguments::vectors), [&] {
+        transform_vector(b.lanes());
+        src += b.vector_bytes();
+        dst += b.vector_bytes();
+    });
+    if (spec.tail > 0) transform_vector(spec.tail);
+}
+
 }  // namespace
 
 // The output transform reads the positions in order, which is column by column of its square. So
@@ -153,26 +222,7 @@ std::string WinogradInput::name() const {
 }
 
 void WinogradInput::generate(Builder& b) const {
-    const int size = tile + 2;
-    const IntVariable src = b.variable(b.argument(&Arguments::src));
-    const IntVariable dst = b.variable(b.argument(&Arguments::dst));
-    const Int offsets = b.argument(&Arguments::offsets);
-    const Int stride = b.argument(&Arguments::position_stride);
-    const auto transform = [&](int channels) {
-        const auto read = [&](int x, int y) {
-            const Int offset = b.load_scalar({offsets, (y * size + x) * Index{sizeof(Index)}});
-            prefetch_next_line(b, {src, offset, 0});
-            return b.load({src, offset, 0}, {f32, channels});
-        };
-        transform_square(b, tile, axes, transform_input, size, read,
-                         position_writer(b, dst, stride));
-    };
-    b.repeat(b.argument(&Arguments::vectors), [&] {
-        transform(b.lanes());
-        src += b.vector_bytes();
-        dst += b.vector_bytes();
-    });
-    if (tail > 0) transform(tail);
+    transform_pixels(b, *this, transform_input, tile + 2, false);
 }
 
 std::string WinogradFilter::name() const { return text("winograd{} {}d filter", tile, axes); }
@@ -227,6 +277,40 @@ void WinogradOutput::generate(Builder& b) const {
         column += b.lanes();
     });
     if (tail > 0) transform(tail);
+}
+
+std::string WinogradOutputGradient::name() const {
+    return text("winograd{} {}d output gradient tail {}{}", tile, axes, tail,
+                sums_pixels ? " summed" : "");
+}
+
+void WinogradOutputGradient::generate(Builder& b) const {
+    transform_pixels(b, {tile, tail, axes}, transform_output_gradient, tile, sums_pixels);
+}
+
+std::string WinogradFilterGradient::name() const {
+    return text("winograd{} {}d filter gradient of {} vectors", tile, axes, vectors);
+}
+
+// A square is read whole before its taps are written, and they reach no later square.
+void WinogradFilterGradient::generate(Builder& b) const {
+    const int size = tile + 2;
+    const Index line_bytes = vectors * b.vector_bytes();
+    const IntVariable src = b.variable(b.argument(&Arguments::sums));
+    const IntVariable dst = b.variable(b.argument(&Arguments::sums));
+    const auto read = [&](int y, int x) { return b.load({src, (x * size + y) * line_bytes}); };
+    const auto write = [&](int y, const Line& line) {
+        for (int x = 0; x < 3; ++x) b.store({dst, (y * 3 + x) * line_bytes}, line[x]);
+    };
+    b.repeat(b.argument(&Arguments::rows), [&] {
+        b.repeat(vectors, [&] {
+            transform_square(b, tile, axes, transform_filter_gradient, size, read, write);
+            src += b.vector_bytes();
+            dst += b.vector_bytes();
+        });
+        src += (positions(size, axes) - 1) * line_bytes;
+        dst += (positions(3, axes) - 1) * line_bytes;
+    });
 }
 
 }  // namespace lanewise::cpu

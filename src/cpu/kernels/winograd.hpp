@@ -64,4 +64,35 @@ struct WinogradOutput {
     void generate(jit::Builder& b) const;
 };
 
+// The filters' gradient is G^T [(A y A^T) . (B^T d B)] G, for the gradient y of a tile's outputs.
+
+// A y A^T, for one tile.
+struct WinogradOutputGradient {
+    using Arguments = WinogradInput::Arguments;
+
+    int tile = 0;
+    int tail = 0;
+    int axes = 2;
+    bool sums_pixels = false;  // Whether it adds them to a position behind the last.
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+// G^T M G, for `rows` squares with so many adjacent vectors at each position. Their taps replace
+// them, without gaps.
+struct WinogradFilterGradient {
+    struct Arguments {
+        std::byte* sums = nullptr;
+        Index rows = 0;
+    };
+
+    int tile = 0;
+    int vectors = 0;
+    int axes = 2;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
 }  // namespace lanewise::cpu

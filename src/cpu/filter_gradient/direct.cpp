@@ -1,0 +1,325 @@
+#include <cstring>
+
+#include "cpu/filter_gradient/strategies.hpp"
+#include "cpu/filter_gradient/summation.hpp"
+
+// The products of the definition. For each stage a task copies a tile of the input image, and then
+// one panel of the output image after another, to scratch. Each tap multiplies only the pixels for
+// which it lies inside the input, so padding costs nothing and spreads no NaN.
+namespace lanewise::cpu {
+namespace {
+
+using ops::FilterGradientProblem;
+using ops::WindowAxis;
+
+constexpr Index most_axis_taps = 32;
+
+double tile_pixels(const Division& d) {
+    return real(d.largest_stage[0]) * real(d.tile_extent(0)) * real(d.tile_extent(1)) *
+           real(d.tile_extent(2));
+}
+
+Index row_bytes(const Division& d) { return d.unit_groups * d.row_inputs * f32_bytes; }
+
+// As many pixels as a sum in registers may have. Windows that overlap in height prefer a square.
+void choose_stage(Division& d) {
+    constexpr Index longest_sum = 256;
+    constexpr Index widest_square = 32;
+    const auto& [depth, height, width] = d.problem->window.axes;
+    const bool square = height.taps > 1 && height.output * widest_square >= longest_sum;
+    const Index columns = even_part(width.output, square ? widest_square : longest_sum);
+    const Index lines = even_part(height.output, longest_sum / columns);
+    const Index planes = longest_sum / (columns * lines);
+    d.set_stage({depth.output > 1 ? 1 : planes, planes, lines, columns});
+}
+
+// The largest box of taps whose tile and sums fit, for a few rows.
+void choose_taps(Division& d, double budget) {
+    constexpr Index few_rows = 32;
+    constexpr Index rows_worth_joining = 12;
+    const auto& axes = d.problem->window.axes;
+    for (int i = 0; i < 3; ++i) d.tap_box[i] = even_part(axes[i].taps, most_axis_taps);
+    const Index rows = std::clamp<Index>(d.rows, 1, d.lanes == Lanes::outputs ? few_rows : 4);
+    const auto fits = [&] {
+        return tile_pixels(d) * real(rows * row_bytes(d)) <= budget &&
+               real(d.taps() * rows * d.line_bytes) <= budget;
+    };
+    for (Index& taps : d.tap_box) {
+        while (taps > 1 && !fits()) taps = ceil_div(taps, 2);
+    }
+    d.row_lines = d.taps();
+
+    // The few rows of neighbouring taps are adjacent in a tile, and fill the registers together.
+    d.taps_outermost = d.rows > 0 && d.rows <= std::min(rows, rows_worth_joining) &&
+                       d.tap_box[2] > 1 && axes[2].dilation == 1;
+    d.longest_run = d.taps_outermost ? 8 : 32;
+}
+
+// Chooses the rows and panels of a task that copy the fewest bytes, and returns those of a stage.
+double choose_block(Division& d, double budget, Index lanes) {
+    constexpr Index widest_block = 16;
+    const Index rows = std::max<Index>(d.rows, 1);
+    if (d.lanes == Lanes::outputs) d.row_step = rows >= 8 * lanes ? lanes : 8;
+    if (d.taps_outermost) d.row_step = rows;
+    const double tile_row = tile_pixels(d) * real(row_bytes(d));
+    const double sheet_row = real(d.taps() * d.line_bytes);
+    const auto [images, planes, lines, columns] = d.largest_stage;
+    const double panel = real(images * planes * lines * columns * d.kernel(0).b_step);
+
+    double fewest = 0;
+    for (Index panels = 1; panels <= std::min(d.panels, widest_block); ++panels) {
+        const auto room = static_cast<Index>(budget / std::max(tile_row, sheet_row * real(panels)));
+        if (panels > 1 && room < d.row_step) break;
+        const Index steps =
+            even_part(ceil_div(rows, d.row_step), std::max<Index>(room / d.row_step, 1));
+        const double bytes = tile_row * real(d.rows) * real(ceil_div(d.panels, panels)) +
+                             panel * real(d.panels) * real(ceil_div(rows, steps * d.row_step));
+        if (panels > 1 && bytes >= fewest) continue;
+        fewest = bytes;
+        d.most_rows = steps * d.row_step;
+        d.most_panels = panels;
+    }
+
+    // Narrow units share cache lines, and pages, with their neighbours.
+    const double unit = std::max(tile_row, sheet_row * real(d.most_panels)) * real(d.most_rows);
+    d.most_units = std::clamp<Index>(static_cast<Index>(budget / unit), 1, d.units);
+    return fewest * real(d.stage[0]) / real(images);
+}
+
+// The share of the definition's products that lie inside the input, judged by a few taps.
+double share_inside(const ops::Window& window) {
+    constexpr Index samples = 8;
+    double product = 1;
+    for (const WindowAxis& axis : window.axes) {
+        const Index count = std::min(axis.taps, samples);
+        double inside = 0;
+        for (Index i = 0; i < count; ++i) {
+            const Interval taps = share(axis.taps, count, i);
+            inside +=
+                real(outputs_inside(axis, taps.begin + taps.size() / 2, {0, axis.output}).size());
+        }
+        product *= inside / real(count) / real(std::max<Index>(axis.output, 1));
+    }
+    return product;
+}
+
+Division divide(const FilterGradientProblem& problem, const Planner& planner, Lanes lanes) {
+    const jit::Target& target = planner.target();
+    // The tile, the sums and the next stage's sources share an L2 cache of the usual size. The
+    // host's own would make the order of the sums depend on it.
+    constexpr double budget = 300 * 1024;
+    Division d(problem, target, lanes);
+    choose_stage(d);
+    choose_taps(d, budget);
+    const double copied = choose_block(d, budget, target.lanes);
+
+    const double stages = real(d.stages());
+    const double pixels =
+        real(problem.batch) * real(problem.window.outputs()) / std::max(stages, 1.0);
+    const Index joined = d.taps_outermost ? d.tap_box[2] : 1;
+    const Index rows = std::min(d.rows, d.most_rows);
+    const OuterProducts kernel = d.kernel(0);
+    const bool cached =
+        real(rows * row_bytes(d) + kernel.b_step) * pixels <= real(planner.caches().l1);
+    const double calls = real(problem.window.taps()) / real(joined) * real(d.panels) *
+                         real(d.rows) / real(std::max<Index>(rows, 1));
+    const double products =
+        calls * kernel.cycles(target, rows * joined, pixels * share_inside(problem.window), cached);
+
+    // The channels of a group lie together, so lanes across groups of several take a transpose.
+    const bool turned = lanes == Lanes::groups && problem.group_inputs * problem.group_outputs > 1;
+    const double copies =
+        real(d.tap_boxes()) * copied * (turned ? 5 : 2) / target.core.l2_bandwidth;
+    d.cycles = real(d.units) * stages * (products + copies);
+    d.choose_splits(planner, 0);
+    return d;
+}
+
+// Some outputs along an axis, with taps that lie inside the input for all of them.
+struct Strip {
+    Index outputs;
+    Index taps;
+    Index input_offset;   // In bytes, in the tile.
+    Index output_offset;  // In the panel.
+    Index sums_offset;
+};
+
+struct Strips {
+    std::array<Strip, 2 * most_axis_taps> list;
+    Index count = 0;
+
+    [[nodiscard]] std::span<const Strip> all() const { return std::span(list).first(count); }
+};
+
+TileCopy::Tile input_tile(const Division& d) {
+    Index pixel = std::clamp<Index>(d.rows, 1, d.most_rows) * row_bytes(d);
+    if (!d.taps_outermost && pixel > cache_line) pixel = odd_lines(pixel);
+    return d.input_tile(pixel);
+}
+
+class Direct final : public Summation {
+public:
+    Direct(Planner& planner, const Division& d)
+        : Summation(planner, d, input_tile(d), d.output_tile(d.kernel(0).b_step)) {}
+
+private:
+    [[nodiscard]] Index scratch_bytes() const override { return inputs().bytes + outputs().bytes; }
+
+    // No result depends on the lanes past the last channel, but a subnormal there would be slow.
+    void prepare(std::byte* scratch) const override {
+        const Division& d = division();
+        if (d.problem->groups % d.unit_groups != 0 || d.problem->group_inputs % d.row_inputs != 0) {
+            std::memset(scratch, 0, scratch_bytes());
+        } else if (d.problem->group_outputs % d.column_outputs != 0) {
+            std::memset(scratch + inputs().bytes, 0, outputs().bytes);
+        }
+    }
+
+    // One strip for each tap or, where taps are joined, for each run of outputs with the same taps.
+    void cut(int i, Interval all, Interval taps, Index first_input, Strips& strips) const {
+        const Division& d = division();
+        const WindowAxis& axis = d.problem->window.axes[i];
+        Index tap_bytes = d.line_bytes * (d.taps_outermost ? d.rows : 1);
+        for (int inner = i + 1; inner < 3; ++inner) tap_bytes *= d.tap_box[inner];
+        const auto push = [&](Interval some, Interval their_taps) {
+            if (some.empty() || their_taps.empty()) return;
+            const Index input = axis.input_at(some.begin, their_taps.begin) - first_input;
+            strips.list[strips.count++] = {
+                some.size(), their_taps.size(), input * inputs().tile.strides[space_loops + i],
+                (some.begin - all.begin) * outputs().tile.strides[space_loops + i],
+                (their_taps.begin - taps.begin) * tap_bytes};
+        };
+        if (i < 2 || !d.taps_outermost) {
+            for (Index tap = taps.begin; tap < taps.end; ++tap) {
+                push(outputs_inside(axis, tap, all), {tap, tap + 1});
+            }
+            return;
+        }
+        WindowAxis part = axis;
+        part.taps = taps.size();
+        part.padding -= taps.begin;
+        for (Index out = all.begin; out < all.end;) {
+            const Index until = std::min(part.same_taps_until(out), all.end);
+            const Interval inside = part.taps_inside(out);
+            push({out, until}, {taps.begin + inside.begin, taps.begin + inside.end});
+            out = until;
+        }
+    }
+
+    // From one output to the next along an axis: `src` is in the tile, and `dst` in the panel.
+    [[nodiscard]] Sweep sweep_along(int i) const {
+        const Division& d = division();
+        const Index pixels = d.tap_box[i] == 1 ? 1 : d.problem->window.axes[i].stride;
+        return {1,
+                std::min(pixels, inputs().tile.usual[space_loops + i]) *
+                    inputs().tile.strides[space_loops + i],
+                outputs().tile.strides[space_loops + i]};
+    }
+
+    // Lines that continue each other become one.
+    static void set_box(OuterProducts::Arguments& arguments, Sweep planes, Sweep lines,
+                        Sweep pixels) {
+        const auto gaps = [](Sweep outer, Sweep inner) {
+            return OuterProducts::Loop{outer.count, outer.src - inner.count * inner.src,
+                                       outer.dst - inner.count * inner.dst};
+        };
+        arguments.pixels = pixels.count;
+        arguments.a_step = pixels.src;
+        arguments.lines = gaps(lines, pixels);
+        arguments.planes = gaps(planes, lines);
+        for (OuterProducts::Loop* loop : {&arguments.lines, &arguments.planes}) {
+            if (loop->a_gap != 0 || loop->b_gap != 0) break;
+            arguments.pixels *= std::exchange(loop->count, 1);
+        }
+    }
+
+    // A stage has several images or several planes, never both.
+    void multiply_panel(Work& work, const Stage& stage, const std::array<Strips, 3>& strips,
+                        Index unit, Index panel) const {
+        const Division& d = division();
+        OuterProducts::Arguments& arguments = work.arguments;
+        const std::byte* pixels = work.scratch + inputs().bytes;
+        std::byte* sheet = work.sheet(unit, panel);
+        const Sweep images{stage[0].size(), inputs().tile.strides[outer_loop],
+                           outputs().tile.strides[outer_loop]};
+        const std::array along{sweep_along(0), sweep_along(1), sweep_along(2)};
+        const auto planes = [&](Index depth) { return depth > 1 ? along[0].first(depth) : images; };
+        if (d.sums_bias(work.block)) {
+            const auto still = [](Sweep sweep) { return Sweep{sweep.count, 0, sweep.dst}; };
+            set_box(arguments, still(planes(stage[1].size())),
+                    still(along[1].first(stage[2].size())), still(along[2].first(stage[3].size())));
+            arguments.a = ones();
+            arguments.b = pixels;
+            arguments.sums = sheet;
+            multiply(work, panel, 1);
+        }
+        if (work.block.rows.empty()) return;
+
+        arguments.row_stride = d.line_bytes * (d.taps_outermost ? 1 : d.taps());
+        for (const Strip& z : strips[0].all()) {
+            for (const Strip& y : strips[1].all()) {
+                for (const Strip& x : strips[2].all()) {
+                    set_box(arguments, planes(z.outputs), along[1].first(y.outputs),
+                            along[2].first(x.outputs));
+                    arguments.a = work.scratch + z.input_offset + y.input_offset + x.input_offset;
+                    arguments.b = pixels + z.output_offset + y.output_offset + x.output_offset;
+                    arguments.sums =
+                        sheet + d.line_bytes + z.sums_offset + y.sums_offset + x.sums_offset;
+                    multiply(work, panel, x.taps * work.block.rows.size());
+                }
+            }
+        }
+    }
+
+    void accumulate(Work& work, const Stage& stage) const override {
+        const Division& d = division();
+        const FilterBlock& block = work.block;
+        const std::array taps = d.taps_of(block);
+        TileBox box = d.input_box(block, stage);
+        std::array<Strips, 3> strips;
+        for (int i = 0; i < 3; ++i)
+            cut(i, stage[1 + i], taps[i], box[space_loops + i].begin, strips[i]);
+
+        for (Index unit = block.units.begin; unit < block.units.end; ++unit) {
+            box[group_loop] = d.groups_of({unit, unit + 1});
+            inputs().copy(work.buffers.src, work.scratch, box);
+            for (Index panel = block.panels.begin; panel < block.panels.end; ++panel) {
+                outputs().copy(work.buffers.weights, work.scratch + inputs().bytes,
+                               d.output_box(stage, {unit, unit + 1}, {panel, panel + 1}));
+                multiply_panel(work, stage, strips, unit, panel);
+            }
+        }
+    }
+};
+
+template <Lanes lanes>
+Offer offer(const FilterGradientProblem& problem, const Planner& planner) {
+    if (problem.algorithm == Algorithm::winograd)
+        return decline("Winograd's arithmetic is demanded");
+    if (lanes == Lanes::groups && problem.groups == 1) return decline("there is only one group");
+    if (lanes == Lanes::inputs && problem.group_outputs >= problem.group_inputs) {
+        return decline("the output channels fill vectors as well");
+    }
+    return {.cycles = divide(problem, planner, lanes).cycles};
+}
+
+template <Lanes lanes>
+std::unique_ptr<Routine> build(const FilterGradientProblem& problem, Planner& planner) {
+    return std::make_unique<Direct>(planner, divide(problem, planner, lanes));
+}
+
+}  // namespace
+
+FilterGradientStrategy direct_filter_gradient() {
+    return {"direct", offer<Lanes::outputs>, build<Lanes::outputs>};
+}
+
+FilterGradientStrategy few_outputs_filter_gradient() {
+    return {"few_outputs", offer<Lanes::inputs>, build<Lanes::inputs>};
+}
+
+FilterGradientStrategy per_channel_filter_gradient() {
+    return {"per_channel", offer<Lanes::groups>, build<Lanes::groups>};
+}
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,202 @@
+#include "cpu/filter_gradient/division.hpp"
+
+#include <cmath>
+
+namespace lanewise::cpu {
+namespace {
+
+Interval scaled(Interval some, Index size, Index total) {
+    return {some.begin * size, std::min(some.end * size, total)};
+}
+
+// Box `number` of those of a size that cover the extents, the last axis moving fastest.
+template <std::size_t rank>
+std::array<Interval, rank> box_at(Index number, const std::array<Index, rank>& size,
+                                  const std::array<Index, rank>& extents) {
+    std::array<Interval, rank> box;
+    for (std::size_t i = rank; i-- > 0;) {
+        Index place = 0;
+        if (size[i] < extents[i]) {
+            const Index along = ceil_div(extents[i], size[i]);
+            place = number % along;
+            number /= along;
+        }
+        box[i] = scaled({place, place + 1}, size[i], extents[i]);
+    }
+    return box;
+}
+
+std::array<Index, 4> output_extents(const ops::FilterGradientProblem& problem) {
+    const auto& [depth, height, width] = problem.window.axes;
+    return {problem.batch, depth.output, height.output, width.output};
+}
+
+// Strides for a box of images, planes, lines and pixels without gaps. The channels come innermost.
+TileCopy::Tile dense_tile(const Division& d, const std::array<Index, 4>& size, Index channels,
+                          Index pixel_bytes) {
+    const Index line = size[3] * pixel_bytes;
+    const Index plane = size[2] * line;
+    return {.usual = {size[0], d.groups_of({0, 1}).size(), channels, size[1], size[2], size[3]},
+            .strides = {size[1] * plane, f32_bytes, d.unit_groups * f32_bytes, plane, line,
+                        pixel_bytes}};
+}
+
+}  // namespace
+
+Interval outputs_inside(const ops::WindowAxis& axis, Index tap, Interval among) {
+    const Index first = axis.input_at(0, tap);
+    const auto steps = [&](Index distance) {
+        return axis.stride == 1 ? distance : ceil_div(distance, axis.stride);
+    };
+    return intersect(among, {steps(-first), steps(axis.input - first)});
+}
+
+Division::Division(const ops::FilterGradientProblem& checked, const jit::Target& target,
+                   Lanes shared)
+    : problem(&checked), lanes(shared) {
+    if (lanes == Lanes::groups) unit_groups = target.lanes;
+    if (lanes == Lanes::inputs) row_inputs = target.lanes;
+    if (lanes == Lanes::outputs) column_outputs = target.lanes;
+    units = ceil_div(checked.groups, unit_groups);
+    rows = ceil_div(checked.group_inputs, row_inputs);
+
+    // Six rows of the widest panel fill three quarters of the registers.
+    const Index all_columns = ceil_div(checked.group_outputs, column_outputs);
+    columns = even_part(all_columns, target.vector_registers / 8);
+    panels = ceil_div(all_columns, columns);
+    line_bytes = columns * target.vector_bytes();
+}
+
+void Division::set_stage(const std::array<Index, 4>& largest, Index granule) {
+    const std::array extents = output_extents(*problem);
+    for (std::size_t i = 0; i < stage.size(); ++i) {
+        const Index step = i > 0 && tap_box[i - 1] > 1 ? granule : 1;
+        stage[i] = even_part(ceil_div(extents[i], step), largest[i]) * step;
+        largest_stage[i] = i == 0 ? largest[i] : stage[i];
+        stages_along[i] = ceil_div(extents[i], stage[i]);
+    }
+}
+
+// Each split is stored and read again, on one thread as on many. So there are splits only where
+// the filters alone give too few tasks, and only as many as cost a small share of the time.
+void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_line) {
+    constexpr Index many_threads = 64;
+    constexpr double share_to_occupy_them = 0.1;
+    constexpr double share_to_balance_them = 0.02;
+
+    const jit::Core& core = planner.target().core;
+    const double sheets = real(units) * real(tap_boxes()) * real(panels);
+    const double lines = sheets * real(rows * taps() + 1);
+    const double bytes = lines * real(line_bytes);
+    const double tasks = std::max(sheets * real(ceil_div(rows, row_step)), std::max(sheets, 1.0));
+    const auto splits_for = [&](Index wanted) {
+        return std::min(static_cast<Index>(std::ceil(real(wanted) / tasks)), many_threads);
+    };
+    most_splits = splits_for(4 * many_threads);
+
+    const auto cost = [&](Index count) {
+        const bool cached = bytes * real(count) <= real(planner.caches().l2) / 2;
+        const double traffic = 2 * bytes / (cached ? core.l2_bandwidth : core.l3_bandwidth);
+        return real(count) * (traffic + lines * cycles_to_finish_a_line);
+    };
+    const auto affordable = [&](Index count, double share) {
+        return count <= stages() && cost(count) <= share * cycles;
+    };
+    while (splits < most_splits &&
+           affordable(splits + 1, splits < splits_for(many_threads) ? share_to_occupy_them
+                                                                    : share_to_balance_them)) {
+        ++splits;
+    }
+    if (splits > 1) splits = ceil_div(stages(), ceil_div(stages(), splits));
+    cycles +=
+        (splits > 1 ? cost(splits) : lines * cycles_to_finish_a_line) + bytes / core.l3_bandwidth;
+}
+
+Index Division::tap_boxes() const {
+    Index count = 1;
+    for (int i = 0; i < 3; ++i) count *= ceil_div(problem->window.axes[i].taps, tap_box[i]);
+    return count;
+}
+
+Index Division::stages() const {
+    if (problem->weights->elements() == 0) return 0;
+    return stages_along[0] * stages_along[1] * stages_along[2] * stages_along[3];
+}
+
+Stage Division::stage_at(Index number) const {
+    return box_at(number, stage, output_extents(*problem));
+}
+
+std::array<Interval, 3> Division::taps_of(const FilterBlock& block) const {
+    const auto& [depth, height, width] = problem->window.axes;
+    return box_at(block.tap_box, tap_box, {depth.taps, height.taps, width.taps});
+}
+
+Interval Division::groups_of(Interval some) const {
+    return scaled(some, unit_groups, problem->groups);
+}
+
+Interval Division::inputs_of(Interval some) const {
+    return scaled(some, row_inputs, problem->group_inputs);
+}
+
+Interval Division::outputs_of(Interval some) const {
+    return scaled(some, columns * column_outputs, problem->group_outputs);
+}
+
+Index Division::tile_extent(int i) const {
+    const ops::WindowAxis& axis = problem->window.axes[i];
+    const Index outputs = stage[1 + i];
+    if (tap_box[i] == 1) return outputs;
+    const Index span = (outputs - 1) * axis.stride + (tap_box[i] - 1) * axis.dilation + 1;
+    return std::clamp<Index>(axis.input, 1, span);
+}
+
+TileCopy::Tile Division::input_tile(Index pixel_bytes) const {
+    TileCopy::Tile tile =
+        dense_tile(*this, {stage[0], tile_extent(0), tile_extent(1), tile_extent(2)},
+                   inputs_of({0, most_rows}).size(), pixel_bytes);
+    for (int i = 0; i < 3; ++i) {
+        if (tap_box[i] == 1) tile.sampling[i] = problem->window.axes[i].stride;
+    }
+    return tile;
+}
+
+TileCopy::Tile Division::output_tile(Index pixel_bytes) const {
+    return dense_tile(*this, stage, outputs_of({0, 1}).size(), pixel_bytes);
+}
+
+TileBox Division::input_box(const FilterBlock& block, const Stage& pixels) const {
+    const std::array taps = taps_of(block);
+    TileBox box{pixels[0], groups_of(block.units), inputs_of(block.rows)};
+    for (int i = 0; i < 3; ++i) {
+        const ops::WindowAxis& axis = problem->window.axes[i];
+        const Interval outputs = pixels[1 + i];
+        Interval& inputs = box[space_loops + i];
+        if (tap_box[i] > 1) {
+            inputs =
+                intersect({0, axis.input}, {axis.input_at(outputs.begin, taps[i].begin),
+                                            axis.input_at(outputs.end - 1, taps[i].end - 1) + 1});
+        } else if (const Interval inside = outputs_inside(axis, taps[i].begin, outputs);
+                   !inside.empty()) {
+            inputs.begin = axis.input_at(inside.begin, taps[i].begin);
+            inputs.end = inputs.begin + inside.size();
+        }
+    }
+    return box;
+}
+
+TileBox Division::output_box(const Stage& pixels, Interval some_units, Interval some_panels) const {
+    return {pixels[0], groups_of(some_units), outputs_of(some_panels), pixels[1], pixels[2],
+            pixels[3]};
+}
+
+OuterProducts Division::kernel(Index panel) const {
+    const Index used = ceil_div(outputs_of({panel, panel + 1}).size(), column_outputs);
+    return {.vector_rows = lanes != Lanes::outputs,
+            .vector_columns = lanes != Lanes::inputs,
+            .columns = static_cast<int>(std::clamp<Index>(used, 1, columns)),
+            .b_step = lanes == Lanes::inputs ? columns * f32_bytes : line_bytes};
+}
+
+}  // namespace lanewise::cpu

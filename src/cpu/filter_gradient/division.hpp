@@ -1,0 +1,110 @@
+#pragma once
+
+#include "cpu/filter_gradient/tile_copy.hpp"
+#include "cpu/kernels/outer_products.hpp"
+#include "ops/convolution.hpp"
+
+namespace lanewise::cpu {
+
+// Which channels share a vector.
+enum class Lanes : std::uint8_t { outputs, inputs, groups };
+
+// A box of output pixels, whose products are summed in registers: images, depth, height and width.
+using Stage = std::array<Interval, 4>;
+
+// The filters that a task sums.
+struct FilterBlock {
+    Interval units;
+    Index tap_box = 0;
+    Interval rows;
+    Interval panels;
+};
+
+// How a filter gradient is cut up. Groups come in units, input channels in rows, and output
+// channels in columns, of which a few make a panel. One of the three holds a vector's worth, and
+// the others one channel. The sums of a unit, a box of taps and a panel make a sheet: a line of
+// columns for the bias, then lines for each row and tap.
+//
+// The pixels go by in stages, which are dealt to a few splits that are summed apart. Both depend on
+// the problem alone, so they fix the order of each sum. No buffer's size depends on the batch.
+struct Division {
+    Division(const ops::FilterGradientProblem& checked, const jit::Target& target, Lanes shared);
+
+    // A strategy calls these two in turn, and sets its fields between them. Along an axis with
+    // several taps to a box, `largest` counts in granules.
+    void set_stage(const std::array<Index, 4>& largest, Index granule = 1);
+    void choose_splits(const Planner& planner, double cycles_to_finish_a_line);
+
+    [[nodiscard]] Index taps() const { return tap_box[0] * tap_box[1] * tap_box[2]; }
+    [[nodiscard]] Index tap_boxes() const;
+    [[nodiscard]] Index stages() const;
+    [[nodiscard]] Stage stage_at(Index number) const;
+    [[nodiscard]] std::array<Interval, 3> taps_of(const FilterBlock& block) const;
+
+    // The channels of so many units, rows or panels.
+    [[nodiscard]] Interval groups_of(Interval some) const;
+    [[nodiscard]] Interval inputs_of(Interval some) const;
+    [[nodiscard]] Interval outputs_of(Interval some) const;
+
+    // The tiles that hold a stage's part of the images, for a task's rows and for one panel. Along
+    // an axis with one tap to a box, the input's tile holds only the pixels that this tap reads.
+    [[nodiscard]] Index tile_extent(int i) const;
+    [[nodiscard]] TileCopy::Tile input_tile(Index pixel_bytes) const;
+    [[nodiscard]] TileCopy::Tile output_tile(Index pixel_bytes) const;
+
+    // Those parts.
+    [[nodiscard]] TileBox input_box(const FilterBlock& block, const Stage& pixels) const;
+    [[nodiscard]] TileBox output_box(const Stage& pixels, Interval some_units,
+                                     Interval some_panels) const;
+
+    [[nodiscard]] bool sums_bias(const FilterBlock& block) const {
+        return problem->side_dst && block.tap_box == 0 && block.rows.begin == 0;
+    }
+
+    // The kernel for a panel whose pixels are adjacent.
+    [[nodiscard]] OuterProducts kernel(Index panel) const;
+
+    const ops::FilterGradientProblem* problem;
+    Lanes lanes;
+    Index unit_groups = 1;
+    Index row_inputs = 1;
+    Index column_outputs = 1;
+    Index units = 0;
+    Index rows = 0;
+    Index columns = 0;  // Of a full panel.
+    Index panels = 0;
+    Index line_bytes = 0;
+
+    std::array<Index, 4> largest_stage{};
+    std::array<Index, 4> stage{};  // Evened out, and no larger than the batch.
+    std::array<Index, 4> stages_along{};
+
+    // The strategy's.
+    std::array<Index, 3> tap_box{};
+    bool taps_outermost = false;  // In a sheet. A task then takes all rows.
+    Index row_lines = 0;          // The lines that a row has while it is summed.
+    Index most_units = 1;         // Of a task.
+    Index most_rows = 1;
+    Index most_panels = 1;
+    Index row_step = 1;
+    Index longest_run = 0;  // The stages that may be added in sequence.
+    double cycles = 0;
+
+    Index most_splits = 1;  // For any batch.
+    Index splits = 1;
+};
+
+// The outputs, among some, for which a tap lies inside the input.
+Interval outputs_inside(const ops::WindowAxis& axis, Index tap, Interval among);
+
+// An odd number of cache lines, so that data this far apart uses all the sets of a cache.
+inline Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
+
+inline double real(Index value) { return static_cast<double>(value); }
+
+// The size of the fewest equal parts, of at most `limit`, that cover `total`.
+inline Index even_part(Index total, Index limit) {
+    return total <= limit ? std::max<Index>(total, 1) : ceil_div(total, ceil_div(total, limit));
+}
+
+}  // namespace lanewise::cpu

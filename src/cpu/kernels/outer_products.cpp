@@ -1,0 +1,170 @@
+#include "cpu/kernels/outer_products.hpp"
+
+#include "core/text.hpp"
+#include "cpu/sweep.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using namespace jit;
+using Arguments = OuterProducts::Arguments;
+using Loop = OuterProducts::Loop;
+
+constexpr int unroll = 4;
+constexpr int prefetched_pixels = 4;
+
+Index operand_bytes(const Target& target, bool vector) {
+    return vector ? target.vector_bytes() : f32_bytes;
+}
+
+// Generates one register tile.
+class TileGenerator {
+public:
+    TileGenerator(Builder& b, const OuterProducts& spec, int rows, Int a, const IntVariable& ahead)
+        : b_(b),
+          spec_(spec),
+          rows_(rows),
+          a_(b.variable(a)),
+          panel_(b.variable(b.argument(&Arguments::b))),
+          ahead_(ahead) {}
+
+    // Leaves `sums` at the next tile's.
+    void generate(const IntVariable& sums) {
+        for (int i = 0; i < rows_ * spec_.columns; ++i) tile_.push_back(b_.vector_variable(0.0F));
+        for_each_sum(b_.variable(sums), [&](const Address& at, Vec) { b_.prefetch(at, 1); });
+        around(&Arguments::planes, [&] { around(&Arguments::lines, [&] { multiply_line(); }); });
+        for_each_sum(sums, [&](const Address& at, Vec sum) { b_.store(at, sum + b_.load(at)); });
+    }
+
+private:
+    void for_each_sum(const IntVariable& at, const std::function<void(Address, Vec)>& visit) {
+        const Int stride = b_.argument(&Arguments::row_stride);
+        for (int row = 0; row < rows_; ++row) {
+            for (int column = 0; column < spec_.columns; ++column) {
+                visit({at, column * b_.vector_bytes()}, tile_[row * spec_.columns + column]);
+            }
+            at += stride;
+        }
+    }
+
+    void around(Loop Arguments::* loop, const Builder::Body& body) {
+        const auto field = [&](Index Loop::* member) {
+            return b_.load_scalar(Builder::member(b_.argument_address(loop), member));
+        };
+        b_.repeat(field(&Loop::count), [&] {
+            body();
+            a_ += field(&Loop::a_gap);
+            panel_ += field(&Loop::b_gap);
+        });
+    }
+
+    void multiply_line() {
+        const Int step = b_.argument(&Arguments::a_step);
+        const IntVariable left = b_.variable(b_.argument(&Arguments::pixels));
+        for (const int turn : {unroll, 1}) {
+            b_.loop(left >= turn, [&] {
+                for (int pixel = 0; pixel < turn; ++pixel) {
+                    multiply_pixel(pixel * spec_.b_step);
+                    a_ += step;
+                }
+                if (turn == unroll) prefetch_ahead();
+                panel_ += turn * spec_.b_step;
+                left -= turn;
+            });
+        }
+    }
+
+    Vec operand(bool vector, Address first, int number) {
+        const Address at = first.plus(number * operand_bytes(b_.target(), vector));
+        return vector ? b_.load(at) : b_.broadcast(at);
+    }
+
+    void multiply_pixel(Index offset) {
+        std::vector<Vec> columns(spec_.columns);
+        for (int column = 0; column < spec_.columns; ++column) {
+            columns[column] = operand(spec_.vector_columns, {panel_, offset}, column);
+        }
+        for (int row = 0; row < rows_; ++row) {
+            const Vec element = operand(spec_.vector_rows, a_, row);
+            for (int column = 0; column < spec_.columns; ++column) {
+                b_.dot(DotAtom{}, tile_[row * spec_.columns + column], element, columns[column]);
+            }
+        }
+        if (!b_.target().prefetch_streams || spec_.b_step <= cache_line) return;
+        for (Index bytes = 0; bytes < spec_.b_step; bytes += cache_line) {
+            b_.prefetch({panel_, offset + prefetched_pixels * spec_.b_step + bytes}, 1);
+        }
+    }
+
+    void prefetch_ahead() {
+        b_.when(ahead_ < b_.argument(&Arguments::ahead_end), [&] {
+            const Int address = b_.load_scalar(ahead_);
+            for (Index bytes = 0; bytes < OuterProducts::ahead_bytes; bytes += cache_line) {
+                b_.prefetch({address, bytes}, 2);
+            }
+            ahead_ += Index{sizeof(void*)};
+        });
+    }
+
+    Builder& b_;
+    const OuterProducts& spec_;
+    int rows_;
+    IntVariable a_;
+    IntVariable panel_;
+    IntVariable ahead_;
+    std::vector<VecVariable> tile_;
+};
+
+}  // namespace
+
+void OuterProducts::Arguments::set_rows(Index rows, Index tallest) {
+    tiles = {};
+    if (rows <= tallest) {
+        tiles[rows - 1] = 1;
+        return;
+    }
+    const auto count = static_cast<unsigned>(rows + tallest - 1) / static_cast<unsigned>(tallest);
+    const unsigned height = static_cast<unsigned>(rows) / count;
+    const unsigned taller = static_cast<unsigned>(rows) % count;
+    tiles[height - 1] = count - taller;
+    if (taller > 0) tiles[height] = taller;
+}
+
+int OuterProducts::tallest_tile(const Target& target) const {
+    return std::min((target.vector_registers - columns - 1) / columns, max_rows);
+}
+
+double OuterProducts::cycles(const Target& target, Index rows, double pixels, bool cached) const {
+    constexpr double call_overhead = 60;
+    constexpr double tile_overhead = 30;
+    const Core& core = target.core;
+    const auto tiles = static_cast<double>(ceil_div(rows, tallest_tile(target)));
+    const double height = static_cast<double>(rows) / std::max(tiles, 1.0);
+    const double bytes = height * static_cast<double>(operand_bytes(target, vector_rows)) +
+                         static_cast<double>(b_step);
+    const double pixel =
+        std::max({height * columns / core.multiply_adds, 1.25 * (height + columns) / core.loads,
+                  core.latency, cached ? 0 : 1.25 * bytes / core.l2_bandwidth});
+    return call_overhead + tiles * (pixels * pixel + tile_overhead + 3 * height * columns);
+}
+
+std::string OuterProducts::name() const {
+    return text("outer products of {} by {} {} step {}", vector_rows ? "vectors" : "numbers",
+                columns, vector_columns ? "vectors" : "numbers", b_step);
+}
+
+void OuterProducts::generate(Builder& b) const {
+    const IntVariable a = b.variable(b.argument(&Arguments::a));
+    const IntVariable sums = b.variable(b.argument(&Arguments::sums));
+    const IntVariable ahead = b.variable(b.argument(&Arguments::ahead));
+    for (int height = tallest_tile(b.target()); height >= 1; --height) {
+        const Address tiles = b.argument_address(&Arguments::tiles);
+        b.repeat(b.load_scalar(tiles.plus((height - 1) * Index{sizeof(Index)})), [&] {
+            TileGenerator(b, *this, height, a, ahead).generate(sums);
+            a += height * operand_bytes(b.target(), vector_rows);
+        });
+    }
+    b.store_scalar(b.argument_address(&Arguments::ahead), ahead);
+}
+
+}  // namespace lanewise::cpu
