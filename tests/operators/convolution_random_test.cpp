@@ -184,6 +184,18 @@ Trial src_gradient_trial(Random& random, Operator forward, bool special_values =
     return make_trial(gradient, dst_gradient, weights, epilogue.operands);
 }
 
+template <class Operator>
+Trial weights_gradient_trial(Random& random, Operator forward, bool special_values = false) {
+    const Dims dst_shape = result_shape(forward);
+    randomise_inputs(random, forward, special_values);
+    WeightsGradient<Operator> gradient{.forward = forward, .bias_gradient = random.chance(0.7)};
+    if (random.chance(0.7)) gradient.dst_gradient = random_image_layout(random, dst_shape, true);
+    if (random.chance(0.5))
+        gradient.weights_gradient = random_layout(random, forward.weights.shape());
+    const Array src = random_values(random, forward.src.shape(), special_values);
+    return make_trial(gradient, src, random_values(random, dst_shape, special_values));
+}
+
 Trial random_trial(Random& random, const Budget& budget, bool special_values = false) {
     return forward_trial(random, random_shapes(random, budget), special_values);
 }
@@ -294,6 +306,34 @@ TEST(SrcGradient, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
                                                true);
                  },
                  {.every_strategy = false});
+}
+
+TEST(WeightsGradient, RandomProblems) {
+    check_random(150, [](Random& random) {
+        return weights_gradient_trial(random, random_shapes(random, Budget::usual(random)));
+    });
+}
+
+TEST(HeavyWeightsGradient, RandomLargeProblems) {
+    const auto trial = [](Random& random) {
+        return weights_gradient_trial(random, random_shapes(random, Budget::large(random)));
+    };
+    check_random(6, trial, {.every_strategy = false});
+}
+
+TEST(WeightsGradient, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
+    const auto trial = [](Random& random) {
+        return weights_gradient_trial(random, random_shapes(random, Budget::usual(random)), true);
+    };
+    check_random(40, trial, {.every_strategy = false});
+}
+
+TEST(TransposedConvolution, RandomWeightsGradients) {
+    const auto trial = [](Random& random) {
+        return weights_gradient_trial(random,
+                                      random_transposed_shapes(random, Budget::usual(random)));
+    };
+    check_random(40, trial, {.every_strategy = false});
 }
 
 TEST(TransposedConvolution, RandomProblems) {
