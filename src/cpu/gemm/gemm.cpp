@@ -98,8 +98,11 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       ahead_lines_(ahead_lines(panels(), max_rows, full_tile_rows_)),
       kernels_(planner, panels(), [&](int columns) {
           const int rows = Brgemm::tallest_tile(planner.target(), panels().atom(), columns);
-          return Brgemm{panels().atom(),    rows,         columns,
-                        shape_.listed_rows, ahead_lines_, shape_.epilogue};
+          return Brgemm{
+              panels().atom(), rows,
+              columns,         shape_.listed_rows,
+              ahead_lines_,    panels().offset(0, shape_.chunks.size()) > planner.caches().l1 / 2,
+              shape_.epilogue};
       }) {}
 
 Index Gemm::scratch_bytes(bool plain_weights) const {

@@ -191,7 +191,7 @@ private:
     void prefetch_panel(Int panel, int group) {
         // A panel of a line or less to a group is slow enough for the hardware to follow.
         constexpr Index distance = 16 * cache_line;
-        if (!b_.target().prefetch_streams || b_step_ <= cache_line) return;
+        if (!b_.target().prefetch_streams || !spec_.large_panel || b_step_ <= cache_line) return;
         for (Index bytes = round_up(group * b_step_, cache_line); bytes < (group + 1) * b_step_;
              bytes += cache_line) {
             b_.prefetch({panel, bytes + distance}, 1);
@@ -258,8 +258,9 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns)
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}*{}{} ahead {} {}", rows, columns, name_of(atom.a), name_of(atom.b),
-                listed_rows ? " listed" : "", ahead_lines, epilogue.name());
+    return text("brgemm {}x{} {}*{}{}{} ahead {} {}", rows, columns, name_of(atom.a),
+                name_of(atom.b), listed_rows ? " listed" : "", large_panel ? " large" : "",
+                ahead_lines, epilogue.name());
 }
 
 void Brgemm::generate(Builder& b) const {

@@ -58,6 +58,7 @@ struct Brgemm {
     int columns = 0;
     bool listed_rows = false;
     int ahead_lines = 0;
+    bool large_panel = false;  // Whether each tile must fetch B from L2 anew.
     EpilogueSpec epilogue;
 
     // The tallest tile of so many columns that the registers hold.
