@@ -1,5 +1,7 @@
 #include "cpu/convolution/filters.hpp"
 
+#include <cstdlib>
+
 #include "core/text.hpp"
 
 namespace lanewise::cpu {
@@ -7,6 +9,7 @@ namespace {
 
 constexpr Index element = sizeof(float);
 constexpr Index rows_per_part = 576;
+constexpr Index streams = 16;  // That a hardware prefetcher follows with ease.
 
 bool has_taps_innermost(const ops::Window& window, const ops::ImageStrides& strides) {
     Index expected = element;
@@ -24,8 +27,10 @@ FilterReader::FilterReader(Planner& planner, const ops::ConvolutionProblem& prob
     : problem_(problem),
       panels_(panels),
       strides_(ops::image_strides(problem.weights->layout, f32)),
-      block_inputs_(std::clamp<Index>(rows_per_part / problem.window.taps(), 1,
-                                      std::max<Index>(problem.group_inputs, 1))),
+      panels_first_(std::abs(strides_.batch) < std::abs(strides_.channel)),
+      block_inputs_(std::clamp<Index>(
+          rows_per_part / problem.window.taps(), 1,
+          std::clamp<Index>(problem.group_inputs, 1, panels_first_ ? streams : rows_per_part))),
       input_blocks_(ceil_div(problem.group_inputs, block_inputs_)) {
     if (!has_taps_innermost(problem.window, strides_)) {
         pack_tap_.emplace(planner, panels, strides_.channel, strides_.batch);
@@ -38,10 +43,12 @@ FilterReader::FilterReader(Planner& planner, const ops::ConvolutionProblem& prob
 }
 
 FilterReader::Part FilterReader::part(Index number) const {
-    const Index first = number % input_blocks_ * block_inputs_;
-    const Index panel = number / input_blocks_;
-    return {panel / panels_.count(),
-            panel % panels_.count(),
+    const Index per_group = panels_.count() * input_blocks_;
+    const Index within = number % per_group;
+    const Index first =
+        block_inputs_ * (panels_first_ ? within / panels_.count() : within % input_blocks_);
+    return {number / per_group,
+            panels_first_ ? within % panels_.count() : within / input_blocks_,
             {first, std::min(first + block_inputs_, problem_.group_inputs)}};
 }
 

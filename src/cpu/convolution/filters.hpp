@@ -33,6 +33,7 @@ private:
     const ops::ConvolutionProblem& problem_;
     Panels panels_;
     ops::ImageStrides strides_;  // Its `batch` is the output channel's stride.
+    bool panels_first_;  // Parts follow the memory: backward data has its outputs innermost.
     Index block_inputs_;
     Index input_blocks_;
 

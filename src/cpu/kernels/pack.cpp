@@ -46,6 +46,10 @@ private:
 
     // Each lane gets `rows` elements of its column, the first in the lowest bits.
     void copy_group(int rows) {
+        if (spec_.atom.k == 1 && spec_.source != PackPanel::Source::adjacent_columns) {
+            copy_elements();
+            return;
+        }
         const int bits = 32 / spec_.atom.k;
         for (int column = 0; column < spec_.columns; column += b_.lanes()) {
             const Elements elements{spec_.atom.b, std::min(b_.lanes(), spec_.columns - column)};
@@ -57,6 +61,16 @@ private:
                 group = row == 0 ? part : b_.bit_or(group, b_.shift_left(part, row * bits));
             }
             b_.store({dst_, Index{column} * 4}, group);
+        }
+    }
+
+    // A gathered vector would wait for its lanes to pass through memory.
+    void copy_elements() {
+        if (spec_.columns % b_.lanes() != 0)
+            b_.store({dst_, group_bytes_ - b_.vector_bytes()}, 0.0F);
+        Int source = src_;
+        for (Index column = 0; column < spec_.columns; ++column, source = source + column_stride_) {
+            b_.store_scalar({dst_, column * 4}, b_.load_scalar(source, 4), 4);
         }
     }
 
