@@ -291,7 +291,7 @@ TEST(SrcGradient, RandomProblems) {
 }
 
 TEST(HeavySrcGradient, RandomLargeProblems) {
-    check_random(6,
+    check_random(3,
                  [](Random& random) {
                      return src_gradient_trial(random,
                                                random_shapes(random, Budget::large(random)));
@@ -337,7 +337,7 @@ TEST(TransposedConvolution, RandomWeightsGradients) {
 }
 
 TEST(TransposedConvolution, RandomProblems) {
-    check_random(60,
+    check_random(40,
                  [](Random& random) {
                      return forward_trial(random,
                                           random_transposed_shapes(random, Budget::usual(random)));

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <map>
+
 #include "support/buffer.hpp"
 #include "support/errors.hpp"
 #include "support/products.hpp"
@@ -14,6 +16,7 @@ using FilterGradient = WeightsGradient<Convolution>;
 
 Tensor image(const Dims& shape) { return Tensor::channels_last(f32, shape); }
 Tensor dense(const Dims& shape) { return Tensor::dense(f32, shape); }
+Convolution small_convolution() { return {image({1, 4, 5, 5}), dense({2, 4, 3, 3})}; }
 
 Trial random_gradient(const Convolution& forward) {
     Random random(1);
@@ -84,6 +87,34 @@ TEST(SrcGradient, HugeAttributes) {
         check(random_gradient(dilated));
         dilated.stride = {7};
         check(random_gradient(dilated));
+    }
+}
+
+// Random problems seldom suit the most specialised strategies.
+TEST(SrcGradient, EveryForwardStrategyServes) {
+    std::map<std::string, bool> served;
+    for (const Convolution& forward : std::vector<Convolution>{
+             {.src = dense({2, 40, 24, 24}), .weights = dense({48, 40, 1, 1})},
+             {.src = image({2, 3, 37, 40}), .weights = dense({32, 3, 7, 7}), .stride = {2}},
+             {.src = image({2, 48, 21, 22}),
+              .weights = dense({48, 1, 3, 3}),
+              .stride = {2},
+              .groups = 48},
+             {.src = dense({2, 20, 21, 40}), .weights = dense({20, 1, 3, 3}), .groups = 20},
+             {.src = image({2, 32, 21, 22}),
+              .weights = dense({32, 4, 3, 3}),
+              .stride = {2},
+              .groups = 8}}) {
+        const Trial trial = random_gradient(forward);
+        check(trial);
+        for (const std::string& target : test_targets()) {
+            for (const Candidate& candidate : trial.plan({.target = target}).candidates()) {
+                served[candidate.strategy] |= candidate.refusal.empty();
+            }
+        }
+    }
+    for (const Candidate& candidate : plan(small_convolution()).candidates()) {
+        EXPECT_TRUE(served[candidate.strategy]) << candidate.strategy;
     }
 }
 
@@ -174,8 +205,6 @@ TEST(TransposedConvolution, RefusesWhatIsWrong) {
         Transposed{.src = image({1, 1, 1}), .weights = dense({1, 1, 1 << 21}), .stride = {1 << 21}},
         "more than 2^20 phases", Error::Kind::unsupported);
 }
-
-Convolution small_convolution() { return {image({1, 4, 5, 5}), dense({2, 4, 3, 3})}; }
 
 TEST(Gradients, RefuseWrongTensors) {
     const Convolution forward = small_convolution();
