@@ -186,10 +186,14 @@ cpu::Buffers check_buffers(const Plan::State& plan, const Arguments& arguments,
         reject(name, "operands has {} pointers, but the epilogue reads {} tensors", given.size(),
                footprints.operands.size());
     }
-    for (int i = 0; i < std::ssize(given); ++i) {
-        operands[i] = input({"operand", given[i], footprints.operands[i], i});
+    std::size_t count = 0;
+    for (int i = 0; const Step& step : plan.problem->epilogue) {
+        if (step.kind == Step::Kind::add_dst) operands[count++] = buffers.dst;
+        if (!step.takes_pointer()) continue;
+        operands[count++] = input({"operand", given[i], footprints.operands[i], i});
+        ++i;
     }
-    buffers.operands = std::span(operands).first(given.size());
+    buffers.operands = std::span(operands).first(count);
     return buffers;
 }
 

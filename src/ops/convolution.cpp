@@ -61,7 +61,7 @@ void finish(Problem& problem, const Operator& convolution, const Dims& shape) {
     const char* name = problem.name;
     problem.dst =
         resolve_output(name, convolution.dst, {f32, image_layout_like(problem.src.layout, shape)});
-    problem.epilogue = resolve_epilogue(name, convolution.epilogue, shape, 1);
+    problem.epilogue = resolve_epilogue(name, convolution.epilogue, problem.dst, 1);
     require_type(name, "src", problem.src, f32);
     require_type(name, "weights", *problem.weights, f32);
     require_type(name, "dst", problem.dst, f32);

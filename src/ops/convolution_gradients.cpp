@@ -31,7 +31,7 @@ Result src_gradient(const char* name, const SrcGradient<Operator>& gradient) {
     problem.dst =
         resolve_output(name, gradient.src_gradient,
                        {f32, image_layout_like(forward.src.layout, shape)}, "src_gradient");
-    problem.epilogue = resolve_epilogue(name, gradient.epilogue, shape, 1);
+    problem.epilogue = resolve_epilogue(name, gradient.epilogue, problem.dst, 1);
     require_type(name, "src_gradient", problem.dst, f32);
     return problem;
 }

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "core/epilogue.hpp"
-
 namespace lanewise::ops {
 namespace {
 
@@ -55,7 +53,7 @@ Footprints::Footprints(const Problem& problem) : src(problem.src), dst(problem.d
     if (problem.side_dst) side_dst = Footprint(*problem.side_dst);
     if (problem.weights) weights = Footprint(*problem.weights);
     for (const Step& step : problem.epilogue) {
-        if (!has_operand(step.kind)) continue;
+        if (!step.takes_pointer()) continue;
         operands.emplace_back(step.operand).may_be_dst = placed_alike(step.operand, problem.dst);
     }
 }

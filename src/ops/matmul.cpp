@@ -65,7 +65,7 @@ MatmulProblem check(const Matmul& matmul) {
     if (problem.has_n()) shape.push_back(problem.n = weights.size(-1));
     const DataType type = src.type == u8 && matmul.epilogue.empty() ? s32 : f32;
     problem.dst = resolve_output(name, matmul.dst, Tensor::dense(type, shape));
-    problem.epilogue = resolve_epilogue(name, matmul.epilogue, shape, problem.dst.rank() - 1);
+    problem.epilogue = resolve_epilogue(name, matmul.epilogue, problem.dst, problem.dst.rank() - 1);
     check_types(problem);
     return problem;
 }

@@ -36,8 +36,10 @@ std::string Problem::describe() const {
     if (side_dst) line += ", bias_gradient " + side_dst->to_string();
     if (const std::string more = attributes(); !more.empty()) line += ", " + more;
     for (const Step& step : epilogue) {
-        line += text("{} {}", &step == epilogue.data() ? ", epilogue" : ",", name_of(step.kind));
-        if (step.kind == Step::Kind::add) line += " " + step.operand.to_string();
+        line += text("{} {}", &step == epilogue.data() ? ", epilogue" : ",", step.to_string());
+        if (step.takes_pointer() && step.kind != Step::Kind::bias) {
+            line += " " + step.operand.to_string();
+        }
     }
     return line;
 }
@@ -62,7 +64,7 @@ Tensor resolve_output(const char* name, const Output& given, Tensor fallback,
     return result;
 }
 
-Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& dst_shape,
+Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Tensor& dst,
                           int channel_dim) {
     if (steps.size() > max_epilogue_steps) {
         reject(name, "epilogue has {} steps, but the limit is {}", steps.size(),
@@ -70,21 +72,25 @@ Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& d
     }
     Epilogue resolved;
     resolved.reserve(steps.size());
-    for (const Step& step : steps) {
-        const char* step_name = name_of(step.kind);
-        Layout layout;
-        if (step.kind == Step::Kind::bias) {
-            layout = bias_layout(dst_shape, channel_dim);
+    for (std::size_t number = 0; number < steps.size(); ++number) {
+        const Step& step = steps[number];
+        check_parameters(name, number, step);
+        Tensor operand;
+        if (step.kind == Step::Kind::add_dst) {
+            if (step.parameters[0] == 0) continue;
+            operand = dst;
+        } else if (step.kind == Step::Kind::bias) {
+            operand = {step.operand.type, bias_layout(dst.shape(), channel_dim)};
         } else if (has_operand(step.kind)) {
-            if (!broadcasts(step.operand.shape(), dst_shape)) {
+            if (!broadcasts(step.operand.shape(), dst.shape())) {
                 reject(name,
                        "epilogue step {} ({}) has shape {}, which does not broadcast to dst {}",
-                       resolved.size(), step_name, tuple_text(step.operand.shape()),
-                       tuple_text(dst_shape));
+                       number, step.to_string(), tuple_text(step.operand.shape()),
+                       tuple_text(dst.shape()));
             }
-            layout = step.operand.layout.broadcast_to(dst_shape);
+            operand = {step.operand.type, step.operand.layout.broadcast_to(dst.shape())};
         }
-        resolved.push_back({step.kind, {step.operand.type, std::move(layout)}});
+        resolved.push_back({step.kind, std::move(operand), step.parameters});
     }
     return resolved;
 }

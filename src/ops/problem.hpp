@@ -61,8 +61,9 @@ Tensor resolve_input(const char* name, const char* argument, const Output& given
 Tensor resolve_output(const char* name, const Output& given, Tensor fallback,
                       const char* argument = "dst");
 
-// The steps with their operands broadcast to dst's shape. A bias runs along `channel_dim`.
-Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Dims& dst_shape,
+// The steps, checked, with their operands broadcast to dst's shape. A bias runs along
+// `channel_dim`. add_dst gets dst as its operand, and so is like any other step to a strategy.
+Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Tensor& dst,
                           int channel_dim);
 
 // Rejects a tensor of another type as unsupported.

@@ -174,6 +174,7 @@ Forms forms_of(Op op, const Target& target) {
         }
 
         case Op::copy:
+        case Op::sqrt:
         case Op::round:
         case Op::to_f32:
         case Op::to_s32: return {unary};

@@ -176,6 +176,8 @@ TEST(Interpreter, Arithmetic) {
     EXPECT_EQ(apply_f32(Op::subtract, inputs), floats({2, 0x1p24F - 1, nan, -1}));
     EXPECT_EQ(apply_f32(Op::multiply, inputs), floats({24, 0x1p24F, infinity, -0.0F}));
     EXPECT_EQ(apply_f32(Op::divide, inputs), floats({1.5, 0x1p24F, nan, -infinity}));
+    EXPECT_EQ(apply_f32(Op::sqrt, {floats({2.25, 0x1p-148F, infinity, -1})}),
+              floats({1.5, 0x1p-74F, infinity, nan}));
 }
 
 TEST(Interpreter, FmaAndScalingRoundOnce) {

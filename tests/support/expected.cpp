@@ -19,8 +19,10 @@ std::string mismatch(const Array& actual, const Expected& expected, double bound
     Index wrong = 0;
     for (Index i = 0; i < actual.size(); ++i) {
         const double want = expected.values[i];
-        const double allowed =
-            expected.bound * bound_factor + (expected.extra.empty() ? 0 : expected.extra[i]);
+        const double allowed = expected.carried.empty()
+                                   ? expected.bound * bound_factor
+                                   : expected.carried[i][bound_factor > 1 ? 1 : 0];
+        if (std::isinf(allowed)) continue;
         const bool right = std::isfinite(want) ? std::abs(actual[i] - want) <= allowed
                            : std::isnan(want)  ? std::isnan(actual[i])
                                                : actual[i] == want;

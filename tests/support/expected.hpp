@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,9 @@ struct Expected {
     // The error that any element may have. Winograd's strategies are allowed twice as much.
     double bound = 0;
 
-    // What each element may err by on top of that, in the order of `values`; or empty.
-    std::vector<double> extra{};
+    // What `bound` and its double have become at each element, in the order of `values`, once an
+    // epilogue has carried them along; or empty. Where that is infinite, any result is right.
+    std::vector<std::array<double, 2>> carried{};
 };
 
 // The library's promise for f32: 1e-5 of the larger of the result's largest magnitude and the

@@ -192,7 +192,8 @@ private:
         };
         arguments.src = pointer_to(trial_.src, src_);
         for (std::size_t i = 0; i < operands_.size(); ++i) {
-            arguments.operands.push_back(pointer_to(trial_.operands[i], operands_[i]));
+            const void* pointer = pointer_to(trial_.operands[i], operands_[i]);
+            if (trial_.operands[i].passed) arguments.operands.push_back(pointer);
         }
 
         Packed packed;

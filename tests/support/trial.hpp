@@ -17,6 +17,9 @@ struct Input {
 
     // Whether it lies in dst's memory. Its tensor must then be dst's.
     bool in_place = false;
+
+    // Whether a run is given a pointer to it. That of add_dst is not.
+    bool passed = true;
 };
 
 // Gives the elements that share an address, as those of a broadcast do, the same value.

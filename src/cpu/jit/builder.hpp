@@ -191,6 +191,7 @@ public:
     // Combines all lanes pairwise; every lane gets the result.
     Vec reduce(Vec value, const Combine& combine);
 
+    Vec sqrt(Vec value);
     Vec fma(Vec a, Vec b, Vec addend);
     Vec maximum(Vec a, Vec b);
     Vec at_least(Vec value, Vec bound);

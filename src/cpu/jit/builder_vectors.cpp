@@ -128,6 +128,8 @@ Vec Builder::reduce(Vec value, const Combine& combine) {
     return value;
 }
 
+Vec Builder::sqrt(Vec value) { return emit_vector({.op = Op::sqrt}, {value}); }
+
 Vec Builder::fma(Vec a, Vec b, Vec addend) { return emit_vector({.op = Op::fma}, {a, b, addend}); }
 
 Vec Builder::maximum(Vec a, Vec b) { return emit_vector({.op = Op::maximum}, {a, b}); }

@@ -125,6 +125,7 @@ const char* name_of(Op op) {
         case Op::subtract: return "subtract";
         case Op::multiply: return "multiply";
         case Op::divide: return "divide";
+        case Op::sqrt: return "sqrt";
         case Op::fma: return "fma";
         case Op::maximum: return "maximum";
         case Op::at_least: return "at_least";

@@ -51,6 +51,7 @@ enum class Op : std::uint8_t {
     subtract,
     multiply,
     divide,
+    sqrt,
     fma,            // in[0] * in[1] + in[2], rounded once
     maximum,        // NaN if either is; of +0 and -0, either
     at_least,       // the larger; NaN if in[0] is; unspecified if in[1] is NaN; of zeros, either

@@ -1,10 +1,52 @@
 #include "cpu/kernels/epilogue.hpp"
 
 #include "core/epilogue.hpp"
+#include "cpu/kernels/steps.hpp"
 
 namespace lanewise::cpu {
 
 using namespace jit;
+
+namespace {
+
+// Applies steps that have no operand to a tile. Short ones are written out for every vector. Long
+// ones become a loop over a copy on the stack, so that the code does not grow with the tile.
+class Mapper {
+public:
+    Mapper(Builder& b, std::vector<Vec>& values) : b_(b), values_(values) {}
+
+    void map(std::span<const Step> steps) {
+        constexpr int longest_unrolled = 8;
+        int operations = 0;
+        for (const Step& step : steps) operations += operations_of(step);
+        const auto apply = [&](Vec x) {
+            for (const Step& step : steps) x = apply_step(b_, step, x);
+            return x;
+        };
+        if (operations <= longest_unrolled || values_.size() == 1) {
+            for (Vec& value : values_) value = apply(value);
+            return;
+        }
+
+        const Index size = b_.vector_bytes();
+        const Index count = std::ssize(values_);
+        if (copy_.is_known()) copy_ = b_.scratch(count * size);
+        for (Index i = 0; i < count; ++i) b_.store({copy_, i * size}, values_[i]);
+        const IntVariable at = b_.variable(copy_);
+        b_.loop(at < copy_ + count * size, [&] {
+            b_.store(at, apply(b_.load(at)));
+            at += size;
+        });
+        for (Index i = 0; i < count; ++i) values_[i] = b_.load({copy_, i * size});
+    }
+
+private:
+    Builder& b_;
+    std::vector<Vec>& values_;
+    Int copy_;
+};
+
+}  // namespace
 
 // Reads and writes the part of one view that lies under a tile, row after row.
 class EpilogueSpec::Cursor {
@@ -67,7 +109,7 @@ std::vector<const Tensor*> epilogue_tensors(const ops::Problem& problem) {
 }
 
 EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column_dim) : sum_(sum) {
-    for (const Step& step : problem.epilogue) steps_.push_back(step.kind);
+    for (const Step& step : problem.epilogue) steps_.push_back({step.kind, {}, step.parameters});
     for (const Tensor* tensor : epilogue_tensors(problem)) {
         Access access{.type = tensor->type, .repeats_rows = tensor != &problem.dst};
         for (int dim = 0; dim < tensor->rank(); ++dim) {
@@ -91,9 +133,9 @@ std::string EpilogueSpec::name() const {
         if (access.repeats_rows) name += ":row";
     };
     auto operand = accesses_.begin() + 1;
-    for (const Step::Kind kind : steps_) {
-        name += name_of(kind);
-        if (has_operand(kind)) {
+    for (const Step& step : steps_) {
+        name += step.to_string();
+        if (has_operand(step.kind)) {
             name += '=';
             append(*operand++);
         }
@@ -105,47 +147,49 @@ std::string EpilogueSpec::name() const {
 }
 
 double EpilogueSpec::cycles(int lanes) const {
-    double total = 0.5 * static_cast<double>(steps_.size());
+    double total = 0;
+    for (const Step& step : steps_) total += 0.5 * operations_of(step);
     for (const Access& access : accesses_) {
         if (!access.repeats_rows) total += access.lanes == Lanes::strided ? 2.0 * lanes : 2.0;
     }
     return total;
 }
 
-void EpilogueSpec::generate(Builder& b, Tile tile) const {
+// Loads a value that repeats only once.
+void EpilogueSpec::combine(Builder& b, Tile& tile, const Step& step, int view) const {
     const auto vectors = static_cast<int>(ceil_div(tile.columns, b.lanes()));
-    const auto map = [&](const auto& function) {
-        for (Vec& value : tile.values) value = function(value);
-    };
-
-    // Combines the tile with the next operand, loading a value that repeats only once.
-    int view = 1;
-    const auto combine = [&](const Builder::Combine& function) {
-        const Access access = accesses_[view];
-        Cursor cursor(b, tile, view++, access);
-        std::vector<Vec> operand(vectors);
-        for (int row = 0; row < tile.rows; ++row) {
-            cursor.seek(row);
-            for (int v = 0; v < vectors; ++v) {
-                if (row == 0 || !access.repeats_rows) {
-                    const bool known = v > 0 && access.lanes == Lanes::repeated;
-                    operand[v] = known ? operand[0] : cursor.read(v * b.lanes());
-                }
-                Vec& value = tile.values[row * vectors + v];
-                value = function(value, operand[v]);
+    const Access access = accesses_[view];
+    Cursor cursor(b, tile, view, access);
+    std::vector<Vec> operand(vectors);
+    for (int row = 0; row < tile.rows; ++row) {
+        cursor.seek(row);
+        for (int v = 0; v < vectors; ++v) {
+            if (row == 0 || !access.repeats_rows) {
+                const bool known = v > 0 && access.lanes == Lanes::repeated;
+                operand[v] = known ? operand[0] : cursor.read(v * b.lanes());
             }
-        }
-    };
-
-    if (sum_ != accesses_.front().type) map([&](Vec x) { return b.to_f32(x); });
-    for (const Step::Kind kind : steps_) {
-        switch (kind) {
-            case Step::Kind::bias:
-            case Step::Kind::add: combine([](Vec x, Vec y) { return x + y; }); break;
-            case Step::Kind::relu: map([&](Vec x) { return b.at_least(x, 0.0F); }); break;
+            Vec& value = tile.values[row * vectors + v];
+            value = apply_step(b, step, value, operand[v]);
         }
     }
+}
 
+void EpilogueSpec::generate(Builder& b, Tile tile) const {
+    if (sum_ != accesses_.front().type) {
+        for (Vec& value : tile.values) value = b.to_f32(value);
+    }
+
+    const auto is_binary = [](const Step& step) { return has_operand(step.kind); };
+    Mapper mapper(b, tile.values);
+    int view = 1;
+    for (auto step = steps_.begin(); step != steps_.end();) {
+        const auto binary = std::find_if(step, steps_.end(), is_binary);
+        mapper.map({step, binary});
+        step = binary;
+        if (step != steps_.end()) combine(b, tile, *step++, view++);
+    }
+
+    const auto vectors = static_cast<int>(ceil_div(tile.columns, b.lanes()));
     Cursor dst(b, tile, 0, accesses_.front());
     for (int row = 0; row < tile.rows; ++row) {
         dst.seek(row);

@@ -25,7 +25,7 @@ using Views = std::array<View, 1 + max_epilogue_steps>;
 struct Tile {
     int rows = 0;
     int columns = 0;
-    std::vector<jit::Vec> values{};  // Row by row.
+    std::vector<jit::Vec> values{};  // Row by row; none is a constant.
 
     jit::Int views{};  // The address of a Views.
     jit::Int first_column{};
@@ -63,8 +63,10 @@ private:
 
     class Cursor;
 
+    void combine(jit::Builder& b, Tile& tile, const Step& step, int view) const;
+
     DataType sum_;
-    std::vector<Step::Kind> steps_;
+    Epilogue steps_;                // Without their operands.
     std::vector<Access> accesses_;  // By view.
 };
 

@@ -23,34 +23,41 @@ constexpr std::array exp_coefficients{0.00829022742F, 0.0418983911F, 0.166676401
 constexpr std::array log_coefficients{0.0873475035F, -0.143074829F, 0.149179888F, -0.165705141F,
                                       0.199620713F,  -0.25001755F,  0.333339502F, -0.499999916F};
 
+}  // namespace
+
 Vec polynomial(Builder& b, Vec x, std::span<const float> coefficients) {
     Vec sum = coefficients.front();
     for (const float coefficient : coefficients.subspan(1)) sum = b.fma(sum, x, coefficient);
     return sum;
 }
 
-}  // namespace
-
-// Splits x = n ln2 + r, so that the polynomial sees |r| <= ln2 / 2.
-Vec exp_nonpositive(Builder& b, Vec x) {
+Exponent split_exponent(Builder& b, Vec x) {
     constexpr float no_fraction = 0x1.8p23F;  // A sum with this is rounded to a whole number.
-    const Vec bounded = b.at_least(x, exp_underflow);
-    const Vec n = b.fma(bounded, std::numbers::log2e_v<float>, no_fraction) - no_fraction;
-    const Vec r = b.fma(n, -ln2_low, b.fma(n, -ln2_high, bounded));
+    const Vec n = b.fma(x, std::numbers::log2e_v<float>, no_fraction) - no_fraction;
+    return {n, b.fma(n, -ln2_low, b.fma(n, -ln2_high, x))};
+}
+
+// Splits x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+Logarithm split_logarithm(Builder& b, Vec x, std::optional<Vec> more_powers) {
+    constexpr int fraction_bits = 23;
+    constexpr auto root_half = std::bit_cast<std::uint32_t>(std::numbers::sqrt2_v<float> / 2);
+    const Vec shifted = b.integer_add(x, Vec::from_bits(0 - root_half));
+    Vec n = b.to_f32(b.shift_right(shifted, fraction_bits));
+    if (more_powers) n = n + *more_powers;
+    const Vec fraction = b.bit_and(shifted, Vec::from_bits((1U << fraction_bits) - 1));
+    const Vec f = b.integer_add(fraction, Vec::from_bits(root_half)) - 1.0F;
+    const Vec rest = b.fma(f * f, polynomial(b, f, log_coefficients), n * ln2_low);
+    return {b.fma(n, ln2_high, f + rest), n * ln2_high, f, rest};
+}
+
+Vec exp_nonpositive(Builder& b, Vec x) {
+    const auto [n, r] = split_exponent(b, b.at_least(x, exp_underflow));
     return b.select(x, jit::Compare::less, exp_underflow, 0.0F,
                     b.scale_by_pow2(polynomial(b, r, exp_coefficients), n));
 }
 
-// Splits x = 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
 Vec log_positive(Builder& b, Vec x) {
-    constexpr int fraction_bits = 23;
-    constexpr auto root_half = std::bit_cast<std::uint32_t>(std::numbers::sqrt2_v<float> / 2);
-    const Vec shifted = b.integer_add(x, Vec::from_bits(0 - root_half));
-    const Vec n = b.to_f32(b.shift_right(shifted, fraction_bits));
-    const Vec fraction = b.bit_and(shifted, Vec::from_bits((1U << fraction_bits) - 1));
-    const Vec f = b.integer_add(fraction, Vec::from_bits(root_half)) - 1.0F;
-    const Vec small_terms = b.fma(f * f, polynomial(b, f, log_coefficients), n * ln2_low);
-    return b.select(x, jit::Compare::greater, 0.0F, b.fma(n, ln2_high, f + small_terms),
+    return b.select(x, jit::Compare::greater, 0.0F, split_logarithm(b, x).rounded,
                     std::numeric_limits<float>::quiet_NaN());
 }
 

@@ -67,6 +67,7 @@ public:
             case Op::subtract: return binary("fsub v{}.4s, v{}.4s, v{}.4s");
             case Op::multiply: return binary("fmul v{}.4s, v{}.4s, v{}.4s");
             case Op::divide: return binary("fdiv v{}.4s, v{}.4s, v{}.4s");
+            case Op::sqrt: return emit("fsqrt v{}.4s, v{}.4s", out, a);
             case Op::fma: return multiply_add(step, step.in[2].id, a, b, -1);
             case Op::maximum:
             case Op::at_least: return binary("fmax v{}.4s, v{}.4s, v{}.4s");

@@ -40,6 +40,7 @@ public:
             case Op::divide:
                 return destructive("fdiv z{0}.s, p{1}/m, z{0}.s, z{2}.s",
                                    "fdivr z{0}.s, p{1}/m, z{0}.s, z{2}.s", out, a, b);
+            case Op::sqrt: return unary("fsqrt z{}.s, p{}/m, z{}.s", out, a);
             case Op::fma: return multiply_add(out, step.in[2].id, a, b);
             case Op::maximum:
             case Op::at_least: return commutative("fmax z{0}.s, p{1}/m, z{0}.s, z{2}.s");

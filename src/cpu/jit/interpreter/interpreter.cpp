@@ -275,6 +275,7 @@ void Call::execute(const Instruction& instruction) const {
         case Op::subtract: map<float, float>(instruction, std::minus{}); break;
         case Op::multiply: map<float, float>(instruction, std::multiplies{}); break;
         case Op::divide: map<float, float>(instruction, std::divides{}); break;
+        case Op::sqrt: map<float>(instruction, ::sqrtf); break;
         case Op::fma: map<float, float, float>(instruction, std::fmaf); break;
         case Op::maximum: map<float, float>(instruction, maximum); break;
         case Op::at_least: map<float, float>(instruction, at_least); break;

@@ -148,6 +148,7 @@ void Lowering::lower_vector(const Instruction& instruction) {
         case Op::subtract: return vsubps(out, a, b);
         case Op::multiply: return vmulps(out, a, b);
         case Op::divide: return vdivps(out, a, b);
+        case Op::sqrt: return vsqrtps(out, a);
         case Op::fma: return multiply_add(instruction.out, in[0], in[1], in[2]);
         case Op::maximum: return maximum(instruction);
         // Given a NaN, these instructions return their last operand.
