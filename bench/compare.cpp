@@ -56,15 +56,22 @@ double relative_difference(std::span<const float> ours, std::span<const float> t
     return difference / magnitude;
 }
 
+// Bytes of NaN, or of 0.75 for a destination that is read.
+std::byte poison_for(const Problem& problem) {
+    const bool is_read =
+        std::ranges::count(problem.epilogue(), Step::Kind::add_dst, &Step::kind) > 0;
+    return is_read ? std::byte{0x3f} : std::byte{0xff};
+}
+
 // Runs both sides into a poisoned destination. Throws if they disagree.
-double check_agreement(const Trial& trial, const Peer& peer, const Buffer& dst) {
+double check_agreement(const Trial& trial, const Peer& peer, const Buffer& dst, std::byte poison) {
     if (dst.bytes().empty()) return 0;
     const Buffer theirs(dst.bytes().size());
-    std::ranges::fill(dst.bytes(), std::byte{0xff});
+    std::ranges::fill(dst.bytes(), poison);
     peer.run();
     peer.finish();
     std::ranges::copy(dst.bytes(), theirs.data());
-    std::ranges::fill(dst.bytes(), std::byte{0xff});
+    std::ranges::fill(dst.bytes(), poison);
     trial.run();
 
     if (trial.plan().dst().type != f32) {
@@ -88,8 +95,10 @@ Result measure(const Problem& problem, const Options& options, int threads) {
         result.strategy = trial.plan().strategy();
         result.implementation = peer.implementation();
         result.effort = Effort(problem, trial.plan().dst());
-        result.difference = std::max(check_agreement(trial, peer, trial.tensors().dst),
-                                     check_agreement(trial, peer, trial.tensors().bias_gradient));
+        const std::byte poison = poison_for(problem);
+        result.difference =
+            std::max(check_agreement(trial, peer, trial.tensors().dst, poison),
+                     check_agreement(trial, peer, trial.tensors().bias_gradient, poison));
 
         const std::vector<double> times =
             best_times({[&] { trial.run(); }, [&] { peer.run(); }},

@@ -105,6 +105,54 @@ struct Window {
     Dims gaps;  // oneDNN's dilation counts from 0.
 };
 
+struct PostOp {
+    dnnl::algorithm algorithm;
+    float alpha = 0;
+    float beta = 0;
+};
+
+PostOp post_op_of(const Step& step) {
+    using enum dnnl::algorithm;
+    using Kind = Step::Kind;
+    const auto [first, second] = step.parameters;
+    switch (step.kind) {
+        case Kind::relu: return {eltwise_relu};
+        case Kind::leaky_relu: return {eltwise_relu, first};
+        case Kind::clip: return {eltwise_clip, first, second};
+        case Kind::linear: return {eltwise_linear, first, second};
+        case Kind::elu: return {eltwise_elu, first};
+        case Kind::gelu: return {eltwise_gelu_erf};
+        case Kind::gelu_tanh: return {eltwise_gelu_tanh};
+        case Kind::silu: return {eltwise_swish, 1};
+        case Kind::sigmoid: return {eltwise_logistic};
+        case Kind::hard_sigmoid: return {eltwise_hardsigmoid, first, second};
+        case Kind::hard_swish: return {eltwise_hardswish, 1.0F / 6, 0.5F};
+        case Kind::mish: return {eltwise_mish};
+        case Kind::softplus: return {eltwise_soft_relu, first};
+        case Kind::tanh: return {eltwise_tanh};
+        case Kind::exp: return {eltwise_exp};
+        case Kind::log: return {eltwise_log};
+        case Kind::sqrt: return {eltwise_sqrt};
+        case Kind::square: return {eltwise_square};
+        case Kind::abs: return {eltwise_abs};
+        case Kind::pow: return {eltwise_pow, 1, first};
+        case Kind::round: return {eltwise_round};
+        case Kind::add: return {binary_add};
+        case Kind::subtract: return {binary_sub};
+        case Kind::multiply: return {binary_mul};
+        case Kind::divide: return {binary_div};
+        case Kind::minimum: return {binary_min};
+        case Kind::maximum: return {binary_max};
+        case Kind::is_equal: return {binary_eq};
+        case Kind::is_not_equal: return {binary_ne};
+        case Kind::is_less: return {binary_lt};
+        case Kind::is_less_equal: return {binary_le};
+        case Kind::is_greater: return {binary_gt};
+        case Kind::is_greater_equal: return {binary_ge};
+        default: cli::fail("oneDNN has no algorithm for {}", step.to_string());
+    }
+}
+
 // How oneDNN gets a convolution's weights, or gives their gradient.
 enum class WeightsLayout : std::uint8_t { its_own, plain };
 
@@ -132,23 +180,24 @@ private:
     void read_epilogue(const Epilogue& epilogue) {
         dnnl::post_ops steps;
         for (const Step& step : epilogue) {
-            switch (step.kind) {
-                case Step::Kind::bias: {
-                    Dims shape(is_image_ ? 1 : dst_.get_ndims(), 1);
-                    shape.back() = is_image_ ? dst_.get_dims()[1] : dst_.get_dims().back();
-                    bias_ = describe(Tensor::dense(f32, shape));
-                    operands.emplace_back(DNNL_ARG_BIAS, bias_);
-                    break;
-                }
-                case Step::Kind::relu:
-                    steps.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-                    break;
-                case Step::Kind::add:
-                    operands.emplace_back(
-                        DNNL_ARG_ATTR_MULTIPLE_POST_OP(steps.len()) | DNNL_ARG_SRC_1,
-                        describe(step.operand, is_image_));
-                    steps.append_binary(dnnl::algorithm::binary_add, operands.back().second);
-                    break;
+            const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(steps.len());
+            if (step.kind == Step::Kind::bias) {
+                Dims shape(is_image_ ? 1 : dst_.get_ndims(), 1);
+                shape.back() = is_image_ ? dst_.get_dims()[1] : dst_.get_dims().back();
+                bias_ = describe(Tensor::dense(f32, shape));
+                operands.emplace_back(DNNL_ARG_BIAS, bias_);
+            } else if (step.kind == Step::Kind::add_dst) {
+                steps.append_sum(step.parameters[0]);
+            } else if (step.kind == Step::Kind::prelu) {
+                operands.emplace_back(post_op | DNNL_ARG_WEIGHTS,
+                                      describe(step.operand, is_image_));
+                steps.append_prelu(1 << (is_image_ ? 1 : dst_.get_ndims() - 1));
+            } else if (step.takes_pointer()) {
+                operands.emplace_back(post_op | DNNL_ARG_SRC_1, describe(step.operand, is_image_));
+                steps.append_binary(post_op_of(step).algorithm, operands.back().second);
+            } else {
+                const auto [algorithm, alpha, beta] = post_op_of(step);
+                steps.append_eltwise(algorithm, alpha, beta);
             }
         }
         attributes_.set_post_ops(steps);

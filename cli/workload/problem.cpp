@@ -73,10 +73,11 @@ Epilogue Problem::epilogue() const {
 std::vector<Tensor> Problem::operands(const Tensor& dst) const {
     std::vector<Tensor> tensors;
     for (const Step& step : epilogue()) {
-        if (step.kind == Step::Kind::add) tensors.push_back(step.operand);
         if (step.kind == Step::Kind::bias) {
             const int channels = std::holds_alternative<Convolution>(op) ? 1 : -1;
             tensors.push_back(Tensor::dense(f32, {dst.size(channels)}));
+        } else if (step.takes_pointer()) {
+            tensors.push_back(step.operand);
         }
     }
     return tensors;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 
 #include "common/fail.hpp"
 
@@ -65,17 +67,58 @@ void read_result_layout(const Statement& line, Windowed& op) {
     op.dst = read_layout(line, "layout", plan(op).dst().shape(), name);
 }
 
+// Each step with its defaults. NaN stands for a parameter that has none.
+Epilogue known_steps() {
+    const float none = std::nanf("");
+    // clang-format off
+    return {relu(), leaky_relu(), clip(none, none), linear(none), elu(), gelu(), gelu_tanh(),
+            silu(), sigmoid(), hard_sigmoid(), hard_swish(), mish(), softplus(), tanh(), exp(),
+            log(), sqrt(), square(), abs(), pow(none), round(), add({}), subtract({}), multiply({}),
+            divide({}), minimum({}), maximum({}), is_equal({}), is_not_equal({}), is_less({}),
+            is_less_equal({}), is_greater({}), is_greater_equal({}), prelu({}), add_dst()};
+    // clang-format on
+}
+
+// A name and its parameters, such as "clip:0:6". The step's operand is left to the caller.
+Step read_step(const Statement& line, std::string_view word) {
+    const std::string_view name = word.substr(0, word.find(':'));
+    const Words numbers = split(word.substr(name.size()), ":");
+    Words names;
+    for (Step& step : known_steps()) {
+        const Words signature = split(step.to_string(), "(,)");
+        if (names.emplace_back(signature.front()) != name) continue;
+        const std::size_t required =
+            std::ranges::count_if(step.parameters, [](float value) { return std::isnan(value); });
+        const std::size_t most = signature.size() - 1;
+        if (numbers.size() < required || numbers.size() > most) {
+            const std::string least = required < most ? fmt::format("{} to ", required) : "";
+            line.reject("post", fmt::format("{} takes {}{} numbers", name, least, most));
+        }
+        for (std::size_t i = 0; const std::string& number : numbers) {
+            const char* const end = number.data() + number.size();
+            const auto [stop, error] = std::from_chars(number.data(), end, step.parameters[i++]);
+            if (error != std::errc{} || stop != end) {
+                line.reject("post", "expected numbers after the colons, such as clip:0:6");
+            }
+        }
+        return step;
+    }
+    fail_unknown("step of post", name, names);
+}
+
+// An operand is like the result, but PReLU has a slope for each channel.
 template <class Product>
 void read_epilogue(const Statement& line, Product& op, bool with_bias) {
     Epilogue steps;
     if (line.flag("bias", with_bias)) steps.push_back(bias());
-    for (const std::string& name : split(line.text("post"), ",")) {
-        if (name == "relu") {
-            steps.push_back(relu());
-        } else if (name == "add") {
-            steps.push_back(add({f32, plan(op).dst().layout}));
-        } else {
-            fail_unknown("step of post", name, {"relu", "add"});
+    for (const std::string& word : split(line.text("post"), ",")) {
+        Step& step = steps.emplace_back(read_step(line, word));
+        if (step.takes_pointer()) step.operand.layout = plan(op).dst().layout;
+        if (step.kind == Step::Kind::prelu) {
+            const int channels = std::is_same_v<Product, Matmul> ? step.operand.rank() - 1 : 1;
+            Dims shape(step.operand.rank(), 1);
+            shape[channels] = step.operand.size(channels);
+            step.operand.layout = Layout::dense(shape);
         }
     }
     op.epilogue = std::move(steps);

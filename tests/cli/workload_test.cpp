@@ -84,6 +84,16 @@ TEST(Workload, GivesTheResultTheLayoutOfTheSource) {
               Tensor::channels_blocked(f32, {1, 3, 3, 3}, 8));
 }
 
+TEST(Workload, ReadsTheParametersOfSteps) {
+    const auto op = operator_of<Convolution>(
+        "conv ic=2 oc=4 in=5x5 k=3 bias=0 post=clip:-inf:6,hard_sigmoid:0.2,add_dst,prelu");
+    ASSERT_EQ(op.epilogue.size(), 4U);
+    EXPECT_EQ(op.epilogue[0].to_string(), "clip(-inf, 6)");
+    EXPECT_EQ(op.epilogue[1].to_string(), "hard_sigmoid(0.2, 0.5)");
+    EXPECT_EQ(op.epilogue[2].to_string(), "add_dst(1)");
+    EXPECT_EQ(op.epilogue[3].operand, Tensor::dense(f32, {1, 4, 1, 1}));
+}
+
 TEST(Workload, ReadsAnEpilogueInOrder) {
     const auto op = operator_of<Convolution>("conv ic=2 oc=4 in=5x5 k=3 bias=0 post=add,relu");
     ASSERT_EQ(op.epilogue.size(), 2U);
@@ -164,7 +174,10 @@ TEST(Workload, ExplainsEachMistakeInAProblem) {
         {"conv ic=3 oc=4 g=2 in=4 k=1", "ic=3: must be a multiple of g=2"},
         {"conv ic=3 oc=4 g=0 in=4 k=1", "g=0: must be 1 or more"},
         {"conv ic=1 oc=1 in=4x4 k=1x1x1", "k=1x1x1: expected one number, or one for each axis"},
-        {"conv ic=1 oc=1 in=4 k=1 post=gelu", "unknown step of post 'gelu'"},
+        {"conv ic=1 oc=1 in=4 k=1 post=glu", "unknown step of post 'glu'; did you mean 'elu'?"},
+        {"conv ic=1 oc=1 in=4 k=1 post=clip:0", "post=clip:0: clip takes 2 numbers"},
+        {"conv ic=1 oc=1 in=4 k=1 post=elu:1:2", "post=elu:1:2: elu takes 0 to 1 numbers"},
+        {"conv ic=1 oc=1 in=4 k=1 post=pow:2x", "post=pow:2x: expected numbers after the colons"},
         {"conv ic=1 oc=1 in=4 k=1 dt=bf16", "dt=bf16: Lanewise does not have this type yet"},
         {"pool c=1 in=4 k=1 dir=bwd", "dir=bwd: Lanewise has gradients only of conv"},
         {"conv ic=1 oc=1 in=4 k=1 dir=bwd post=relu", "post=relu: only dir=fwd takes it"},
