@@ -135,6 +135,12 @@ TEST(HeavySrcGradient, StridedImagesInBands) {
     }
 }
 
+TEST(SrcGradient, ChannelsFirstIsNeverCopiedWhole) {
+    const Convolution forward{
+        .src = dense({1, 64, 4001, 500}), .weights = dense({64, 64, 3, 3}), .stride = {2}};
+    EXPECT_LT(plan(DataGradient{forward}).workspace_size(2), forward.src.bytes() / 8);
+}
+
 TEST(TransposedConvolution, PackedWeightsServeAnyImageAndPadding) {
     const auto plan_for = [](const Dims& shape, Index padding, const PlanOptions& options) {
         return plan(TransposedConvolution{.src = image(shape),
