@@ -217,7 +217,7 @@ private:
                                    : dnnl::algorithm::convolution_auto;
         const Descriptor weights =
             weights_ == WeightsLayout::plain ? plain_weights : any_layout(plain_weights);
-        const dnnl::convolution_forward::primitive_desc forward(
+        dnnl::convolution_forward::primitive_desc forward(
             engine(), direction_ == Direction::forward ? inference : training, algorithm, src_,
             weights, bias_, dst_, window.stride, window.gaps, window.padding, window.padding_end,
             attributes_);
