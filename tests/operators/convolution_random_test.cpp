@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "support/buffer.hpp"
 #include "support/epilogue.hpp"
@@ -79,10 +80,25 @@ Dims random_space(Random& random, const std::vector<Axis>& axes, double pixels) 
     return space;
 }
 
-// Everything but the layouts and the epilogue.
-Convolution random_shapes(Random& random, const Budget& budget) {
-    const Family family = random.pick({Family::general, Family::general, Family::pointwise,
-                                       Family::three_by_three, Family::three_by_three});
+// The groups, and the inputs and outputs of each.
+using Channels = std::tuple<Index, Index, Index>;
+
+// Depthwise, narrow groups, or few outputs from many inputs.
+Channels narrow_channels(Random& random, Index filters) {
+    const Index side = random.pick({2, 4, 4, 8});
+    const auto few = [&] { return random.between(1, 8); };
+    const auto [groups, inputs, outputs] = random.pick(
+        {Channels{70, 1, 1}, Channels{70, 1, 1}, Channels{40, 1, few()}, Channels{20, side, side},
+         Channels{12, few(), few()}, Channels{2, random.between(9, 200), few()}});
+    const Index most = std::clamp<Index>(filters / (inputs * outputs), 1, groups);
+    return {random.between(1, most), inputs, outputs};
+}
+
+// Everything but the layouts and the epilogue. With `narrow`, a group has few output channels.
+Convolution random_shapes(Random& random, const Budget& budget, bool narrow = false) {
+    const Family family =
+        random.pick({Family::general, Family::general, narrow ? Family::general : Family::pointwise,
+                     Family::three_by_three, Family::three_by_three});
     const bool planar = family == Family::three_by_three && random.chance(0.9);
     const Index rank = planar ? 2 : random.pick({1, 2, 2, 3});
     const bool odd_padding = random.chance(family == Family::pointwise ? 0.15 : 0.4);
@@ -97,7 +113,7 @@ Convolution random_shapes(Random& random, const Budget& budget) {
 
     const double work = budget.work;
     const Index filters = std::clamp<Index>(std::lround(work / 4), 8, budget.elements) / taps + 1;
-    const Index groups = random.chance(0.7) ? 1 : random.pick({2, 2, 3, 4, 5, 16, 33});
+    Index groups = random.chance(0.7) ? 1 : random.pick({2, 2, 3, 4, 5, 16, 33});
     Index inputs = budget.edge_size(random, filters / groups);
     if (random.chance(0.15)) inputs = random.between(300, 1300) / groups + 1;  // Several K blocks.
     Index outputs = budget.edge_size(random, std::max<Index>(filters / groups / inputs, 3));
@@ -105,6 +121,7 @@ Convolution random_shapes(Random& random, const Budget& budget) {
         inputs = 1;
         outputs = random.pick({1, 1, 2, 3});
     }
+    if (narrow) std::tie(groups, inputs, outputs) = narrow_channels(random, filters);
 
     Index batch = random.pick({1, 1, 1, 2, 3, 7});
     const Index pixel_limit = budget.elements / (groups * std::max(inputs * step, outputs));
@@ -278,6 +295,35 @@ TEST(HeavyConvolution, RandomLargeProblems) {
 TEST(Convolution, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
     check_random(120,
                  [](Random& random) { return random_trial(random, Budget::usual(random), true); },
+                 {.every_strategy = false});
+}
+
+// Half of the depthwise ones are channels first, which random layouts seldom all are.
+Trial narrow_trial(Random& random, const Budget& budget) {
+    Convolution convolution = random_shapes(random, budget, true);
+    const bool special_values = random.chance(0.25);
+    if (convolution.weights.size(1) != 1 || random.chance(0.5)) {
+        return forward_trial(random, convolution, special_values);
+    }
+    const Dims shape = result_shape(convolution);
+    const int width = convolution.src.rank() - 1;
+    convolution.src.layout = random_layout(random, convolution.src.shape(), {.adjacent = width});
+    convolution.dst = random_layout(random, shape, {.adjacent = width});
+    convolution.algorithm = Algorithm::direct;
+    const EpilogueInputs epilogue = random_epilogue(random, shape, 1, convolution.dst);
+    convolution.epilogue = epilogue.steps;
+    const Array src = random_values(random, convolution.src.shape(), special_values);
+    const Array weights = random_values(random, convolution.weights.shape(), special_values);
+    return make_trial(convolution, src, weights, epilogue.operands);
+}
+
+TEST(Convolution, RandomNarrowGroups) {
+    check_random(100, [](Random& random) { return narrow_trial(random, Budget::usual(random)); },
+                 {.every_strategy = false});
+}
+
+TEST(HeavyConvolution, RandomLargeNarrowGroups) {
+    check_random(4, [](Random& random) { return narrow_trial(random, Budget::large(random)); },
                  {.every_strategy = false});
 }
 

@@ -42,6 +42,15 @@ TEST(HeavyLongSums, ConvolutionOverChannelsAndTaps) {
     check_positive_terms(direct({1, 8, 50, 50, 51}, {1, 8, 50, 50, 50}));
 }
 
+TEST(HeavyLongSums, NarrowConvolutions) {
+    check_positive_terms(direct({1, 14'000, 3, 4}, {3, 14'000, 3, 3}));
+    Convolution depthwise = direct({1, 2, 180, 181}, {2, 1, 180, 180});
+    depthwise.groups = 2;
+    check_positive_terms(depthwise);
+    depthwise.src = Tensor::dense(f32, depthwise.src.shape());
+    check_positive_terms(depthwise);
+}
+
 TEST(HeavyLongSums, WinogradOver2048Channels) {
     const Convolution convolution{.src = Tensor::channels_last(f32, {1, 2048, 12, 12}),
                                   .weights = Tensor::dense(f32, {32, 2048, 3, 3}),

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/text.hpp"
+#include "cpu/reorder/strategies.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -114,6 +115,18 @@ void FilterPacker::pack(const std::byte* plain, std::byte* packed, const Team& t
         reader_.read(plain, part, rows, problem_.group_inputs * panels_.row_bytes(part.panel),
                      scratch);
     });
+}
+
+ReorderPacker::ReorderPacker(const Tensor& weights, const Layout& packed, Planner& planner) {
+    ops::ReorderProblem reorder;
+    reorder.src = reorder.dst = weights;
+    reorder.dst.layout = packed;
+    bytes_ = static_cast<Index>(reorder.dst.bytes());
+    copy_ = direct_reorder().build(reorder, planner);
+}
+
+std::string ReorderPacker::row_major_format(const Tensor& weights) {
+    return text("row-major f32 {}", tuple_text(weights.shape()));
 }
 
 }  // namespace lanewise::cpu

@@ -69,4 +69,24 @@ private:
     double cycles_;
 };
 
+// Packed weights whose arrangement is a Layout: row-major unless one is given.
+class ReorderPacker final : public Packer {
+public:
+    ReorderPacker(const Tensor& weights, const Layout& packed, Planner& planner);
+    ReorderPacker(const Tensor& weights, Planner& planner)
+        : ReorderPacker(weights, Layout::dense(weights.shape()), planner) {}
+
+    static std::string row_major_format(const Tensor& weights);
+
+    [[nodiscard]] Index packed_bytes() const override { return bytes_; }
+
+    void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {
+        copy_->run({.src = plain, .dst = packed}, team);
+    }
+
+private:
+    Index bytes_ = 0;
+    std::unique_ptr<Routine> copy_;
+};
+
 }  // namespace lanewise::cpu

@@ -1,8 +1,7 @@
 #include "core/epilogue.hpp"
-#include "core/text.hpp"
+#include "cpu/convolution/filters.hpp"
 #include "cpu/convolution/strategies.hpp"
 #include "cpu/matmul/strategies.hpp"
-#include "cpu/reorder/strategies.hpp"
 
 // A filter of one tap on channels-first images is a matmul the other way round: the weights are its
 // rows, and the vectors run along the pixels. Nothing is transposed.
@@ -51,28 +50,6 @@ std::optional<ops::MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
     return matmul;
 }
 
-// The packed weights are simply row-major.
-class RowMajorPacker final : public Packer {
-public:
-    RowMajorPacker(const Tensor& weights, Planner& planner) {
-        ops::ReorderProblem reorder;
-        reorder.src = weights;
-        reorder.dst = Tensor::dense(weights.type, weights.shape());
-        bytes_ = static_cast<Index>(reorder.dst.bytes());
-        copy_ = direct_reorder().build(reorder, planner);
-    }
-
-    [[nodiscard]] Index packed_bytes() const override { return bytes_; }
-
-    void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {
-        copy_->run({.src = plain, .dst = packed}, team);
-    }
-
-private:
-    Index bytes_ = 0;
-    std::unique_ptr<Routine> copy_;
-};
-
 class Planar final : public Routine {
 public:
     Planar(const ConvolutionProblem& problem, ops::MatmulProblem matmul, Planner& planner)
@@ -96,7 +73,7 @@ public:
 private:
     ops::MatmulProblem matmul_;
     std::unique_ptr<Routine> product_;
-    RowMajorPacker packer_;
+    ReorderPacker packer_;
     bool row_major_;
 };
 
@@ -114,7 +91,7 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const auto matmul = as_matmul(problem);
     if (!matmul) return decline("the images are not channels first");
     return {.cycles = brgemm_matmul().offer(*matmul, planner).cycles,
-            .weights_format = text("row-major f32 {}", tuple_text(problem.weights->shape()))};
+            .weights_format = ReorderPacker::row_major_format(*problem.weights)};
 }
 
 std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {

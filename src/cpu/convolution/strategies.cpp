@@ -52,6 +52,8 @@ std::span<const ConvolutionStrategy> convolution_strategies() {
         planar_convolution(),
         any_layout<winograd2_convolution>(),
         any_layout<winograd4_convolution>(),
+        any_layout<narrow_convolution>(),
+        planar_depthwise_convolution(),
         direct_in_any_layout(),
     };
     return list;

@@ -13,9 +13,11 @@ ConvolutionStrategy pointwise_convolution();
 ConvolutionStrategy winograd2_convolution();
 ConvolutionStrategy winograd4_convolution();
 ConvolutionStrategy direct_convolution();
+ConvolutionStrategy narrow_convolution();
 
-// This one takes channels-first tensors, and declines others.
+// These take channels-first tensors, and decline others.
 ConvolutionStrategy planar_convolution();
+ConvolutionStrategy planar_depthwise_convolution();
 
 std::span<const ConvolutionStrategy> convolution_strategies();
 

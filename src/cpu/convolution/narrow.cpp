@@ -1,0 +1,242 @@
+#include "core/text.hpp"
+#include "cpu/convolution/filters.hpp"
+#include "cpu/convolution/images.hpp"
+#include "cpu/convolution/strategies.hpp"
+#include "cpu/gemm/blocking.hpp"
+#include "cpu/kernels/stencil.hpp"
+
+// Groups with too few output channels to fill a vector: depthwise, narrow groups, or a last layer
+// that makes an image. The vectors run along the channels of src instead, across groups.
+namespace lanewise::cpu {
+namespace {
+
+using ops::ConvolutionProblem;
+
+constexpr Index most_outputs = 8;
+
+Index segments_of(const ops::Window& window) { return window.axes[0].taps * window.axes[1].taps; }
+
+struct NarrowShape {
+    NarrowShape(const ConvolutionProblem& problem, const Planner& planner) {
+        const jit::Target& target = planner.target();
+        const auto& [depth, height, width] = problem.window.axes;
+        const Index groups =
+            std::clamp<Index>(target.lanes / problem.group_inputs, 1, problem.groups);
+        stencil = {.groups = static_cast<int>(groups),
+                   .tail_groups = static_cast<int>(problem.groups % groups),
+                   .inputs = problem.group_inputs,
+                   .outputs = static_cast<int>(problem.group_outputs),
+                   .position_bytes = ops::image_strides(problem.src.layout, f32).space[2],
+                   .tap_bytes = problem.group_outputs * target.vector_bytes(),
+                   .epilogue = EpilogueSpec(f32, problem, 1)};
+        blocks = ceil_div(problem.groups, groups);
+        chunks = ceil_div(problem.group_inputs, target.lanes);
+        lines = problem.batch * depth.output * height.output;
+        segment_bytes = chunks * width.taps * stencil.tap_bytes;
+        block_bytes = segments_of(problem.window) * segment_bytes;
+
+        constexpr double line_overhead = 20;
+        const double line =
+            line_overhead +
+            static_cast<double>(blocks) * stencil.fit(target, width, segments_of(problem.window));
+        const Index bytes = f32_bytes * (problem.src.elements() + problem.dst.elements());
+        cycles = overlapped(static_cast<double>(lines) * line,
+                            static_cast<double>(bytes) / target.core.l3_bandwidth);
+
+        // A prefetch pays only where there is enough arithmetic to hide it.
+        constexpr Index products_per_line = 16;
+        const Index positions =
+            (stencil.rows - 1) * width.stride + (height.output == 1 ? width.stride : width.taps);
+        ahead_step = ceil_div(f32_bytes * groups * positions * problem.group_inputs,
+                              segments_of(problem.window) * chunks);
+        const Index ahead_lines = ceil_div(ahead_step, cache_line);
+        if (bytes > planner.caches().l2 &&
+            ahead_lines * products_per_line <= stencil.rows * width.taps * stencil.outputs) {
+            stencil.ahead_lines = ahead_lines;
+        }
+    }
+
+    Stencil stencil;
+    Index blocks = 0;
+    Index chunks = 0;
+    Index lines = 0;
+    Index segment_bytes = 0;  // Of packed weights.
+    Index block_bytes = 0;
+    Index ahead_step = 0;
+    double cycles = 0;
+};
+
+// Rearranges the weights, seen as (group, output, input, depth, height, width), for the stencil.
+ReorderPacker make_packer(const ConvolutionProblem& problem, const NarrowShape& shape,
+                          Planner& planner) {
+    const auto& [depth, height, width] = problem.window.axes;
+    const Dims sizes{problem.groups, problem.group_outputs, problem.group_inputs,
+                     depth.taps,     height.taps,           width.taps};
+    const ops::ImageStrides bytes = ops::image_strides(problem.weights->layout, f32);
+    Dims strides{problem.group_outputs * bytes.batch,
+                 bytes.batch,
+                 bytes.channel,
+                 bytes.space[0],
+                 bytes.space[1],
+                 bytes.space[2]};
+    for (Index& stride : strides) stride /= f32_bytes;
+
+    const Index lanes = planner.target().lanes;
+    const Index group_lanes = std::min(problem.group_inputs, lanes);
+    const Index tap = problem.group_outputs * lanes;
+    const Index segment = shape.segment_bytes / f32_bytes;
+    return {Tensor::strided(f32, sizes, strides),
+            Layout::from_pieces(sizes, {{{shape.blocks, shape.block_bytes / f32_bytes},
+                                         {shape.stencil.groups, group_lanes}},
+                                        {{problem.group_outputs, lanes}},
+                                        {{shape.chunks, width.taps * tap}, {group_lanes, 1}},
+                                        {{depth.taps, height.taps * segment}},
+                                        {{height.taps, segment}},
+                                        {{width.taps, tap}}}),
+            planner};
+}
+
+class Narrow final : public Routine {
+public:
+    Narrow(const ConvolutionProblem& problem, Planner& planner)
+        : problem_(problem),
+          images_(problem),
+          shape_(problem, planner),
+          tiles_(shape_.stencil.tiles(problem.window.axes[2])),
+          kernel_(planner.kernel(shape_.stencil)),
+          packer_(make_packer(problem, shape_, planner)) {}
+
+    // The tiles of all lines are dealt out, and the blocks too if those are few.
+    void run(const Buffers& buffers, const Team& team) const override {
+        constexpr Index tasks_per_worker = 4;
+        const int workers = team.workers_for(shape_.cycles);
+        const Index tiles = shape_.lines * tiles_;
+        const Index wanted = workers == 1 ? 1 : tasks_per_worker * workers;
+        const Index runs = std::min(tiles, wanted);
+        const Index slices = std::min(shape_.blocks, ceil_div(wanted, runs));
+        team.for_each(runs * slices, workers, [&](Index task, std::byte* scratch) {
+            compute(buffers, share(tiles, runs, task / slices),
+                    share(shape_.blocks, slices, task % slices), scratch);
+        });
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        return text("{} lines of {} tiles, each {} pixels by {} groups", shape_.lines, tiles_,
+                    shape_.stencil.rows, shape_.stencil.groups);
+    }
+
+    [[nodiscard]] Workspace workspace() const override {
+        return {.per_worker = segments_of(problem_.window) * Index{sizeof(Stencil::Segment)}};
+    }
+
+    [[nodiscard]] const Packer* packer() const override { return &packer_; }
+
+private:
+    // Lines of one image that have the same taps inside.
+    struct Lines {
+        Index image;
+        Index depth;
+        Interval heights;
+    };
+
+    void compute(const Buffers& buffers, Interval tiles, Interval blocks,
+                 std::byte* scratch) const {
+        const auto& [depth, height, width] = problem_.window.axes;
+        while (!tiles.empty()) {
+            const Index line = tiles.begin / tiles_;
+            const Index plane = line / height.output;
+            const Index y = line % height.output;
+            const Index first = tiles.begin % tiles_;
+            const Interval part{first, std::min(tiles_, first + tiles.size())};
+            const Index count = part.size() < tiles_ ? 1
+                                                     : std::min(height.same_taps_until(y) - y,
+                                                                tiles.size() / tiles_);
+            multiply(buffers, {plane / depth.output, plane % depth.output, {y, y + count}}, part,
+                     blocks, scratch);
+            tiles.begin += count * part.size();
+        }
+    }
+
+    Stencil::Segment* list_segments(const Lines& lines, Stencil::Segment* list) const {
+        const auto& [depth, height, width] = problem_.window.axes;
+        const Interval depths = depth.taps_inside(lines.depth);
+        const Interval heights = height.taps_inside(lines.heights.begin);
+        for (Index d = depths.begin; d < depths.end; ++d) {
+            for (Index h = heights.begin; h < heights.end; ++h) {
+                *list++ = {depth.input_at(lines.depth, d) * images_.src.space[0] +
+                               height.input_at(lines.heights.begin, h) * images_.src.space[1],
+                           (d * height.taps + h) * shape_.segment_bytes};
+            }
+        }
+        return list;
+    }
+
+    void multiply(const Buffers& buffers, const Lines& lines, Interval tiles, Interval blocks,
+                  std::byte* scratch) const {
+        const auto& [depth, height, width] = problem_.window.axes;
+        const Stencil& stencil = shape_.stencil;
+        const ops::ImageStrides& src = images_.src;
+        const Index group = blocks.begin * stencil.groups;
+        const bool has_tail = blocks.end == shape_.blocks && stencil.tail_groups > 0;
+        auto* segments = reinterpret_cast<Stencil::Segment*>(scratch);
+        Views views;
+        Stencil::Arguments arguments{
+            .weights = buffers.weights + blocks.begin * shape_.block_bytes,
+            .views = views.data(),
+            .lines = {lines.heights.size(), height.stride * src.space[1], 0},
+            .blocks = {blocks.size() - (has_tail ? 1 : 0), stencil.groups * images_.src_group,
+                       shape_.block_bytes},
+            .tail_blocks = has_tail ? 1 : 0,
+            .segments = segments,
+            .segments_end = list_segments(lines, segments)};
+        const Index x = stencil.select(width, tiles, arguments);
+        arguments.src = buffers.src + lines.image * src.batch + group * images_.src_group +
+                        width.input_at(x, 0) * src.space[2];
+        for (int view = 0; view < std::ssize(images_.views); ++view) {
+            const auto& [batch, channel, space] = images_.views[view];
+            views[view] = {buffers.view(view) + lines.image * batch +
+                               group * stencil.outputs * channel + lines.depth * space[0] +
+                               lines.heights.begin * space[1] + x * space[2],
+                           channel, space[2], space[1]};
+        }
+
+        // The tile below this one; if there is none, the next along the line.
+        const Index last = arguments.segments_end == segments ? 0 : arguments.segments_end[-1].src;
+        const Index reach = stencil.rows * width.stride + (width.taps - 1) * width.dilation;
+        arguments.ahead = last + (height.output == 1 ? reach * src.space[2] : arguments.lines.src);
+        arguments.ahead_step = shape_.ahead_step;
+        kernel_(arguments);
+    }
+
+    const ConvolutionProblem& problem_;
+    Images images_;
+    NarrowShape shape_;
+    Index tiles_;  // Of a line.
+    KernelRef<Stencil::Arguments> kernel_;
+    ReorderPacker packer_;
+};
+
+Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
+    const jit::Target& target = planner.target();
+    if (problem.group_outputs > std::min<Index>(most_outputs, (target.vector_registers - 1) / 2)) {
+        return decline("a group has many output channels");
+    }
+    if (const char* refusal = Stencil::refusal(problem)) return decline(refusal);
+    const NarrowShape shape(problem, planner);
+    const double packing =
+        problem.constant_weights ? 0 : static_cast<double>(problem.weights->elements());
+    return {
+        .cycles = shape.cycles + packing,
+        .weights_format = text("filters {} in {} groups, by {} lanes of src",
+                               tuple_text(problem.weights->shape()), problem.groups, target.lanes)};
+}
+
+std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
+    return std::make_unique<Narrow>(problem, planner);
+}
+
+}  // namespace
+
+ConvolutionStrategy narrow_convolution() { return {"narrow", offer, build}; }
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,476 @@
+#include "cpu/kernels/stencil.hpp"
+
+#include <limits>
+#include <map>
+
+#include "core/text.hpp"
+#include "cpu/kernels/walk.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using namespace jit;
+using Arguments = Stencil::Arguments;
+
+// A lane's terms are added in runs, and the runs' sums in sequence.
+constexpr Index longest_run = 256;
+constexpr Index most_runs = 128;
+
+// How the sums of one pixel become its output channels.
+enum class Fold : std::uint8_t {
+    add_lanes,  // In registers, into one vector.
+    zip,        // In registers: groups of one input, with several outputs each.
+    through_memory,
+};
+
+Fold fold_of(const Stencil& spec, int groups, int lanes) {
+    const bool power_of_two = std::has_single_bit(static_cast<unsigned>(spec.outputs));
+    if (groups == 1 ? spec.outputs <= lanes : spec.inputs == spec.outputs && power_of_two) {
+        return Fold::add_lanes;
+    }
+    return spec.inputs == 1 && power_of_two ? Fold::zip : Fold::through_memory;
+}
+
+// Swaps one bit of the lane number with the choice between the two vectors.
+void exchange(Builder& b, Vec& first, Vec& second, int bit) {
+    const Vec even = b.interleave_even(first, second, bit);
+    second = b.interleave_odd(first, second, bit);
+    first = even;
+}
+
+// Lane i of each `width` lanes of the result is the sum of those lanes of sums[i].
+Vec add_lanes(Builder& b, std::vector<Vec> sums, int width) {
+    for (int bit = 1; bit < width || sums.size() > 1; bit *= 2) {
+        std::vector<Vec> halved;
+        for (std::size_t i = 0; i < sums.size(); i += 2) {
+            Vec other = sums[std::min(i + 1, sums.size() - 1)];
+            exchange(b, sums[i], other, bit);
+            halved.push_back(sums[i] + other);
+        }
+        sums = std::move(halved);
+    }
+    return sums.front();
+}
+
+// Lane 0 of every vector, then lane 1 of every vector, and so on. Their number is a power of two.
+std::vector<Vec> zip(Builder& b, std::vector<Vec> vectors) {
+    const std::size_t half = vectors.size() / 2;
+    for (std::size_t round = 1; round <= half; round *= 2) {
+        std::vector<Vec> zipped;
+        for (std::size_t i = 0; i < half; ++i) {
+            Vec low = vectors[i];
+            Vec high = vectors[i + half];
+            for (int bit = 1; bit < b.lanes(); bit *= 2) exchange(b, low, high, bit);
+            zipped.insert(zipped.end(), {low, high});
+        }
+        vectors = std::move(zipped);
+    }
+    return vectors;
+}
+
+// Where the loops around a tile stand.
+struct Place {
+    IntVariable line;
+    IntVariable row;
+    IntVariable block;
+    IntVariable ahead;
+};
+
+template <class Struct, class Member>
+Int field(Builder& b, Address record, Member Struct::* member) {
+    return b.load_scalar(Builder::member(record, member));
+}
+
+// Generates one register tile.
+class TileGenerator {
+public:
+    TileGenerator(Builder& b, const Stencil& spec, const Place& place, int rows, int groups)
+        : b_(b),
+          spec_(spec),
+          place_(place),
+          rows_(rows),
+          groups_(groups),
+          width_(static_cast<int>(std::min<Index>(spec.inputs, b.lanes()))),
+          begin_(b.argument(&Arguments::inside_begin) - place.row * spec.stride),
+          end_(b.argument(&Arguments::inside_end) - place.row * spec.stride) {}
+
+    void generate() {
+        for (int i = 0; i < rows_ * spec_.outputs; ++i) sums_.push_back(b_.vector_variable(0.0F));
+        if (spec_.blocked_sums) start_totals();
+
+        const Int src = moved(&Arguments::src, &Stencil::Loop::src) +
+                        place_.row * spec_.stride * spec_.position_bytes;
+        const Int weights = moved(&Arguments::weights, &Stencil::Loop::weights);
+        const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
+        b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
+            const Int offset = field(b_, segment, &Stencil::Segment::src);
+            if (spec_.planar) {
+                const Int mask = b_.argument(&Arguments::mask) + offset;
+                mask_ = b_.load(mask + place_.block * (spec_.groups * f32_bytes));
+            }
+            multiply_chunks(src + offset, weights + field(b_, segment, &Stencil::Segment::weights));
+            segment += Index{sizeof(Stencil::Segment)};
+        });
+
+        if (spec_.blocked_sums) {
+            for (int i = 0; i < std::ssize(sums_); ++i) sums_[i] += b_.load(total(i));
+        }
+        finish();
+    }
+
+private:
+    Int moved(const std::byte* Arguments::* start, Index Stencil::Loop::* step) {
+        return b_.argument(start) +
+               place_.line * field(b_, b_.argument_address(&Arguments::lines), step) +
+               place_.block * field(b_, b_.argument_address(&Arguments::blocks), step);
+    }
+
+    void multiply_chunks(Int src, Int weights) {
+        if (spec_.inputs <= b_.lanes()) return multiply(src, weights, groups_ * width_);
+        const IntVariable chunk = b_.variable(src);
+        const IntVariable chunk_weights = b_.variable(weights);
+        b_.repeat(spec_.inputs / b_.lanes(), [&] {
+            multiply(chunk, chunk_weights, b_.lanes());
+            chunk += b_.vector_bytes();
+            chunk_weights += spec_.taps * spec_.tap_bytes;
+        });
+        const auto rest = static_cast<int>(spec_.inputs % b_.lanes());
+        if (rest > 0) multiply(chunk, chunk_weights, rest);
+    }
+
+    // One pass over the taps, on so many lanes. Each sum gets its terms in the order of the taps.
+    void multiply(Int src, Int weights, int lanes) {
+        for (Index first = 0; first < spec_.taps; first += spec_.held_taps) {
+            struct Use {
+                int sum;
+                Vec weight;
+            };
+            std::map<Index, std::vector<Use>> uses;  // By position.
+            for (Index tap = first; tap < std::min(first + spec_.held_taps, spec_.taps); ++tap) {
+                for (int output = 0; output < spec_.outputs; ++output) {
+                    const Address at(weights, tap * spec_.tap_bytes + output * b_.vector_bytes());
+                    // Even an infinite weight must add nothing where a lane is in the padding.
+                    const Vec weight = spec_.planar ? b_.bit_and(b_.broadcast(at), mask_)
+                                                    : b_.load(at, {f32, lanes});
+                    for (int row = 0; row < rows_; ++row) {
+                        uses[row * spec_.stride + tap * spec_.dilation].push_back(
+                            {row * spec_.outputs + output, weight});
+                    }
+                }
+            }
+            for (const auto& entry : uses) {
+                const Index position = entry.first;
+                when_inside(position, [&] {
+                    const Vec x =
+                        b_.load({src, Int(position) * spec_.position_bytes, 0}, {f32, lanes});
+                    for (const auto& [sum, weight] : entry.second) {
+                        sums_[sum].set(b_.fma(x, weight, sums_[sum]));
+                    }
+                });
+            }
+        }
+        prefetch();
+        if (spec_.blocked_sums) end_run_if_long();
+    }
+
+    void when_inside(Index position, const Builder::Body& body) {
+        const Index span = (rows_ - 1) * spec_.stride + (spec_.taps - 1) * spec_.dilation + 1;
+        const Condition always{};
+        b_.when(position < spec_.leading ? begin_ <= position : always, [&] {
+            b_.when(position >= span - spec_.trailing ? end_ > position : always, body);
+        });
+    }
+
+    void prefetch() {
+        if (spec_.ahead_lines == 0) return;
+        for (Index line = 0; line < spec_.ahead_lines; ++line) {
+            b_.prefetch({place_.ahead, line * cache_line}, 2);
+        }
+        place_.ahead += b_.argument(&Arguments::ahead_step);
+    }
+
+    [[nodiscard]] Address total(int sum) const { return {totals_, sum * b_.vector_bytes()}; }
+
+    void start_totals() {
+        totals_ = b_.scratch(std::ssize(sums_) * b_.vector_bytes());
+        for (int i = 0; i < std::ssize(sums_); ++i) b_.store(total(i), sums_[i]);
+        run_.push_back(b_.variable(0));
+    }
+
+    void end_run_if_long() {
+        const IntVariable& terms = run_.front();
+        terms += spec_.taps;
+        b_.when(terms > longest_run - spec_.taps, [&] {
+            for (int i = 0; i < std::ssize(sums_); ++i) {
+                b_.store(total(i), sums_[i] + b_.load(total(i)));
+                sums_[i].set(0.0F);
+            }
+            terms.set(0);
+        });
+    }
+
+    // Adds a group's lanes by loading them at every shift, then moves each result to its column.
+    std::vector<Vec> fold_through_memory(int vectors) {
+        const Index bytes = b_.vector_bytes();
+        const Int buffer = b_.scratch((std::ssize(sums_) + 1) * bytes);
+        const Int results = b_.scratch(Index{rows_} * vectors * bytes);
+        for (int i = 0; i < std::ssize(sums_); ++i) b_.store({buffer, i * bytes}, sums_[i]);
+        const IntVariable from = b_.variable(buffer);
+        const IntVariable to = b_.variable(results);
+        b_.repeat(rows_, [&] {
+            for (int output = 0; output < spec_.outputs; ++output) {
+                const Address at(from, output * bytes);
+                const Elements used{f32, (groups_ - 1) * width_ + 1};
+                Vec sum = b_.load(at, used);
+                for (int i = 1; i < width_; ++i) sum = sum + b_.load(at.plus(i * f32_bytes), used);
+                if (width_ > 1) b_.store(at, sum);
+                for (Index group = 0; group < groups_; ++group) {
+                    b_.store_scalar({to, (group * spec_.outputs + output) * f32_bytes},
+                                    b_.load_scalar(at.plus(group * width_ * f32_bytes), 4), 4);
+                }
+            }
+            from += spec_.outputs * bytes;
+            to += vectors * bytes;
+        });
+        std::vector<Vec> values;
+        for (int i = 0; i < rows_ * vectors; ++i) {
+            const int count = std::min(b_.lanes(), columns() - i % vectors * b_.lanes());
+            values.push_back(b_.load({results, i * bytes}, {f32, count}));
+        }
+        return values;
+    }
+
+    [[nodiscard]] int columns() const { return groups_ * spec_.outputs; }
+
+    std::vector<Vec> fold() {
+        const auto vectors = static_cast<int>(ceil_div(columns(), b_.lanes()));
+        const Fold how = fold_of(spec_, groups_, b_.lanes());
+        if (how == Fold::through_memory) return fold_through_memory(vectors);
+        std::vector<Vec> values;
+        for (auto first = sums_.begin(); first != sums_.end(); first += spec_.outputs) {
+            const std::vector<Vec> sums(first, first + spec_.outputs);
+            const auto row =
+                how == Fold::zip ? zip(b_, sums) : std::vector{add_lanes(b_, sums, width_)};
+            values.insert(values.end(), row.begin(), row.begin() + vectors);
+        }
+        return values;
+    }
+
+    // The epilogue goes down the rows of one view after another, so each takes one addition.
+    void finish() {
+        Int offset;
+        Int stride;
+        const auto row_offset = [&](int, Address record, int row) {
+            if (row > 0) return offset = offset + stride;
+            stride = field(b_, record, &View::row_stride);
+            return offset =
+                       place_.row * stride + place_.line * field(b_, record, &View::line_stride);
+        };
+        spec_.epilogue.generate(
+            b_, {.rows = rows_,
+                 .columns = columns(),
+                 .values = fold(),
+                 .views = b_.argument(&Arguments::views),
+                 .first_column = place_.block * (Index{spec_.groups} * spec_.outputs),
+                 .row_offset = row_offset});
+    }
+
+    Builder& b_;
+    const Stencil& spec_;
+    const Place& place_;
+    int rows_;
+    int groups_;
+    int width_;  // The lanes of a group.
+    Int begin_;
+    Int end_;
+    std::vector<VecVariable> sums_;
+    Vec mask_;
+    Int totals_;
+    std::vector<IntVariable> run_;  // If sums are blocked: the terms since the totals last grew.
+};
+
+// For the sums of one pixel.
+double fold_cycles(const Stencil& spec, int lanes) {
+    const Index width = std::min<Index>(spec.inputs, lanes);
+    const auto bits = [](Index n) {
+        return static_cast<double>(std::bit_width(static_cast<std::size_t>(n - 1)));
+    };
+    switch (fold_of(spec, spec.groups, lanes)) {
+        case Fold::add_lanes:
+            return 2 * (spec.outputs - 1 + std::max(bits(width) - bits(spec.outputs), 0.0));
+        case Fold::zip: return spec.outputs * bits(spec.outputs) * bits(lanes);
+        case Fold::through_memory: break;
+    }
+    return spec.outputs * static_cast<double>(spec.groups + 2 * width + 2);
+}
+
+double tile_cycles(const Target& target, const Stencil& spec, double rows, Index passes) {
+    constexpr double tile_overhead = 25;
+    constexpr double issue_width = 4;
+    const Core& core = target.core;
+    const auto taps = static_cast<double>(spec.taps);
+    const auto pieces = static_cast<double>(ceil_div(spec.taps, spec.held_taps));
+    const double reach = (rows - 1) * static_cast<double>(spec.stride) + 1;
+    const double positions = std::min(
+        rows * taps, pieces * reach + (taps - pieces) * static_cast<double>(spec.dilation));
+    const double products = rows * taps * spec.outputs;
+    const double loads = positions * (spec.planar ? 2 : 1) + taps * spec.outputs;
+    const double from_l2 =
+        spec.planar ? 0 : positions / pieces * static_cast<double>(target.vector_bytes());
+    const double pass = std::max({products / core.multiply_adds, loads / core.loads,
+                                  (products + loads + 8) / issue_width, taps * core.latency,
+                                  from_l2 / core.l2_bandwidth});
+    const auto vectors =
+        static_cast<double>(ceil_div(Index{spec.groups} * spec.outputs, target.lanes));
+    return tile_overhead + static_cast<double>(passes) * pass +
+           rows * (fold_cycles(spec, target.lanes) + vectors * spec.epilogue.cycles(target.lanes));
+}
+
+}  // namespace
+
+const char* Stencil::refusal(const ops::ConvolutionProblem& problem) {
+    constexpr Index far = 1 << 16;
+    if (problem.algorithm == Algorithm::winograd) return "Winograd's algorithm is demanded";
+    if (problem.src.elements() == 0 || problem.dst.elements() == 0) return "an image is empty";
+    // Each lane takes a quarter of a wide group's channels at most.
+    if (problem.window.taps() * ceil_div(problem.group_inputs, 4) > most_runs * longest_run) {
+        return "the sums are too long";
+    }
+    for (const ops::WindowAxis& axis : problem.window.axes) {
+        if (axis.taps > longest_run) return "the filter is too long to unroll";
+        if (std::max({axis.stride, axis.dilation, std::abs(axis.padding), axis.padding_end}) >
+            far) {
+            return "a stride, dilation or padding is vast";
+        }
+    }
+    return nullptr;
+}
+
+double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index segments) {
+    constexpr Index most_products = 2048;  // Of a pass, for the size of the code.
+    constexpr Index most_rows = 16;
+    const Index passes = segments * ceil_div(inputs, target.lanes);
+    taps = axis.taps;
+    stride = axis.stride;
+    dilation = axis.dilation;
+    blocked_sums = passes * taps > longest_run;
+
+    // One register holds an input, and one may hold a mask.
+    const int slots = (target.vector_registers - (planar ? 2 : 1)) / outputs;
+    const Index tallest =
+        std::min({most_rows, axis.output, Index{slots - 1}, most_products / (taps * outputs)});
+    const auto line_cycles = [&](int height) {
+        rows = height;
+        held_taps = static_cast<int>(ceil_div(taps, ceil_div(taps, slots - rows)));
+        const auto count = static_cast<double>(tiles(axis));
+        return count * tile_cycles(target, *this, static_cast<double>(axis.output) / count, passes);
+    };
+    int best = 1;
+    double least = std::numeric_limits<double>::infinity();
+    for (int height = 1; height <= tallest; ++height) {
+        if (const double cycles = line_cycles(height); cycles < least) {
+            least = cycles;
+            best = height;
+        }
+    }
+    line_cycles(static_cast<int>(ceil_div(axis.output, ceil_div(axis.output, best))));
+
+    has_short_tiles = axis.output % rows != 0;
+    leading = std::max<Index>(axis.padding, 0);
+    // As much as any size of image could need, so that all share a kernel.
+    trailing = std::max(
+        {axis.input_at(axis.output - 1, taps - 1) + 1 - axis.input, axis.padding_end, Index{0}});
+    return least;
+}
+
+Interval Stencil::outputs_of(const ops::WindowAxis& axis, Interval range) const {
+    const Index long_tiles = axis.output - tiles(axis) * (rows - 1);
+    const auto start = [&](Index tile) { return tile * (rows - 1) + std::min(tile, long_tiles); };
+    return {start(range.begin), start(range.end)};
+}
+
+Index Stencil::select(const ops::WindowAxis& axis, Interval range, Arguments& arguments) const {
+    const Interval covered = outputs_of(axis, range);
+    arguments.long_tiles = covered.size() - range.size() * (rows - 1);
+    arguments.short_tiles = range.size() - arguments.long_tiles;
+    arguments.inside_begin = -axis.input_at(covered.begin, 0);
+    arguments.inside_end = arguments.inside_begin + axis.input;
+    return covered.begin;
+}
+
+std::string Stencil::name() const {
+    return text(
+        "stencil {}{} of {}+{} {} {}>{} taps {}/{} stride {} dilation {} edges {},{} "
+        "bytes {},{}{} ahead {} {}",
+        rows, has_short_tiles ? "-" : "", groups, tail_groups, planar ? "pixels" : "groups", inputs,
+        outputs, taps, held_taps, stride, dilation, leading, trailing, position_bytes, tap_bytes,
+        blocked_sums ? " blocked" : "", ahead_lines, epilogue.name());
+}
+
+void Stencil::generate(Builder& b) const {
+    const Place place{b.variable(0), b.variable(0), b.variable(0), b.variable(0)};
+    const auto count_up = [&](const IntVariable& index, Loop Arguments::* loop,
+                              const Builder::Body& body) {
+        index.set(0);
+        b.loop(index < field(b, b.argument_address(loop), &Loop::count), [&] {
+            body();
+            index += 1;
+        });
+    };
+    const auto strip = [&](int height) {
+        count_up(place.line, &Arguments::lines, [&] {
+            if (ahead_lines > 0) {
+                place.ahead.set(b.argument(&Arguments::src) + b.argument(&Arguments::ahead) +
+                                place.row * stride * position_bytes +
+                                place.line *
+                                    field(b, b.argument_address(&Arguments::lines), &Loop::src));
+            }
+            count_up(place.block, &Arguments::blocks,
+                     [&] { TileGenerator(b, *this, place, height, groups).generate(); });
+            if (tail_groups == 0) return;
+            b.when(b.argument(&Arguments::tail_blocks) > 0,
+                   [&] { TileGenerator(b, *this, place, height, tail_groups).generate(); });
+        });
+        place.row += height;
+    };
+    b.repeat(b.argument(&Arguments::long_tiles), [&] { strip(rows); });
+    if (has_short_tiles) b.repeat(b.argument(&Arguments::short_tiles), [&] { strip(rows - 1); });
+}
+
+std::string SplitRows::name() const { return text("split rows in {} tail {}", phases, tail); }
+
+void SplitRows::generate(Builder& b) const {
+    const Int phase_stride = b.argument(&Arguments::phase_stride);
+    const auto split = [&](Pointers at, int count) {
+        const auto read = [&](int first, int step) {
+            const auto lanes =
+                static_cast<int>(std::min<Index>(ceil_div(count - first, step), b.lanes()));
+            if (lanes <= 0) return Vec(0.0F);
+            return b.gather({at.src, first * f32_bytes}, step * f32_bytes, {f32, lanes});
+        };
+        std::vector<Vec> vectors;
+        for (int phase = 0; phase < phases; ++phase) {
+            vectors.push_back(phases == 2 ? read(phase * b.lanes(), 1) : read(phase, phases));
+        }
+        for (int bit = b.lanes() / 2; phases == 2 && bit >= 1; bit /= 2) {
+            exchange(b, vectors[0], vectors[1], bit);
+        }
+        for (int phase = 0; phase < phases; ++phase) {
+            b.store({at.dst, phase_stride * phase, 0}, vectors[phase]);
+        }
+    };
+    const auto sweep = [&](Sweep Arguments::* member) {
+        return load_walk(b, b.argument_address(member));
+    };
+    const Pointers start{b.argument(&Arguments::src), b.argument(&Arguments::dst)};
+    const Walk runs = sweep(&Arguments::runs);
+    const Pointers to_tail{runs.count * runs.src, runs.count * runs.dst};
+    walk(b, start, sweep(&Arguments::planes), [&](Pointers plane) {
+        walk(b, plane, sweep(&Arguments::rows), [&](Pointers row) {
+            walk(b, row, runs, [&](Pointers at) { split(at, phases * b.lanes()); });
+            if (tail > 0) split({row.src + to_tail.src, row.dst + to_tail.dst}, tail);
+        });
+    });
+}
+
+}  // namespace lanewise::cpu

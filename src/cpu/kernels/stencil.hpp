@@ -1,0 +1,119 @@
+#pragma once
+
+#include <string>
+
+#include "cpu/kernels/epilogue.hpp"
+#include "cpu/sweep.hpp"
+#include "ops/convolution.hpp"
+
+namespace lanewise::cpu {
+
+// A convolution that multiplies src and weights lane by lane. A tile is a few neighbouring outputs
+// along one axis, whose taps are unrolled, so that a loaded input serves all that overlap it.
+//
+// A vector of src is a block: the `inputs` channels of each of `groups` groups. It feeds `outputs`
+// sums, and at the end the lanes of each group are added up. A group that is wider than a vector is
+// read in chunks.
+struct Stencil {
+    // One tap of the other axes. Its weights are (chunk, tap, output).
+    struct Segment {
+        Index src = 0;
+        Index weights = 0;
+    };
+
+    struct Loop {
+        Index count = 0;
+        Index src = 0;
+        Index weights = 0;
+    };
+
+    // The loops, outermost first, go over tiles, lines, blocks, segments and chunks. The views have
+    // a row for each output along the axis, and a column for each output channel.
+    struct Arguments {
+        const std::byte* src = nullptr;  // At the first tap of the first output, inside or not.
+        const std::byte* weights = nullptr;
+        const View* views = nullptr;
+
+        Index long_tiles = 0;
+        Index short_tiles = 0;  // These have one output less.
+        Loop lines{};
+        Loop blocks{};
+        Index tail_blocks = 0;  // 0 or 1.
+        const Segment* segments = nullptr;
+        const Segment* segments_end = nullptr;
+
+        // The positions along the axis that are no padding, counted from that of `src`.
+        Index inside_begin = 0;
+        Index inside_end = 0;
+
+        // If `planar`: laid out like a row of src, with all bits set where that is no padding.
+        const std::byte* mask = nullptr;
+
+        // What is prefetched starts so far from a tile's src, and moves a step each pass.
+        Index ahead = 0;
+        Index ahead_step = 0;
+    };
+
+    int groups = 1;
+    int tail_groups = 0;
+    Index inputs = 1;
+    int outputs = 1;
+
+    // Whether the lanes are pixels instead, and a weight is one element for them all.
+    bool planar = false;
+
+    Index position_bytes = 0;  // In src, along the axis.
+    Index tap_bytes = 0;       // In the weights.
+    Index ahead_lines = 0;     // The cache lines that a pass over the taps prefetches.
+    EpilogueSpec epilogue{};
+
+    // Set by `fit`.
+    Index taps = 1;
+    Index stride = 1;
+    Index dilation = 1;
+    int rows = 1;       // The outputs of a long tile.
+    int held_taps = 1;  // How many have their weights in registers at once.
+    bool has_short_tiles = false;
+    Index leading = 0;  // The positions at each end of a tile that can be padding.
+    Index trailing = 0;
+    bool blocked_sums = false;
+
+    // Why a problem is beyond this kernel, or null.
+    static const char* refusal(const ops::ConvolutionProblem& problem);
+
+    // Chooses the tile for an axis and so many segments. Returns the cycles of a block of a line.
+    double fit(const jit::Target& target, const ops::WindowAxis& axis, Index segments);
+
+    // An axis is cut into long tiles and then short ones.
+    [[nodiscard]] Index tiles(const ops::WindowAxis& axis) const {
+        return ceil_div(axis.output, rows);
+    }
+    [[nodiscard]] Interval outputs_of(const ops::WindowAxis& axis, Interval range) const;
+
+    // Sets the tiles and what is inside, and returns the first output.
+    Index select(const ops::WindowAxis& axis, Interval range, Arguments& arguments) const;
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+// Copies rows of f32, each as `phases` rows: element i goes to place i / phases of row i % phases.
+// It stores whole vectors, filled up with zeros.
+struct SplitRows {
+    struct Arguments {
+        const std::byte* src = nullptr;
+        std::byte* dst = nullptr;
+        Sweep planes{};
+        Sweep rows{};
+        Sweep runs{};  // Of `phases` whole vectors.
+        Index phase_stride = 0;
+    };
+
+    int phases = 1;
+    int tail = 0;  // The elements after the runs.
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
+}  // namespace lanewise::cpu
