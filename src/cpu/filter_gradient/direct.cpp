@@ -6,6 +6,7 @@
 // The products of the definition. For each stage a task copies a tile of the input image, and then
 // one panel of the output image after another, to scratch. Each tap multiplies only the pixels for
 // which it lies inside the input, so padding costs nothing and spreads no NaN.
+
 namespace lanewise::cpu {
 namespace {
 
@@ -14,6 +15,11 @@ using ops::WindowAxis;
 
 constexpr Index most_axis_taps = 32;
 
+// Bytes, for caches of the usual sizes: the host's own would make the order of a sum depend on
+// them.
+constexpr Index panel_budget = Index{25} * 1024;
+constexpr double block_budget = 600 * 1024;  // For a task's sums, and for its tile.
+
 double tile_pixels(const Division& d) {
     return real(d.largest_stage[0]) * real(d.tile_extent(0)) * real(d.tile_extent(1)) *
            real(d.tile_extent(2));
@@ -21,10 +27,14 @@ double tile_pixels(const Division& d) {
 
 Index row_bytes(const Division& d) { return d.unit_groups * d.row_inputs * f32_bytes; }
 
-// As many pixels as a sum in registers may have. Windows that overlap in height prefer a square.
+// As many pixels as keep a panel and the lines of a register tile's rows in the L1 cache. Windows
+// that overlap in height prefer a square.
 void choose_stage(Division& d) {
-    constexpr Index longest_sum = 256;
     constexpr Index widest_square = 32;
+    constexpr Index most_terms = 256;
+    const Index rows_bytes = std::min(d.rows * row_bytes(d), 2 * cache_line);
+    const Index longest_sum =
+        std::min(panel_budget / (d.kernel(0).b_step + rows_bytes), most_terms);
     const auto& [depth, height, width] = d.problem->window.axes;
     const bool square = height.taps > 1 && height.output * widest_square >= longest_sum;
     const Index columns = even_part(width.output, square ? widest_square : longest_sum);
@@ -34,15 +44,15 @@ void choose_stage(Division& d) {
 }
 
 // The largest box of taps whose tile and sums fit, for a few rows.
-void choose_taps(Division& d, double budget) {
+void choose_taps(Division& d) {
     constexpr Index few_rows = 32;
     constexpr Index rows_worth_joining = 12;
     const auto& axes = d.problem->window.axes;
     for (int i = 0; i < 3; ++i) d.tap_box[i] = even_part(axes[i].taps, most_axis_taps);
     const Index rows = std::clamp<Index>(d.rows, 1, d.lanes == Lanes::outputs ? few_rows : 4);
     const auto fits = [&] {
-        return tile_pixels(d) * real(rows * row_bytes(d)) <= budget &&
-               real(d.taps() * rows * d.line_bytes) <= budget;
+        return tile_pixels(d) * real(rows * row_bytes(d)) <= block_budget &&
+               real(d.taps() * rows * d.line_bytes) <= block_budget;
     };
     for (Index& taps : d.tap_box) {
         while (taps > 1 && !fits()) taps = ceil_div(taps, 2);
@@ -55,8 +65,23 @@ void choose_taps(Division& d, double budget) {
     d.longest_run = d.taps_outermost ? 8 : 32;
 }
 
+// The kernel reads whole rows, and those of joined taps without a gap. Pixels that lie a multiple
+// of 1 KiB apart crowd into few sets of the cache, which matters if they are read more than once.
+bool reads_in_place(const Division& d) {
+    constexpr Index crowding_stride = 1024 / f32_bytes;
+    const FilterGradientProblem& problem = *d.problem;
+    if (d.lanes == Lanes::groups || problem.group_inputs % d.row_inputs != 0 ||
+        !ImageTile::lies_like_a_tile(problem.src.layout)) {
+        return false;
+    }
+    const Index pixel = problem.src.layout.stride(-1);
+    if (d.taps_outermost) return pixel == problem.group_inputs;
+    const Index step = pixel % crowding_stride * (problem.window.axes[2].stride % crowding_stride);
+    return step % crowding_stride != 0 || d.most_panels * d.taps() == 1;
+}
+
 // Chooses the rows and panels of a task that copy the fewest bytes, and returns those of a stage.
-double choose_block(Division& d, double budget, Index lanes) {
+double choose_block(Division& d, Index lanes) {
     constexpr Index widest_block = 16;
     const Index rows = std::max<Index>(d.rows, 1);
     if (d.lanes == Lanes::outputs) d.row_step = rows >= 8 * lanes ? lanes : 8;
@@ -68,7 +93,8 @@ double choose_block(Division& d, double budget, Index lanes) {
 
     double fewest = 0;
     for (Index panels = 1; panels <= std::min(d.panels, widest_block); ++panels) {
-        const auto room = static_cast<Index>(budget / std::max(tile_row, sheet_row * real(panels)));
+        const auto room =
+            static_cast<Index>(block_budget / std::max(tile_row, sheet_row * real(panels)));
         if (panels > 1 && room < d.row_step) break;
         const Index steps =
             even_part(ceil_div(rows, d.row_step), std::max<Index>(room / d.row_step, 1));
@@ -82,7 +108,7 @@ double choose_block(Division& d, double budget, Index lanes) {
 
     // Narrow units share cache lines, and pages, with their neighbours.
     const double unit = std::max(tile_row, sheet_row * real(d.most_panels)) * real(d.most_rows);
-    d.most_units = std::clamp<Index>(static_cast<Index>(budget / unit), 1, d.units);
+    d.most_units = std::clamp<Index>(static_cast<Index>(block_budget / unit), 1, d.units);
     return fewest * real(d.stage[0]) / real(images);
 }
 
@@ -105,13 +131,10 @@ double share_inside(const ops::Window& window) {
 
 Division divide(const FilterGradientProblem& problem, const Planner& planner, Lanes lanes) {
     const jit::Target& target = planner.target();
-    // The tile, the sums and the next stage's sources share an L2 cache of the usual size. The
-    // host's own would make the order of the sums depend on it.
-    constexpr double budget = 300 * 1024;
     Division d(problem, target, lanes);
     choose_stage(d);
-    choose_taps(d, budget);
-    const double copied = choose_block(d, budget, target.lanes);
+    choose_taps(d);
+    const double copied = choose_block(d, target.lanes);
 
     const double stages = real(d.stages());
     const double pixels =
@@ -120,7 +143,7 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner, La
     const Index rows = std::min(d.rows, d.most_rows);
     const OuterProducts kernel = d.kernel(0);
     const bool cached =
-        real(rows * row_bytes(d) + kernel.b_step) * pixels <= real(planner.caches().l1);
+        !kernel.vector_rows || real(rows * row_bytes(d) + kernel.b_step) * pixels <= panel_budget;
     const double calls = real(problem.window.taps()) / real(joined) * real(d.panels) *
                          real(d.rows) / real(std::max<Index>(rows, 1));
     const double products =
@@ -151,19 +174,29 @@ struct Strips {
     [[nodiscard]] std::span<const Strip> all() const { return std::span(list).first(count); }
 };
 
-TileCopy::Tile input_tile(const Division& d) {
+ImageTile input_tile(Planner& planner, const Division& d) {
     Index pixel = std::clamp<Index>(d.rows, 1, d.most_rows) * row_bytes(d);
     if (!d.taps_outermost && pixel > cache_line) pixel = odd_lines(pixel);
-    return d.input_tile(pixel);
+    return d.input_tile(planner, pixel, reads_in_place(d));
 }
 
 class Direct final : public Summation {
 public:
     Direct(Planner& planner, const Division& d)
-        : Summation(planner, d, input_tile(d), d.output_tile(d.kernel(0).b_step)) {}
+        : Summation(planner, d, input_tile(planner, d),
+                    d.output_tile(planner, d.kernel(0).b_step, false)) {}
 
 private:
-    [[nodiscard]] Index scratch_bytes() const override { return inputs().bytes + outputs().bytes; }
+    struct Operands {
+        const std::byte* tile;
+        const std::byte* pixels;  // Of the panel.
+        std::byte* sheet;
+        Index panel;
+    };
+
+    [[nodiscard]] Index scratch_bytes() const override {
+        return inputs().scratch_bytes() + outputs().scratch_bytes();
+    }
 
     // No result depends on the lanes past the last channel, but a subnormal there would be slow.
     void prepare(std::byte* scratch) const override {
@@ -171,7 +204,7 @@ private:
         if (d.problem->groups % d.unit_groups != 0 || d.problem->group_inputs % d.row_inputs != 0) {
             std::memset(scratch, 0, scratch_bytes());
         } else if (d.problem->group_outputs % d.column_outputs != 0) {
-            std::memset(scratch + inputs().bytes, 0, outputs().bytes);
+            std::memset(scratch + inputs().scratch_bytes(), 0, outputs().scratch_bytes());
         }
     }
 
@@ -184,10 +217,10 @@ private:
         const auto push = [&](Interval some, Interval their_taps) {
             if (some.empty() || their_taps.empty()) return;
             const Index input = axis.input_at(some.begin, their_taps.begin) - first_input;
-            strips.list[strips.count++] = {
-                some.size(), their_taps.size(), input * inputs().tile.strides[space_loops + i],
-                (some.begin - all.begin) * outputs().tile.strides[space_loops + i],
-                (their_taps.begin - taps.begin) * tap_bytes};
+            strips.list[strips.count++] = {some.size(), their_taps.size(),
+                                           input * inputs().stride(i),
+                                           (some.begin - all.begin) * outputs().stride(i),
+                                           (their_taps.begin - taps.begin) * tap_bytes};
         };
         if (i < 2 || !d.taps_outermost) {
             for (Index tap = taps.begin; tap < taps.end; ++tap) {
@@ -210,10 +243,7 @@ private:
     [[nodiscard]] Sweep sweep_along(int i) const {
         const Division& d = division();
         const Index pixels = d.tap_box[i] == 1 ? 1 : d.problem->window.axes[i].stride;
-        return {1,
-                std::min(pixels, inputs().tile.usual[space_loops + i]) *
-                    inputs().tile.strides[space_loops + i],
-                outputs().tile.strides[space_loops + i]};
+        return {1, std::min(pixels, d.tile_extent(i)) * inputs().stride(i), outputs().stride(i)};
     }
 
     // Lines that continue each other become one.
@@ -235,13 +265,11 @@ private:
 
     // A stage has several images or several planes, never both.
     void multiply_panel(Work& work, const Stage& stage, const std::array<Strips, 3>& strips,
-                        Index unit, Index panel) const {
+                        const Operands& operands) const {
         const Division& d = division();
         OuterProducts::Arguments& arguments = work.arguments;
-        const std::byte* pixels = work.scratch + inputs().bytes;
-        std::byte* sheet = work.sheet(unit, panel);
-        const Sweep images{stage[0].size(), inputs().tile.strides[outer_loop],
-                           outputs().tile.strides[outer_loop]};
+        const auto [tile, pixels, sheet, panel] = operands;
+        const Sweep images{stage[0].size(), inputs().image_stride(), outputs().image_stride()};
         const std::array along{sweep_along(0), sweep_along(1), sweep_along(2)};
         const auto planes = [&](Index depth) { return depth > 1 ? along[0].first(depth) : images; };
         if (d.sums_bias(work.block)) {
@@ -261,7 +289,7 @@ private:
                 for (const Strip& x : strips[2].all()) {
                     set_box(arguments, planes(z.outputs), along[1].first(y.outputs),
                             along[2].first(x.outputs));
-                    arguments.a = work.scratch + z.input_offset + y.input_offset + x.input_offset;
+                    arguments.a = tile + z.input_offset + y.input_offset + x.input_offset;
                     arguments.b = pixels + z.output_offset + y.output_offset + x.output_offset;
                     arguments.sums =
                         sheet + d.line_bytes + z.sums_offset + y.sums_offset + x.sums_offset;
@@ -282,11 +310,12 @@ private:
 
         for (Index unit = block.units.begin; unit < block.units.end; ++unit) {
             box[group_loop] = d.groups_of({unit, unit + 1});
-            inputs().copy(work.buffers.src, work.scratch, box);
+            const std::byte* tile = inputs().fetch(work.buffers.src, box, work.scratch);
             for (Index panel = block.panels.begin; panel < block.panels.end; ++panel) {
-                outputs().copy(work.buffers.weights, work.scratch + inputs().bytes,
-                               d.output_box(stage, {unit, unit + 1}, {panel, panel + 1}));
-                multiply_panel(work, stage, strips, unit, panel);
+                const std::byte* pixels = outputs().fetch(
+                    work.buffers.weights, d.output_box(stage, {unit, unit + 1}, {panel, panel + 1}),
+                    work.scratch + inputs().scratch_bytes());
+                multiply_panel(work, stage, strips, {tile, pixels, work.sheet(unit, panel), panel});
             }
         }
     }

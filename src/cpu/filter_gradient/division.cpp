@@ -9,7 +9,15 @@ Interval scaled(Interval some, Index size, Index total) {
     return {some.begin * size, std::min(some.end * size, total)};
 }
 
-// Box `number` of those of a size that cover the extents, the last axis moving fastest.
+// How many boxes of a size cover the extents.
+template <std::size_t rank>
+Index boxes(const std::array<Index, rank>& size, const std::array<Index, rank>& extents) {
+    Index count = 1;
+    for (std::size_t i = 0; i < rank; ++i) count *= ceil_div(extents[i], size[i]);
+    return count;
+}
+
+// One of them, the last axis moving fastest.
 template <std::size_t rank>
 std::array<Interval, rank> box_at(Index number, const std::array<Index, rank>& size,
                                   const std::array<Index, rank>& extents) {
@@ -24,6 +32,11 @@ std::array<Interval, rank> box_at(Index number, const std::array<Index, rank>& s
         box[i] = scaled({place, place + 1}, size[i], extents[i]);
     }
     return box;
+}
+
+std::array<Index, 3> filter_extents(const ops::FilterGradientProblem& problem) {
+    const auto& [depth, height, width] = problem.window.axes;
+    return {depth.taps, height.taps, width.taps};
 }
 
 std::array<Index, 4> output_extents(const ops::FilterGradientProblem& problem) {
@@ -73,7 +86,6 @@ void Division::set_stage(const std::array<Index, 4>& largest, Index granule) {
         const Index step = i > 0 && tap_box[i - 1] > 1 ? granule : 1;
         stage[i] = even_part(ceil_div(extents[i], step), largest[i]) * step;
         largest_stage[i] = i == 0 ? largest[i] : stage[i];
-        stages_along[i] = ceil_div(extents[i], stage[i]);
     }
 }
 
@@ -81,6 +93,7 @@ void Division::set_stage(const std::array<Index, 4>& largest, Index granule) {
 // the filters alone give too few tasks, and only as many as cost a small share of the time.
 void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_line) {
     constexpr Index many_threads = 64;
+    constexpr double cached_bytes = 512 * 1024;
     constexpr double share_to_occupy_them = 0.1;
     constexpr double share_to_balance_them = 0.02;
 
@@ -95,32 +108,29 @@ void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_l
     most_splits = splits_for(4 * many_threads);
 
     const auto cost = [&](Index count) {
-        const bool cached = bytes * real(count) <= real(planner.caches().l2) / 2;
+        const bool cached = bytes * real(count) <= cached_bytes;
         const double traffic = 2 * bytes / (cached ? core.l2_bandwidth : core.l3_bandwidth);
         return real(count) * (traffic + lines * cycles_to_finish_a_line);
     };
+    const Index all_stages = stages();
     const auto affordable = [&](Index count, double share) {
-        return count <= stages() && cost(count) <= share * cycles;
+        return count <= all_stages && cost(count) <= share * cycles;
     };
     while (splits < most_splits &&
            affordable(splits + 1, splits < splits_for(many_threads) ? share_to_occupy_them
                                                                     : share_to_balance_them)) {
         ++splits;
     }
-    if (splits > 1) splits = ceil_div(stages(), ceil_div(stages(), splits));
+    if (splits > 1) splits = ceil_div(all_stages, ceil_div(all_stages, splits));
     cycles +=
         (splits > 1 ? cost(splits) : lines * cycles_to_finish_a_line) + bytes / core.l3_bandwidth;
 }
 
-Index Division::tap_boxes() const {
-    Index count = 1;
-    for (int i = 0; i < 3; ++i) count *= ceil_div(problem->window.axes[i].taps, tap_box[i]);
-    return count;
-}
+Index Division::tap_boxes() const { return boxes(tap_box, filter_extents(*problem)); }
 
 Index Division::stages() const {
     if (problem->weights->elements() == 0) return 0;
-    return stages_along[0] * stages_along[1] * stages_along[2] * stages_along[3];
+    return boxes(stage, output_extents(*problem));
 }
 
 Stage Division::stage_at(Index number) const {
@@ -128,8 +138,7 @@ Stage Division::stage_at(Index number) const {
 }
 
 std::array<Interval, 3> Division::taps_of(const FilterBlock& block) const {
-    const auto& [depth, height, width] = problem->window.axes;
-    return box_at(block.tap_box, tap_box, {depth.taps, height.taps, width.taps});
+    return box_at(block.tap_box, tap_box, filter_extents(*problem));
 }
 
 Interval Division::groups_of(Interval some) const {
@@ -152,18 +161,19 @@ Index Division::tile_extent(int i) const {
     return std::clamp<Index>(axis.input, 1, span);
 }
 
-TileCopy::Tile Division::input_tile(Index pixel_bytes) const {
+ImageTile Division::input_tile(Planner& planner, Index pixel_bytes, bool in_place) const {
     TileCopy::Tile tile =
         dense_tile(*this, {stage[0], tile_extent(0), tile_extent(1), tile_extent(2)},
                    inputs_of({0, most_rows}).size(), pixel_bytes);
     for (int i = 0; i < 3; ++i) {
         if (tap_box[i] == 1) tile.sampling[i] = problem->window.axes[i].stride;
     }
-    return tile;
+    return {planner, problem->src.layout, problem->groups, tile, largest_stage[0], in_place};
 }
 
-TileCopy::Tile Division::output_tile(Index pixel_bytes) const {
-    return dense_tile(*this, stage, outputs_of({0, 1}).size(), pixel_bytes);
+ImageTile Division::output_tile(Planner& planner, Index pixel_bytes, bool in_place) const {
+    const TileCopy::Tile tile = dense_tile(*this, stage, outputs_of({0, 1}).size(), pixel_bytes);
+    return {planner, problem->weights->layout, problem->groups, tile, largest_stage[0], in_place};
 }
 
 TileBox Division::input_box(const FilterBlock& block, const Stage& pixels) const {

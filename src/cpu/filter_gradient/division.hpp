@@ -49,8 +49,8 @@ struct Division {
     // The tiles that hold a stage's part of the images, for a task's rows and for one panel. Along
     // an axis with one tap to a box, the input's tile holds only the pixels that this tap reads.
     [[nodiscard]] Index tile_extent(int i) const;
-    [[nodiscard]] TileCopy::Tile input_tile(Index pixel_bytes) const;
-    [[nodiscard]] TileCopy::Tile output_tile(Index pixel_bytes) const;
+    [[nodiscard]] ImageTile input_tile(Planner& planner, Index pixel_bytes, bool in_place) const;
+    [[nodiscard]] ImageTile output_tile(Planner& planner, Index pixel_bytes, bool in_place) const;
 
     // Those parts.
     [[nodiscard]] TileBox input_box(const FilterBlock& block, const Stage& pixels) const;
@@ -77,7 +77,6 @@ struct Division {
 
     std::array<Index, 4> largest_stage{};
     std::array<Index, 4> stage{};  // Evened out, and no larger than the batch.
-    std::array<Index, 4> stages_along{};
 
     // The strategy's.
     std::array<Index, 3> tap_box{};

@@ -71,25 +71,18 @@ private:
     TaskGrid grid_;
 };
 
-Summation::Image::Image(Planner& planner, const Division& d, const Tensor& tensor,
-                        Index group_channels, const TileCopy::Tile& shape)
-    : tile(shape),
-      bytes(round_up(d.largest_stage[0] * tile.strides[outer_loop], cache_line)),
-      copy(planner, TileCopy::Kind::image_to_tile, tensor.layout, group_channels, tile) {}
-
-Summation::Summation(Planner& planner, const Division& division, const TileCopy::Tile& input_tile,
-                     const TileCopy::Tile& output_tile)
+Summation::Summation(Planner& planner, const Division& division, const ImageTile& inputs,
+                     const ImageTile& outputs)
     : division_(division),
       kernels_{Kernel(planner, division.kernel(0)),
                Kernel(planner, division.kernel(division.panels - 1))},
       adder_(planner, {.vector_rows = true}),
       ones_(planner.target().lanes, 1.0F),
-      inputs_(planner, division, division.problem->src, division.problem->group_inputs, input_tile),
-      outputs_(planner, division, *division.problem->weights, division.problem->group_outputs,
-               output_tile),
+      inputs_(inputs),
+      outputs_(outputs),
       sheet_(sheet_tile(division, planner.target().vector_bytes())),
       filters_(planner, TileCopy::Kind::tile_to_filters, division.problem->dst.layout,
-               division.problem->group_outputs, sheet_) {}
+               division.problem->groups, sheet_) {}
 
 const std::byte* Summation::ones() const {
     return reinterpret_cast<const std::byte*>(ones_.data());
@@ -154,12 +147,10 @@ TileBox Summation::filters_box(const FilterBlock& block) const {
             width};
 }
 
-void Summation::list_sources(const Buffers& buffers, const FilterBlock& block, Index stage,
+void Summation::list_sources(const Buffers& buffers, const FilterBlock& block, const Stage& pixels,
                              AheadList& ahead) const {
-    const Stage pixels = division_.stage_at(stage);
-    inputs_.copy.list(buffers.src, division_.input_box(block, pixels), ahead);
-    outputs_.copy.list(buffers.weights, division_.output_box(pixels, block.units, block.panels),
-                       ahead);
+    inputs_.list(buffers.src, division_.input_box(block, pixels), ahead);
+    outputs_.list(buffers.weights, division_.output_box(pixels, block.units, block.panels), ahead);
 }
 
 void Summation::sum(Work& work, const Tasks& tasks, Index task) const {
@@ -175,26 +166,28 @@ void Summation::sum(Work& work, const Tasks& tasks, Index task) const {
     };
 
     auto* const list = reinterpret_cast<const std::byte**>(work.sheets - list_bytes);
+    Stage next = stages.empty() ? Stage{} : division_.stage_at(stages.begin);
     for (Index done = 0; done < stages.size(); ++done) {
         if (done > 0 && done % run == 0) carry(0, done == run);
         if (done > 0 && done % (run * run) == 0) carry(1, done == run * run);
 
         // After its last stage a worker writes the filters, and most likely takes the next task.
         AheadList ahead{list, list + list_entries};
-        const Index number = stages.begin + done;
-        if (number + 1 < stages.end) {
-            list_sources(work.buffers, work.block, number + 1, ahead);
+        const Stage stage = next;
+        if (done + 1 < stages.size()) {
+            next = division_.stage_at(stages.begin + done + 1);
+            list_sources(work.buffers, work.block, next, ahead);
         } else {
             if (division_.splits == 1)
                 filters_.list(work.buffers.dst, filters_box(work.block), ahead);
             if (task + 1 < tasks.count()) {
-                list_sources(work.buffers, tasks.block(task + 1), tasks.stages(task + 1).begin,
-                             ahead);
+                list_sources(work.buffers, tasks.block(task + 1),
+                             division_.stage_at(tasks.stages(task + 1).begin), ahead);
             }
         }
         work.arguments.ahead = list;
         work.arguments.ahead_end = ahead.next;
-        accumulate(work, division_.stage_at(number));
+        accumulate(work, stage);
     }
     if (stages.size() > run) add(level(0), level(1), bytes);
     if (stages.size() > run * run) add(level(0), level(2), bytes);

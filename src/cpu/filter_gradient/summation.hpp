@@ -28,18 +28,8 @@ protected:
         }
     };
 
-    // How a stage's part of an image reaches a tile.
-    struct Image {
-        Image(Planner& planner, const Division& d, const Tensor& tensor, Index group_channels,
-              const TileCopy::Tile& shape);
-
-        TileCopy::Tile tile;
-        Index bytes;
-        TileCopy copy;
-    };
-
-    Summation(Planner& planner, const Division& division, const TileCopy::Tile& input_tile,
-              const TileCopy::Tile& output_tile);
+    Summation(Planner& planner, const Division& division, const ImageTile& inputs,
+              const ImageTile& outputs);
 
     // Adds products to a panel's sums, for the rows at `work.arguments.a`.
     void multiply(Work& work, Index panel, Index rows) const {
@@ -52,8 +42,8 @@ protected:
     void add(std::byte* sums, const std::byte* terms, Index bytes, Sweep each = {}) const;
 
     [[nodiscard]] const Division& division() const { return division_; }
-    [[nodiscard]] const Image& inputs() const { return inputs_; }
-    [[nodiscard]] const Image& outputs() const { return outputs_; }
+    [[nodiscard]] const ImageTile& inputs() const { return inputs_; }
+    [[nodiscard]] const ImageTile& outputs() const { return outputs_; }
     [[nodiscard]] const std::byte* ones() const;
 
 private:
@@ -87,7 +77,7 @@ private:
     void for_each_partial(const Work& work, std::byte* split, const Visit& visit) const;
 
     void sum(Work& work, const Tasks& tasks, Index task) const;
-    void list_sources(const Buffers& buffers, const FilterBlock& block, Index stage,
+    void list_sources(const Buffers& buffers, const FilterBlock& block, const Stage& pixels,
                       AheadList& ahead) const;
     void write(const Work& work) const;
 
@@ -95,8 +85,8 @@ private:
     std::array<Kernel, 2> kernels_;  // For the full panels, and for the last.
     Kernel adder_;
     std::vector<float> ones_;
-    Image inputs_;
-    Image outputs_;
+    ImageTile inputs_;
+    ImageTile outputs_;
     TileCopy::Tile sheet_;
     TileCopy filters_;
 };

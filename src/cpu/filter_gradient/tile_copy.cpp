@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cpu/kernels/outer_products.hpp"
+#include "ops/problem.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -43,12 +44,12 @@ void for_each_outer(const Sweeps& s, const Visit& visit) {
 
 }  // namespace
 
-TileCopy::TileCopy(Planner& planner, Kind kind, const Layout& layout, Index group_channels,
+TileCopy::TileCopy(Planner& planner, Kind kind, const Layout& layout, Index groups,
                    const Tile& tile)
-    : layout_(layout), writes_(kind == Kind::tile_to_filters) {
+    : layout_(layout), writes_(kind == Kind::tile_to_filters), strided_(layout.is_strided()) {
     if (layout.elements() == 0) return;
     const int channel_dim = writes_ ? 0 : 1;
-    loops_ = {{{1 - channel_dim}, {channel_dim, group_channels}, {channel_dim}}};
+    loops_ = {{{1 - channel_dim}, {channel_dim, layout.size(channel_dim) / groups}, {channel_dim}}};
     for (int axis = 0; axis < 3; ++axis) {
         const int dim = layout.rank() - 3 + axis;
         loops_[space_loops + axis] = {dim >= 2 ? dim : absent_dim, tile.sampling[axis]};
@@ -56,12 +57,13 @@ TileCopy::TileCopy(Planner& planner, Kind kind, const Layout& layout, Index grou
     for (int i = 0; i < tile_loops; ++i) {
         Loop& loop = loops_[i];
         usual_[i] = {1, 0, tile.strides[i]};
-        if (loop.dim == absent_dim || loop.step >= layout.size(loop.dim)) continue;
+        if (loop.dim == absent_dim || layout.size(loop.dim) == 1) continue;
         const auto pieces = layout.pieces(loop.dim);
         const Layout::Piece inner = pieces.back();
         if (pieces.size() > 1) loop.block = inner.extent;
         usual_[i].count = std::min(tile.usual[i], ceil_div(inner.extent, loop.step));
         if (loop.step < inner.extent) usual_[i].src = inner.stride * loop.step * f32_bytes;
+        loop.unit = i == group_loop ? usual_[i].src : inner.stride * f32_bytes;
     }
 
     const auto sort_by = [](std::array<int, tile_loops>& order, const auto& key) {
@@ -92,6 +94,12 @@ TileCopy::Sweeps TileCopy::for_kernel(const Sweeps& sweeps) const {
     return ordered;
 }
 
+Index TileCopy::offset_of(const TileBox& box) const {
+    Index bytes = 0;
+    for (int i = 0; i < tile_loops; ++i) bytes += box[i].begin * loops_[i].unit;
+    return bytes;
+}
+
 // Cuts a box at the ends of the layout's blocks, and calls visit(offset in the tensor, offset in
 // the tile, sweeps) for each part.
 template <class Visit>
@@ -105,11 +113,13 @@ void TileCopy::for_each_part(const TileBox& box, const Visit& visit) const {
     const auto cut = [&](const auto& self, int i, Index tile) -> void {
         for (; i < tile_loops && loops_[i].block == 0; ++i) sweeps[i].count = box[i].size();
         if (i == tile_loops) {
-            const Index element = layout_.offset_of(std::span(index).first(layout_.rank()));
-            visit((element - layout_.offset()) * f32_bytes, tile, sweeps);
+            const auto in_blocks = [&] {
+                return layout_.offset_of(std::span(index).first(layout_.rank())) - layout_.offset();
+            };
+            visit(strided_ ? offset_of(box) : in_blocks() * f32_bytes, tile, sweeps);
             return;
         }
-        const auto [dim, step, block] = loops_[i];
+        const auto [dim, step, unit, block] = loops_[i];
         const bool singly = i == group_loop && box[channel_loop].size() > 1;
         const Index first = index[dim];
         for (Index done = 0; done < box[i].size(); done += sweeps[i].count) {
@@ -154,6 +164,27 @@ void TileCopy::list(const std::byte* tensor, const TileBox& box, AheadList& ahea
             ahead.next = next;
         });
     });
+}
+
+ImageTile::ImageTile(Planner& planner, const Layout& layout, Index groups,
+                     const TileCopy::Tile& tile, Index images, bool in_place)
+    : copy_(planner, TileCopy::Kind::image_to_tile, layout, groups, tile),
+      strides_(tile.strides),
+      scratch_bytes_(in_place ? 0 : round_up(images * image_stride(), cache_line)),
+      in_place_(in_place) {
+    for (int i = 0; i < tile_loops && in_place; ++i) strides_[i] = copy_.stride(i);
+}
+
+bool ImageTile::lies_like_a_tile(const Layout& layout) {
+    return layout.elements() > 0 && layout.is_strided() && ops::is_contiguous(layout, 1);
+}
+
+const std::byte* ImageTile::fetch(const std::byte* image, const TileBox& box,
+                                  std::byte* scratch) const {
+    if (in_place_)
+        return std::ranges::any_of(box, &Interval::empty) ? image : image + copy_.offset_of(box);
+    copy_(image, scratch, box);
+    return scratch;
 }
 
 }  // namespace lanewise::cpu

@@ -37,8 +37,7 @@ public:
     };
 
     // `layout` must outlive the copy.
-    TileCopy(Planner& planner, Kind kind, const Layout& layout, Index group_channels,
-             const Tile& tile);
+    TileCopy(Planner& planner, Kind kind, const Layout& layout, Index groups, const Tile& tile);
 
     // The tensor is given by its element (0, 0, ...), and the tile by the box's first.
     void operator()(const std::byte* from, std::byte* to, const TileBox& box) const;
@@ -46,12 +45,18 @@ public:
     // Adds the box's part of the tensor, if some of its elements are adjacent.
     void list(const std::byte* tensor, const TileBox& box, AheadList& ahead) const;
 
+    // The bytes from the tensor's element (0, 0, ...) to the first of a box that is not empty, and
+    // from one turn of a loop to the next. The layout must have no blocks.
+    [[nodiscard]] Index offset_of(const TileBox& box) const;
+    [[nodiscard]] Index stride(int loop) const { return usual_[loop].src; }
+
 private:
     using Sweeps = std::array<Sweep, tile_loops>;  // From the tensor to the tile.
 
     struct Loop {
         int dim = 0;
         Index step = 1;   // In indices of that dimension.
+        Index unit = 0;   // The bytes to the next begin of a box, within a block.
         Index block = 0;  // The extent of its innermost piece, if it has several.
     };
 
@@ -62,11 +67,39 @@ private:
 
     const Layout& layout_;
     bool writes_;
+    bool strided_;
     std::array<Loop, tile_loops> loops_{};
     Sweeps usual_{};
     std::array<int, tile_loops> by_stride_{};     // The loops, by their strides in the tensor.
     std::array<int, tile_loops> kernel_order_{};  // The kernel's columns, its rows, the others.
     BlockCopy copy_;
+};
+
+// Presents boxes of an image as tiles: copied to scratch, or where they lie.
+class ImageTile {
+public:
+    // A tile holds up to `images`. Only one that `lies_like_a_tile` can be read `in_place`.
+    ImageTile(Planner& planner, const Layout& layout, Index groups, const TileCopy::Tile& tile,
+              Index images, bool in_place);
+
+    static bool lies_like_a_tile(const Layout& layout);
+
+    [[nodiscard]] Index scratch_bytes() const { return scratch_bytes_; }
+    [[nodiscard]] Index image_stride() const { return strides_[outer_loop]; }
+    [[nodiscard]] Index stride(int axis) const { return strides_[space_loops + axis]; }
+
+    // Returns where the box's first element is.
+    const std::byte* fetch(const std::byte* image, const TileBox& box, std::byte* scratch) const;
+
+    void list(const std::byte* image, const TileBox& box, AheadList& ahead) const {
+        copy_.list(image, box, ahead);
+    }
+
+private:
+    TileCopy copy_;
+    TileSizes strides_;
+    Index scratch_bytes_;
+    bool in_place_;
 };
 
 }  // namespace lanewise::cpu

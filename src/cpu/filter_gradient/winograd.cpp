@@ -11,6 +11,7 @@
 // transforms a stage's patches of both images and sums their products at each position, and
 // transforms the sums back at its end. The width must suit the transform. The height, if it does
 // not, and the depth go a tap at a time.
+
 namespace lanewise::cpu {
 namespace {
 
@@ -29,12 +30,12 @@ Index patches_in(const Division& d, const std::array<Index, 4>& stage, Index til
            (transformed_axes(d) == 2 ? tile * tile : tile);
 }
 
-// A task's sums and a stage's transformed patches must stay in the L2 cache together. Larger blocks
-// of channels need fewer transforms, and larger stages fewer passes over the sums.
+// Larger blocks of channels need fewer transforms. A stage's transformed patches stay in the L2
+// cache, while the sums pass through it once.
 Division divide(const FilterGradientProblem& problem, const Planner& planner, Index tile) {
-    constexpr double sums_budget = 300 * 1024;
-    constexpr Index patches_budget = 450 * 1024;
-    constexpr Index longest_sum = 96;
+    constexpr double sums_budget = 1200 * 1024;
+    constexpr Index most_patches = 32;
+    constexpr double patch_overhead = 60;
 
     const jit::Target& target = planner.target();
     const auto& [depth, height, width] = problem.window.axes;
@@ -51,11 +52,10 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner, In
     d.most_rows =
         d.row_step * even_part(ceil_div(d.rows, d.row_step), std::max<Index>(room / d.row_step, 1));
 
-    const Index patch_bytes = d.row_lines * (d.most_rows * f32_bytes + d.line_bytes);
-    const Index most = std::clamp<Index>(patches_budget / patch_bytes, 1, longest_sum);
-    const Index across = even_part(ceil_div(width.output, tile), most);
-    const Index down = even_part(ceil_div(height.output, suits(height) ? tile : 1), most / across);
-    const Index planes = most / (across * down);
+    const Index across = even_part(ceil_div(width.output, tile), most_patches);
+    const Index down =
+        even_part(ceil_div(height.output, suits(height) ? tile : 1), most_patches / across);
+    const Index planes = most_patches / (across * down);
     d.set_stage({depth.output > 1 ? 1 : planes, planes, down, across}, tile);
 
     // A transform computes each vector of each position, and passes it through the L2 cache.
@@ -66,53 +66,38 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner, In
                            real(ceil_div(width.output, tile)) / std::max(real(d.stages()), 1.0);
     const Index rows = std::min(d.rows, d.most_rows);
     const double row_blocks = real(ceil_div(d.rows, d.most_rows));
-    const double vectors =
-        real(ceil_div(d.rows, target.lanes)) * real(ceil_div(d.panels, d.most_panels)) +
-        real(d.panels * d.columns) * row_blocks;
+    const double input_passes = real(ceil_div(d.panels, d.most_panels));
+    const auto transform = [&](Index vectors) {
+        return patch_overhead + real(vectors * d.row_lines) * per_vector;
+    };
+    const double transforms = row_blocks * (input_passes * transform(ceil_div(rows, target.lanes)) +
+                                            real(d.panels) * transform(d.columns));
     const double products = real(d.panels) * real(d.rows) / real(rows) *
                             d.kernel(0).cycles(target, rows, patches, false);
-    d.cycles = real(d.units) * real(d.tap_boxes()) * real(d.stages()) * real(d.row_lines) *
-               (products + patches * vectors * per_vector);
-    d.choose_splits(planner, per_vector * real(d.columns * d.row_lines) / real(d.taps()));
+    d.cycles = real(d.units) * real(d.tap_boxes()) * real(d.stages()) *
+               (real(d.row_lines) * products + patches * transforms);
+    d.choose_splits(planner, 2 * per_vector * real(d.columns * d.row_lines) / real(d.taps()));
     return d;
 }
 
-// Reads the patches of one image: where they lie if its channels are adjacent, else from a tile.
+// Transforms the patches of one image's tiles.
 class PatchReader {
 public:
     using Kernel = KernelRef<WinogradInput::Arguments>;
 
     // A patch has `size` pixels along each axis that is transformed.
     template <class Spec>
-    PatchReader(Planner& planner, const Division& d, const Tensor& image,
-                const TileCopy::Tile& tile, Index size, Spec spec)
-        : lanes_(planner.target().lanes),
-          group_channels_(image.size(1) / d.problem->groups),
-          in_place_(image.layout.is_strided() && ops::is_contiguous(image.layout, 1)),
+    PatchReader(Planner& planner, const ImageTile& image, Index channels, Index size, Spec spec)
+        : image_(image),
+          lanes_(planner.target().lanes),
           size_{1, spec.axes == 2 ? size : 1, size},
           step_{1, spec.axes == 2 ? spec.tile : 1, spec.tile},
           whole_(planner.kernel(spec)) {
-        spec.tail = static_cast<int>(group_channels_ % lanes_);
+        spec.tail = static_cast<int>(channels % lanes_);
         ragged_ = planner.kernel(spec);
-        if (in_place_) image_ = ops::image_strides(image.layout, f32);
-        image_stride_ = in_place_ ? image_.batch : tile.strides[outer_loop];
-        for (int i = 0; i < 3; ++i) {
-            const Index sampling = std::min(tile.sampling[i], d.problem->window.axes[i].input);
-            strides_[i] = in_place_ ? image_.space[i] * sampling : tile.strides[space_loops + i];
-        }
         for (Index pixel = 0; pixel < size_[1] * size; ++pixel) {
-            inside_[pixel] = pixel / size * strides_[1] + pixel % size * strides_[2];
+            inside_[pixel] = pixel / size * image.stride(1) + pixel % size * image.stride(2);
         }
-    }
-
-    [[nodiscard]] bool in_place() const { return in_place_; }
-
-    // The first element of a box that is read in place.
-    [[nodiscard]] const std::byte* locate(const std::byte* image, const TileBox& box) const {
-        const Index channel = box[group_loop].begin * group_channels_ + box[channel_loop].begin;
-        Index offset = box[outer_loop].begin * image_.batch + channel * image_.channel;
-        for (int i = 0; i < 3; ++i) offset += box[space_loops + i].begin * image_.space[i];
-        return image + offset;
     }
 
     struct Job {
@@ -136,7 +121,7 @@ public:
             for (Index at = job.corner[i]; at < job.corner[i] + stage[1 + i].size();
                  at += step_[i]) {
                 const Interval pixels = intersect({0, size_[i]}, {-at, extent - at});
-                visit(pixels.empty() ? 0 : at * strides_[i], pixels);
+                visit(pixels.empty() ? 0 : at * image_.stride(i), pixels);
             }
         };
         std::array<Index, max_positions> offsets;
@@ -146,11 +131,11 @@ public:
                 arguments.offsets = inside_.data();
             } else {
                 const Index shift = corner + (job.data - job.zeros);
-                for (Index y = 0, pixel = 0; y < size_[1]; ++y) {
-                    const Interval kept = ys.contains(y) ? xs : Interval{};
-                    for (Index x = 0; x < size_[2]; ++x, ++pixel) {
-                        offsets[pixel] = kept.contains(x) ? shift + inside_[pixel] : 0;
-                    }
+                offsets = {};
+                for (Index y = ys.begin; y < ys.end; ++y) {
+                    const Index end = y * size_[2] + xs.end;
+                    for (Index pixel = end - xs.size(); pixel < end; ++pixel)
+                        offsets[pixel] = shift + inside_[pixel];
                 }
                 arguments.src = job.zeros;
                 arguments.offsets = offsets.data();
@@ -162,8 +147,8 @@ public:
             along(0, [&](Index z, Interval zs) {
                 along(1, [&](Index y, Interval ys) {
                     along(2, [&](Index x, Interval xs) {
-                        transform_patch(image * image_stride_ + z + y + x, zs.empty() ? zs : ys,
-                                        xs);
+                        transform_patch(image * image_.image_stride() + z + y + x,
+                                        zs.empty() ? zs : ys, xs);
                     });
                 });
             });
@@ -172,14 +157,10 @@ public:
     }
 
 private:
+    const ImageTile& image_;
     Index lanes_;
-    Index group_channels_;
-    bool in_place_;
     std::array<Index, 3> size_;
     std::array<Index, 3> step_;
-    ops::ImageStrides image_;
-    Index image_stride_ = 0;
-    std::array<Index, 3> strides_{};
     std::array<Index, max_positions> inside_{};  // The offsets of a patch that lies in the box.
     Kernel whole_;
     Kernel ragged_;
@@ -190,15 +171,19 @@ private:
 class Winograd final : public Summation {
 public:
     Winograd(Planner& planner, const Division& d, int tile)
-        : Summation(planner, d, d.input_tile(d.most_rows * f32_bytes), d.output_tile(d.line_bytes)),
+        : Summation(planner, d,
+                    d.input_tile(planner, d.most_rows * f32_bytes,
+                                 ImageTile::lies_like_a_tile(d.problem->src.layout)),
+                    d.output_tile(planner, d.line_bytes,
+                                  ImageTile::lies_like_a_tile(d.problem->weights->layout))),
           tile_(tile),
           patch_bytes_(d.most_rows * f32_bytes),
           zeros_bytes_(round_up(std::max(patch_bytes_, d.line_bytes), cache_line)),
           input_slot_(odd_lines(patches_in(d, d.largest_stage, tile) * patch_bytes_)),
           output_slot_(odd_lines(patches_in(d, d.largest_stage, tile) * d.line_bytes)),
-          input_reader_(planner, d, d.problem->src, inputs().tile, tile + 2,
+          input_reader_(planner, inputs(), d.problem->group_inputs, tile + 2,
                         WinogradInput{.tile = tile, .axes = transformed_axes(d)}),
-          output_reader_(planner, d, *d.problem->weights, outputs().tile, tile,
+          output_reader_(planner, outputs(), d.problem->group_outputs, tile,
                          WinogradOutputGradient{.tile = tile,
                                                 .axes = transformed_axes(d),
                                                 .sums_pixels = d.problem->side_dst.has_value()}),
@@ -217,19 +202,10 @@ private:
 
     [[nodiscard]] Index scratch_bytes() const override {
         return zeros_bytes_ + slots_bytes() +
-               std::max(input_reader_.in_place() ? 0 : inputs().bytes,
-                        output_reader_.in_place() ? 0 : outputs().bytes);
+               std::max(inputs().scratch_bytes(), outputs().scratch_bytes());
     }
 
     void prepare(std::byte* scratch) const override { std::memset(scratch, 0, zeros_bytes_); }
-
-    const std::byte* fetch(const PatchReader& reader, const Image& image, const std::byte* tensor,
-                           const TileBox& box, std::byte* scratch) const {
-        if (reader.in_place()) return reader.locate(tensor, box);
-        std::byte* tile = scratch + zeros_bytes_ + slots_bytes();
-        image.copy(tensor, tile, box);
-        return tile;
-    }
 
     // A task has one group.
     void accumulate(Work& work, const Stage& stage) const override {
@@ -237,6 +213,7 @@ private:
         const FilterBlock& block = work.block;
         std::byte* input_slots = work.scratch + zeros_bytes_;
         std::byte* output_slots = input_slots + d.row_lines * input_slot_;
+        std::byte* tile = input_slots + slots_bytes();
         std::byte* totals = output_slots + d.row_lines * output_slot_;
 
         const TileBox box = d.input_box(block, stage);
@@ -248,10 +225,10 @@ private:
                 (axis.input_at(stage[1 + i].begin, taps[i].begin) - box[space_loops + i].begin) /
                 axis.stride;
         }
-        const Index patches = input_reader_.transform(
-            {fetch(input_reader_, inputs(), work.buffers.src, box, work.scratch), box, corner,
-             work.scratch, input_slots, patch_bytes_, input_slot_},
-            stage);
+        const Index patches =
+            input_reader_.transform({inputs().fetch(work.buffers.src, box, tile), box, corner,
+                                     work.scratch, input_slots, patch_bytes_, input_slot_},
+                                    stage);
 
         OuterProducts::Arguments& arguments = work.arguments;
         arguments.pixels = patches;
@@ -260,15 +237,14 @@ private:
         for (Index panel = block.panels.begin; panel < block.panels.end; ++panel) {
             const TileBox part = d.output_box(stage, block.units, {panel, panel + 1});
             if (d.problem->side_dst) std::memset(totals, 0, patches * d.line_bytes);
-            output_reader_.transform(
-                {fetch(output_reader_, outputs(), work.buffers.weights, part, work.scratch),
-                 part,
-                 {},
-                 work.scratch,
-                 output_slots,
-                 d.line_bytes,
-                 output_slot_},
-                stage);
+            output_reader_.transform({outputs().fetch(work.buffers.weights, part, tile),
+                                      part,
+                                      {},
+                                      work.scratch,
+                                      output_slots,
+                                      d.line_bytes,
+                                      output_slot_},
+                                     stage);
             std::byte* sheet = work.sheet(block.units.begin, panel);
             if (d.sums_bias(block)) add(sheet, totals, d.line_bytes, {patches, d.line_bytes});
             for (Index position = 0; position < d.row_lines; ++position) {

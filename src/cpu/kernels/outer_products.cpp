@@ -11,42 +11,45 @@ using Arguments = OuterProducts::Arguments;
 using Loop = OuterProducts::Loop;
 
 constexpr int unroll = 4;
-constexpr int prefetched_pixels = 4;
 
 Index operand_bytes(const Target& target, bool vector) {
     return vector ? target.vector_bytes() : f32_bytes;
 }
 
+// What moves on from one tile to the next.
+struct Progress {
+    IntVariable a;
+    IntVariable sums;
+    IntVariable ahead;
+};
+
 // Generates one register tile.
 class TileGenerator {
 public:
-    TileGenerator(Builder& b, const OuterProducts& spec, int rows, Int a, const IntVariable& ahead)
+    TileGenerator(Builder& b, const OuterProducts& spec, int rows, const Progress& progress)
         : b_(b),
           spec_(spec),
           rows_(rows),
-          a_(b.variable(a)),
+          progress_(progress),
+          a_(b.variable(progress.a)),
           panel_(b.variable(b.argument(&Arguments::b))),
-          ahead_(ahead) {}
+          sums_ahead_(b.variable(progress.sums)) {}
 
-    // Leaves `sums` at the next tile's.
-    void generate(const IntVariable& sums) {
+    void generate() {
         for (int i = 0; i < rows_ * spec_.columns; ++i) tile_.push_back(b_.vector_variable(0.0F));
-        for_each_sum(b_.variable(sums), [&](const Address& at, Vec) { b_.prefetch(at, 1); });
         around(&Arguments::planes, [&] { around(&Arguments::lines, [&] { multiply_line(); }); });
-        for_each_sum(sums, [&](const Address& at, Vec sum) { b_.store(at, sum + b_.load(at)); });
-    }
-
-private:
-    void for_each_sum(const IntVariable& at, const std::function<void(Address, Vec)>& visit) {
         const Int stride = b_.argument(&Arguments::row_stride);
         for (int row = 0; row < rows_; ++row) {
             for (int column = 0; column < spec_.columns; ++column) {
-                visit({at, column * b_.vector_bytes()}, tile_[row * spec_.columns + column]);
+                const Address sum(progress_.sums, column * b_.vector_bytes());
+                b_.store(sum, tile_[row * spec_.columns + column] + b_.load(sum));
             }
-            at += stride;
+            progress_.sums += stride;
         }
+        progress_.a += rows_ * operand_bytes(b_.target(), spec_.vector_rows);
     }
 
+private:
     void around(Loop Arguments::* loop, const Builder::Body& body) {
         const auto field = [&](Index Loop::* member) {
             return b_.load_scalar(Builder::member(b_.argument_address(loop), member));
@@ -90,28 +93,35 @@ private:
                 b_.dot(DotAtom{}, tile_[row * spec_.columns + column], element, columns[column]);
             }
         }
-        if (!b_.target().prefetch_streams || spec_.b_step <= cache_line) return;
-        for (Index bytes = 0; bytes < spec_.b_step; bytes += cache_line) {
-            b_.prefetch({panel_, offset + prefetched_pixels * spec_.b_step + bytes}, 1);
-        }
+        // The next tile's rows end about here.
+        if (!spec_.vector_rows && spec_.columns > 1) b_.prefetch({a_, 2 * rows_ * f32_bytes}, 1);
     }
 
+    // A row of the sums, and an entry of the caller's list. Many lines at once would stall the
+    // loads.
     void prefetch_ahead() {
-        b_.when(ahead_ < b_.argument(&Arguments::ahead_end), [&] {
-            const Int address = b_.load_scalar(ahead_);
+        if (spec_.columns > 1) {
+            for (Index bytes = 0; bytes < spec_.columns * b_.vector_bytes(); bytes += cache_line) {
+                b_.prefetch({sums_ahead_, bytes}, 1);
+            }
+            sums_ahead_ += b_.argument(&Arguments::row_stride);
+        }
+        b_.when(progress_.ahead < b_.argument(&Arguments::ahead_end), [&] {
+            const Int address = b_.load_scalar(progress_.ahead);
             for (Index bytes = 0; bytes < OuterProducts::ahead_bytes; bytes += cache_line) {
                 b_.prefetch({address, bytes}, 2);
             }
-            ahead_ += Index{sizeof(void*)};
+            progress_.ahead += Index{sizeof(void*)};
         });
     }
 
     Builder& b_;
     const OuterProducts& spec_;
     int rows_;
+    const Progress& progress_;
     IntVariable a_;
     IntVariable panel_;
-    IntVariable ahead_;
+    IntVariable sums_ahead_;
     std::vector<VecVariable> tile_;
 };
 
@@ -131,7 +141,7 @@ void OuterProducts::Arguments::set_rows(Index rows, Index tallest) {
 }
 
 int OuterProducts::tallest_tile(const Target& target) const {
-    return std::min((target.vector_registers - columns - 1) / columns, max_rows);
+    return std::min(target.vector_registers * 3 / 4 / columns, max_rows);
 }
 
 double OuterProducts::cycles(const Target& target, Index rows, double pixels, bool cached) const {
@@ -154,17 +164,15 @@ std::string OuterProducts::name() const {
 }
 
 void OuterProducts::generate(Builder& b) const {
-    const IntVariable a = b.variable(b.argument(&Arguments::a));
-    const IntVariable sums = b.variable(b.argument(&Arguments::sums));
-    const IntVariable ahead = b.variable(b.argument(&Arguments::ahead));
+    const Progress progress{.a = b.variable(b.argument(&Arguments::a)),
+                            .sums = b.variable(b.argument(&Arguments::sums)),
+                            .ahead = b.variable(b.argument(&Arguments::ahead))};
     for (int height = tallest_tile(b.target()); height >= 1; --height) {
         const Address tiles = b.argument_address(&Arguments::tiles);
-        b.repeat(b.load_scalar(tiles.plus((height - 1) * Index{sizeof(Index)})), [&] {
-            TileGenerator(b, *this, height, a, ahead).generate(sums);
-            a += height * operand_bytes(b.target(), vector_rows);
-        });
+        b.repeat(b.load_scalar(tiles.plus((height - 1) * Index{sizeof(Index)})),
+                 [&] { TileGenerator(b, *this, height, progress).generate(); });
     }
-    b.store_scalar(b.argument_address(&Arguments::ahead), ahead);
+    b.store_scalar(b.argument_address(&Arguments::ahead), progress.ahead);
 }
 
 }  // namespace lanewise::cpu

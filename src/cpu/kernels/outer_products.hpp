@@ -12,7 +12,7 @@ namespace lanewise::cpu {
 // Where Brgemm sums along a row of A, this sums across them: a pixel's rows are adjacent, and so
 // are its columns. Each sum is a vector. An operand is a vector too, or one number for every lane.
 struct OuterProducts {
-    static constexpr int max_rows = 8;
+    static constexpr int max_rows = 16;
 
     // What one address in the list of `ahead` stands for.
     static constexpr Index ahead_bytes = 2 * cache_line;
