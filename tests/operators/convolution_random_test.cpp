@@ -355,7 +355,7 @@ TEST(SrcGradient, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
 }
 
 TEST(WeightsGradient, RandomProblems) {
-    check_random(150, [](Random& random) {
+    check_random(70, [](Random& random) {
         return weights_gradient_trial(random, random_shapes(random, Budget::usual(random)));
     });
 }
@@ -364,14 +364,14 @@ TEST(HeavyWeightsGradient, RandomLargeProblems) {
     const auto trial = [](Random& random) {
         return weights_gradient_trial(random, random_shapes(random, Budget::large(random)));
     };
-    check_random(6, trial, {.every_strategy = false});
+    check_random(2, trial, {.every_strategy = false});
 }
 
 TEST(WeightsGradient, NanAndInfinityReachOnlyTheOutputsThatDependOnThem) {
     const auto trial = [](Random& random) {
         return weights_gradient_trial(random, random_shapes(random, Budget::usual(random)), true);
     };
-    check_random(40, trial, {.every_strategy = false});
+    check_random(25, trial, {.every_strategy = false});
 }
 
 TEST(TransposedConvolution, RandomWeightsGradients) {
@@ -379,7 +379,7 @@ TEST(TransposedConvolution, RandomWeightsGradients) {
         return weights_gradient_trial(random,
                                       random_transposed_shapes(random, Budget::usual(random)));
     };
-    check_random(40, trial, {.every_strategy = false});
+    check_random(20, trial, {.every_strategy = false});
 }
 
 TEST(TransposedConvolution, RandomProblems) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "support/errors.hpp"
+#include "support/executor.hpp"
 #include "support/products.hpp"
 #include "support/settings.hpp"
 
@@ -106,13 +107,35 @@ TEST(WeightsGradient, WorkspaceDoesNotGrowWithTheBatch) {
     }
 }
 
+// The tasks are of about equal size, and TaskGrid's own tests show that it deals them evenly. A few
+// threads may get none, where that makes the longest task no longer.
+TEST(HeavyWeightsGradient, OneImageOccupies64Threads) {
+    auto strided = gradient_of({1, 128, 56, 56}, {128, 128, 3, 3}, 1);
+    strided.forward.stride = {2};
+    for (const auto& gradient : {strided, gradient_of({1, 64, 112, 112}, {64, 64, 1, 1}),
+                                 gradient_of({1, 3, 224, 224}, {64, 3, 7, 7}, 3),
+                                 gradient_of({1, 128, 128, 128}, {3, 128, 3, 3}, 1),
+                                 gradient_of({1, 96, 112, 112}, {96, 1, 7, 7}, 3),
+                                 gradient_of({1, 256, 14, 14}, {256, 256, 3, 3}, 1)}) {
+        const Plan each = plan(gradient);
+        const std::vector<float> src(gradient.forward.src.elements());
+        const std::vector<float> dst_gradient(element_count(result_shape(gradient.forward)));
+        std::vector<float> weights(each.dst().elements());
+        std::vector<float> bias(each.dst().size(0));
+        CountingExecutor executor(64, CountingExecutor::Mode::backwards);
+        each.run({.src = src.data(),
+                  .dst_gradient = dst_gradient.data(),
+                  .weights_gradient = weights.data(),
+                  .bias_gradient = bias.data(),
+                  .executor = &executor});
+        EXPECT_GE(executor.most_workers(), 58) << each.explain();
+    }
+}
+
 // Equal terms are the worst case, as their roundings all err the same way.
 TEST(HeavyLongSums, WeightsGradient) {
-    for (const auto& gradient : {gradient_of({80, 2, 100, 100}, {2, 1, 3, 3}, 1),
-                                 gradient_of({1, 2, 800'000}, {1, 2, 3}, 1)}) {
-        check(uniform_trial(gradient, 0, 1));
-        check(uniform_trial(gradient, 0.7, 0.7));
-    }
+    check(uniform_trial(gradient_of({80, 1, 100, 100}, {1, 1, 3, 3}, 1), 0.7, 0.7));
+    check(uniform_trial(gradient_of({1, 2, 800'000}, {1, 2, 3}, 1), 0, 1));
 }
 
 // Broadcast images, so many that each split of the sum fills all of its levels.

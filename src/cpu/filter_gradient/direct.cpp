@@ -83,8 +83,10 @@ bool reads_in_place(const Division& d) {
 // Chooses the rows and panels of a task that copy the fewest bytes, and returns those of a stage.
 double choose_block(Division& d, Index lanes) {
     constexpr Index widest_block = 16;
+    constexpr Index fewest_rows = 4;
     const Index rows = std::max<Index>(d.rows, 1);
-    if (d.lanes == Lanes::outputs) d.row_step = rows >= 8 * lanes ? lanes : 8;
+    if (d.lanes == Lanes::outputs) d.row_step = lanes;
+    while (d.row_step > fewest_rows && d.smallest_blocks() < many_threads) d.row_step /= 2;
     if (d.taps_outermost) d.row_step = rows;
     const double tile_row = tile_pixels(d) * real(row_bytes(d));
     const double sheet_row = real(d.taps() * d.line_bytes);

@@ -92,25 +92,24 @@ void Division::set_stage(const std::array<Index, 4>& largest, Index granule) {
 // Each split is stored and read again, on one thread as on many. So there are splits only where
 // the filters alone give too few tasks, and only as many as cost a small share of the time.
 void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_line) {
-    constexpr Index many_threads = 64;
     constexpr double cached_bytes = 512 * 1024;
-    constexpr double share_to_occupy_them = 0.1;
+    constexpr double share_to_occupy_them = 0.15;
     constexpr double share_to_balance_them = 0.02;
 
     const jit::Core& core = planner.target().core;
-    const double sheets = real(units) * real(tap_boxes()) * real(panels);
-    const double lines = sheets * real(rows * taps() + 1);
+    const double lines = real(units) * real(tap_boxes()) * real(panels) * real(rows * taps() + 1);
     const double bytes = lines * real(line_bytes);
-    const double tasks = std::max(sheets * real(ceil_div(rows, row_step)), std::max(sheets, 1.0));
+    const double tasks = std::max(smallest_blocks(), 1.0);
     const auto splits_for = [&](Index wanted) {
         return std::min(static_cast<Index>(std::ceil(real(wanted) / tasks)), many_threads);
     };
     most_splits = splits_for(4 * many_threads);
 
+    const double finishing = lines * cycles_to_finish_a_line;
     const auto cost = [&](Index count) {
         const bool cached = bytes * real(count) <= cached_bytes;
         const double traffic = 2 * bytes / (cached ? core.l2_bandwidth : core.l3_bandwidth);
-        return real(count) * (traffic + lines * cycles_to_finish_a_line);
+        return count == 1 ? 0 : real(count) * traffic + real(count - 1) * finishing;
     };
     const Index all_stages = stages();
     const auto affordable = [&](Index count, double share) {
@@ -122,8 +121,12 @@ void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_l
         ++splits;
     }
     if (splits > 1) splits = ceil_div(all_stages, ceil_div(all_stages, splits));
-    cycles +=
-        (splits > 1 ? cost(splits) : lines * cycles_to_finish_a_line) + bytes / core.l3_bandwidth;
+    cycles += cost(splits) + finishing + bytes / core.l3_bandwidth;
+}
+
+double Division::smallest_blocks() const {
+    return real(units) * real(tap_boxes()) * real(panels) *
+           real(std::max<Index>(ceil_div(rows, row_step), 1));
 }
 
 Index Division::tap_boxes() const { return boxes(tap_box, filter_extents(*problem)); }

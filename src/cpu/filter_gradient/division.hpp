@@ -6,6 +6,9 @@
 
 namespace lanewise::cpu {
 
+// How many threads the tasks should be able to occupy.
+inline constexpr Index many_threads = 64;
+
 // Which channels share a vector.
 enum class Lanes : std::uint8_t { outputs, inputs, groups };
 
@@ -37,6 +40,7 @@ struct Division {
 
     [[nodiscard]] Index taps() const { return tap_box[0] * tap_box[1] * tap_box[2]; }
     [[nodiscard]] Index tap_boxes() const;
+    [[nodiscard]] double smallest_blocks() const;  // How many the filters can be cut into.
     [[nodiscard]] Index stages() const;
     [[nodiscard]] Stage stage_at(Index number) const;
     [[nodiscard]] std::array<Interval, 3> taps_of(const FilterBlock& block) const;

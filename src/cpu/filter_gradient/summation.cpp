@@ -111,9 +111,7 @@ std::string Summation::describe() const {
         "{} splits, up to {} tasks",
         d.groups_of({0, d.most_units}).size(), d.outputs_of({0, d.most_panels}).size(),
         d.inputs_of({0, d.most_rows}).size(), join(d.tap_box, "x"), d.stages(), join(d.stage, "x"),
-        d.splits,
-        d.splits * d.units * d.tap_boxes() * d.panels *
-            std::max<Index>(ceil_div(d.rows, d.row_step), 1));
+        d.splits, real(d.splits) * d.smallest_blocks());
 }
 
 // With sheets of zeros.
