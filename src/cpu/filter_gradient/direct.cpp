@@ -15,8 +15,7 @@ using ops::WindowAxis;
 
 constexpr Index most_axis_taps = 32;
 
-// Bytes, for caches of the usual sizes: the host's own would make the order of a sum depend on
-// them.
+// Bytes, for caches of the usual sizes. They decide the order of a sum, so they are fixed.
 constexpr Index panel_budget = Index{25} * 1024;
 constexpr double block_budget = 600 * 1024;  // For a task's sums, and for its tile.
 

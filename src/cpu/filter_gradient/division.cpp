@@ -120,7 +120,11 @@ void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_l
                                                                     : share_to_balance_them)) {
         ++splits;
     }
-    if (splits > 1) splits = ceil_div(all_stages, ceil_div(all_stages, splits));
+    // An even number, and no more than make the longest of them shorter.
+    if (splits > 2) {
+        const Index fewest = ceil_div(all_stages, ceil_div(all_stages, splits));
+        splits = std::min(round_up(fewest, 2), splits - splits % 2);
+    }
     cycles += cost(splits) + finishing + bytes / core.l3_bandwidth;
 }
 
