@@ -85,6 +85,16 @@ TEST(Convolution, EmptySumsGiveTheBias) {
     }
 }
 
+TEST(Convolution, EmptySumsGiveEachGroupItsOwnBias) {
+    Random random(1);
+    const Convolution convolution{.src = image({1, 0, 1, 1}),
+                                  .weights = filters({4, 0, 1, 1}),
+                                  .groups = 2,
+                                  .epilogue = {bias()}};
+    check_answer(make_trial(convolution, random, {{Tensor::dense(f32, {4}), {{4}, {1, 2, 3, 4}}}}),
+                 {{1, 4, 1, 1}, {1, 2, 3, 4}});
+}
+
 TEST(Convolution, EmptyResults) {
     Random random(1);
     check(make_trial(Convolution{.src = image({0, 4, 5}), .weights = filters({2, 4, 3})}, random));

@@ -48,6 +48,8 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
             return decline("there is padding");
         }
     }
+    // Without weights to tell them apart, groups would become rows, and share one bias.
+    if (problem.src.elements() == 0) return decline("src is empty");
     const Products products = products_of(problem, planner);
     const Panels& panels = products.shape.panels;
     return {.cycles =
