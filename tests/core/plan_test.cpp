@@ -151,6 +151,25 @@ TEST(Packed, ServesAnotherBatchOrImageSize) {
     check_sharing(planner(linear(5000)), planner(linear(1)));
 }
 
+// A single pixel is channels first and channels last at once, and a single line has no stride.
+TEST(Packed, OfATinyImageServesALargerOne) {
+    const auto pointwise = [](const Tensor& src, const Dims& stride = {}) {
+        return planner(Convolution{.src = src,
+                                   .weights = Tensor::dense(f32, {512, 32, 1, 1}),
+                                   .stride = stride,
+                                   .epilogue = {bias()},
+                                   .constant_weights = true});
+    };
+    const Plan pixel = pointwise(Tensor::channels_last(f32, {1, 32, 1, 1}))({});
+    const MakePlan larger = pointwise(Tensor::channels_last(f32, {1, 32, 7, 7}));
+    EXPECT_EQ(larger({.weights_format = pixel.weights_format()}).strategy(), "pointwise");
+
+    check_sharing(pointwise(Tensor::dense(f32, {1, 32, 3, 3})),
+                  pointwise(Tensor::dense(f32, {1, 32, 1, 1})));
+    check_sharing(pointwise(Tensor::dense(f32, {1, 32, 1, 3}), {2, 1}),
+                  pointwise(Tensor::dense(f32, {1, 32, 3, 3}), {2, 1}));
+}
+
 TEST(Packed, OutlivesItsPlanAndItsPlainWeights) {
     Packed packed;
     {

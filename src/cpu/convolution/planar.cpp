@@ -82,15 +82,18 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
         return decline("Winograd's algorithm is demanded");
     if (problem.window.taps() != 1) return decline("the filter has several taps");
     for (const ops::WindowAxis& axis : problem.window.axes) {
-        if (axis.padding != 0 || axis.output != axis.input ||
-            (axis.stride != 1 && axis.input > 1)) {
+        if (axis.padding != 0 || axis.output != axis.input || axis.stride != 1) {
             return decline("there is a stride or padding");
         }
     }
     if (problem.src.elements() == 0) return decline("src is empty");
     const auto matmul = as_matmul(problem);
     if (!matmul) return decline("the images are not channels first");
-    return {.cycles = brgemm_matmul().offer(*matmul, planner).cycles,
+
+    // A single pixel is channels last too. Weights that are packed for it must also serve larger
+    // images of that layout, which this strategy cannot read, so it is then a last resort.
+    const double reluctance = problem.constant_weights && matmul->n == 1 ? 100 : 1;
+    return {.cycles = reluctance * brgemm_matmul().offer(*matmul, planner).cycles,
             .weights_format = ReorderPacker::row_major_format(*problem.weights)};
 }
 
