@@ -4,6 +4,7 @@
 #include "api/plan_state.hpp"
 #include "core/fail.hpp"
 #include "core/memory.hpp"
+#include "core/per_thread.hpp"
 #include "core/settings.hpp"
 #include "lanewise/plan.hpp"
 
@@ -19,7 +20,7 @@ class ThreadWorkspace {
 public:
     explicit ThreadWorkspace(std::size_t bytes) {
         if (bytes == 0) return;
-        buffer_ = std::exchange(idle(), {});
+        if (Buffer* idle = per_thread<Buffer>()) buffer_ = std::exchange(*idle, {});
         if (buffer_.bytes >= bytes) return;
         buffer_ = {};
         buffer_ = {allocate(bytes), bytes};
@@ -27,7 +28,8 @@ public:
     ThreadWorkspace(const ThreadWorkspace&) = delete;
     ThreadWorkspace& operator=(const ThreadWorkspace&) = delete;
     ~ThreadWorkspace() {
-        if (buffer_.memory) idle() = std::move(buffer_);
+        if (!buffer_.memory) return;
+        if (Buffer* idle = per_thread<Buffer>()) *idle = std::move(buffer_);
     }
 
     [[nodiscard]] std::byte* data() const { return buffer_.memory.get(); }
@@ -37,11 +39,6 @@ private:
         Memory memory;
         std::size_t bytes = 0;
     };
-
-    static Buffer& idle() {
-        thread_local Buffer buffer;
-        return buffer;
-    }
 
     Buffer buffer_;
 };

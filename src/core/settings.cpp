@@ -20,14 +20,15 @@ bool flag(const char* name) {
 }  // namespace
 
 const Settings& settings() {
-    static const Settings read{
+    // Never destroyed: plans may be made and run while the process exits.
+    static const auto* const read = new Settings{
         .target = variable("LANEWISE_TARGET"),
         .cache_bytes = variable("LANEWISE_CACHE_BYTES"),
         .dump_directory = variable("LANEWISE_DUMP"),
         .perf_map = flag("LANEWISE_PERF"),
         .verbose = flag("LANEWISE_VERBOSE"),
     };
-    return read;
+    return *read;
 }
 
 void trace(const std::string& line) {

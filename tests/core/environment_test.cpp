@@ -76,6 +76,14 @@ TEST_F(Environment, ByDefaultNothingIsPrintedOrWritten) {
     }
 }
 
+// As the destructor of a program's global object may.
+TEST_F(Environment, PlansAndRunsWhileTheProcessExits) {
+    for (const std::string target : {"", "interpreter"}) {
+        start("PROBE_AT_EXIT=1 MALLOC_PERTURB_=165 LANEWISE_TARGET=" + target);
+        EXPECT_EQ(values("result"), (Lines{"25", "25"}));
+    }
+}
+
 TEST_F(Environment, VerbosePrintsEachPlanPackAndRun) {
     start("LANEWISE_VERBOSE=1");
     const Lines lines = errors();

@@ -73,8 +73,8 @@ private:
 };
 
 Cache& cache() {
-    static Cache instance;
-    return instance;
+    static auto* const instance = new Cache;  // Never destroyed, like the targets.
+    return *instance;
 }
 
 }  // namespace

@@ -2,12 +2,15 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 
 #include "lanewise/machine.hpp"
 #include "lanewise/matmul.hpp"
 
+namespace {
+
 // Plans, packs and runs one product, and prints what the tests of the environment look at.
-int main() {
+void probe() {
     namespace lw = lanewise;
     try {
         const lw::Plan plan = lw::plan(lw::Matmul{.src = lw::Tensor::dense(lw::f32, {1, 2}),
@@ -31,4 +34,12 @@ int main() {
     } catch (const lw::Error& error) {
         std::printf("error=%s\n", error.what());
     }
+}
+
+}  // namespace
+
+int main() {
+    // Registered first, it runs after the destructors of whatever the library has made since.
+    if (std::getenv("PROBE_AT_EXIT") != nullptr) std::atexit(probe);
+    probe();
 }

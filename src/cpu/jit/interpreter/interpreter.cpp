@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/fail.hpp"
+#include "core/per_thread.hpp"
 
 namespace lanewise::jit {
 namespace {
@@ -317,8 +318,10 @@ void Call::execute(const Instruction& instruction) const {
 
 void interpret(const Program& program, const void* arguments) {
     expect(program.lanes >= 4 && program.lanes <= max_lanes, "the interpreter has 4 to 64 lanes");
-    thread_local Storage storage;
-    Call(program, arguments, storage).run_block(program.instructions.data());
+    Storage spare;
+    Storage* kept = per_thread<Storage>();
+    Call(program, arguments, kept != nullptr ? *kept : spare)
+        .run_block(program.instructions.data());
 }
 
 Target interpreter_target() {
