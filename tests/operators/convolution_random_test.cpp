@@ -5,6 +5,7 @@
 #include <limits>
 #include <tuple>
 
+#include "lanewise/machine.hpp"
 #include "support/buffer.hpp"
 #include "support/epilogue.hpp"
 #include "support/products.hpp"
@@ -217,6 +218,42 @@ Trial random_trial(Random& random, const Budget& budget, bool special_values = f
     return forward_trial(random, random_shapes(random, budget), special_values);
 }
 
+// A tall image that outgrows the L2 cache, in layouts that are staged in bands of lines. Its
+// padding may fill whole bands.
+Trial banded_trial(Random& random) {
+    const Family family = random.pick({Family::general, Family::pointwise, Family::three_by_three});
+    std::vector<Axis> axes(random.between(1, 3));
+    Dims src = {random.pick({1, 1, 2}), random.between(17, 40)};
+    Dims weights = {random.between(2, 3), src[1]};
+    auto lines = static_cast<double>(machine().l2_bytes) * random.uniform(0.2, 0.6) /
+                 static_cast<double>(src[1]);
+    for (Axis& axis : axes) {
+        axis = random_axis(random, family, 3, &axis == axes.data() && random.chance(0.7));
+        src.push_back(axis.span() + random.between(0, 6));
+        weights.push_back(axis.taps);
+        if (&axis != axes.data()) lines /= static_cast<double>(src.back());
+    }
+    src[2] += std::lround(lines);
+    for (Index* padding : {&axes[0].padding, &axes[0].padding_end}) {
+        if (random.chance(0.25)) *padding = random.between(-src[2] / 8, src[2] / 2);
+    }
+
+    const auto staged = [&](const Dims& shape) {
+        return random.chance(0.7) ? Layout::dense(shape) : Layout::channels_blocked(shape, 8);
+    };
+    Convolution convolution{.src = {f32, staged(src)},
+                            .weights = Tensor::dense(f32, weights),
+                            .stride = attribute(random, axes, &Axis::stride),
+                            .padding = attribute(random, axes, &Axis::padding),
+                            .padding_end = attribute(random, axes, &Axis::padding_end),
+                            .dilation = attribute(random, axes, &Axis::dilation)};
+    const Dims shape = result_shape(convolution);
+    convolution.dst = staged(shape);
+    const EpilogueInputs epilogue = random_epilogue(random, shape, 1, convolution.dst);
+    convolution.epilogue = epilogue.steps;
+    return make_trial(convolution, random, epilogue.operands);
+}
+
 // One whose dst has the shape of a random convolution's src.
 TransposedConvolution random_transposed_shapes(Random& random, const Budget& budget) {
     const Convolution forward = random_shapes(random, budget);
@@ -289,6 +326,10 @@ TEST(Convolution, RandomProblems) {
 TEST(HeavyConvolution, RandomLargeProblems) {
     check_random(12, [](Random& random) { return random_trial(random, Budget::large(random)); },
                  {.split_share = 0.5});
+}
+
+TEST(HeavyConvolution, RandomImagesInBands) {
+    check_random(12, banded_trial, {.every_strategy = false, .split_share = 0.5});
 }
 
 // The reference multiplies nothing but what the definition does, so every other output is finite.

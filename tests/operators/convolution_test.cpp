@@ -169,5 +169,37 @@ TEST(Convolution, WinogradAtEverySmallSize) {
     }
 }
 
+TEST(Convolution, ChannelsFirstNeedsLessWorkspaceThanItsTensors) {
+    const Convolution padded{.src = Tensor::dense(f32, {1, 64, 4000, 2000}),
+                             .weights = filters({64, 64, 3, 3}),
+                             .padding = {20}};
+    EXPECT_LT(plan(padded).workspace_size(2), padded.src.bytes() / 4);
+
+    const Convolution volume{.src = Tensor::dense(f32, {1, 32, 64, 512, 512}),
+                             .weights = filters({32, 32, 3, 3, 3}),
+                             .padding = {1}};
+    EXPECT_LT(plan(volume).workspace_size(32), volume.src.bytes());
+}
+
+// A task transforms at most 1,024 of them back.
+TEST(Convolution, WinogradWithManyOutputChannels) {
+    Random random(1);
+    const Convolution convolution{.src = image({1, 6, 5, 7}),
+                                  .weights = filters({2 * 1100, 3, 3, 3}),
+                                  .padding = {1},
+                                  .groups = 2,
+                                  .epilogue = {bias()},
+                                  .algorithm = Algorithm::winograd};
+    check(make_trial(convolution, random, {random_input(random, Tensor::dense(f32, {2 * 1100}))}));
+}
+
+// The rows outgrow the L2 cache, so groups of panels take turns on each chunk, each with two levels
+// of partial sums.
+TEST(HeavyConvolution, GroupsOfPanels) {
+    Random random(1);
+    check(make_trial(
+        Convolution{.src = image({1, 6200, 6, 8}), .weights = filters({530, 6200, 1, 1})}, random));
+}
+
 }  // namespace
 }  // namespace lanewise::test

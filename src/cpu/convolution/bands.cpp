@@ -61,7 +61,7 @@ public:
         const Index step = transposed ? along().stride : 1;
         const Index most = std::max({wanted, 4 * overlap, Index{1}});
         lines_ = step * round_up(evened(ceil_div(dst_lines(), step), most), 4);
-        if (per_image() > 1 && !has_few_shapes()) lines_ = dst_lines();
+        while (per_image() > 1 && !has_few_shapes()) lines_ *= 2;
     }
 
     [[nodiscard]] Index count() const { return ceil_div(problem_.batch, images_) * per_image(); }
@@ -177,12 +177,14 @@ public:
                       std::max(inner_.per_worker, routine->workspace().per_worker)};
             shapes_.push_back({band, std::move(part), std::move(routine)});
         }
+        // Copies that are far too large for the cache are not worth having once for each worker.
+        shares_all_ = inner_.shared > 8 * planner.caches().l2;
     }
 
     // As long as there is a band for every worker, each takes its own. They share the rest.
     void run(const Buffers& buffers, const Team& team) const override {
         const int workers = team.workers_for(cycles_);
-        const Index separate = bands_.count() / workers * workers;
+        const Index separate = shares_all_ ? 0 : bands_.count() / workers * workers;
         team.for_each(separate, workers, [&](Index band, std::byte* scratch) {
             SerialExecutor serial;
             compute(buffers, bands_[band], Team(serial, 1, inner_, scratch));
@@ -197,7 +199,7 @@ public:
     }
 
     [[nodiscard]] Workspace workspace() const override {
-        return {inner_.shared, Team::bytes_needed(inner_, 1)};
+        return shares_all_ ? inner_ : Workspace{inner_.shared, Team::bytes_needed(inner_, 1)};
     }
 
     [[nodiscard]] const Packer* packer() const override {
@@ -234,6 +236,7 @@ private:
     double cycles_;
     std::vector<Shape> shapes_;
     Workspace inner_;
+    bool shares_all_ = false;  // Whether the workers share every band.
 };
 
 }  // namespace
