@@ -248,8 +248,10 @@ Offer offer_in_bands(const Problem& problem, const Planner& planner,
     const Bands bands(problem, planner);
     if (offer.refusal != nullptr || bands.count() == 1) return offer;
 
-    // The first band pays for any packing, and the others find the weights packed.
-    Problem band = bands.problem_of(bands[0]);
+    // The band with the least padding stands for all. One pays for any packing, and the others find
+    // the weights packed.
+    const auto inputs = [](const Band& each) { return each.inputs.size(); };
+    Problem band = bands.problem_of(std::ranges::max(bands.shapes(), {}, inputs));
     const double others =
         static_cast<double>(problem.dst.elements()) / static_cast<double>(band.dst.elements()) - 1;
     offer.cycles = whole.offer(band, planner).cycles;
