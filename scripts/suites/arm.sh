@@ -21,7 +21,7 @@ emulate() {
 
 every='arm|jit|kernel|operator'
 sve=max,sve-default-vector-length # In bytes.
-emulate cortex-a72 neon neon "$every|core"
+emulate cortex-a72 neon neon "$every"
 emulate neoverse-n1 neon neon "$every"
 emulate $sve=16 'neon sve128' sve128 "$every"
 emulate $sve=32 'sve256 neon' sve256 "$every"
@@ -30,3 +30,6 @@ emulate $sve=64 'sve512 neon' sve512 "$every"
 # A length that is no power of two, and the longest.
 emulate $sve=48 'sve256 neon' sve256 jit
 emulate $sve=256 'sve2048 neon' sve2048 jit
+
+# Of the core, only the floating-point controls differ by architecture.
+GTEST_FILTER='FloatMode.*' emulate cortex-a72 neon neon core
