@@ -42,6 +42,21 @@ void run(const Target& target, const Generator& generator, const Arguments& argu
     run(target, record(target, generator), &arguments);
 }
 
+TEST(Builder, BodiesSideBySideTakeTurns) {
+    const Program program = record(interpreter_with_lanes(4), [](Builder& b) {
+        const Int dst = b.argument(&Arguments::dst);
+        b.side_by_side(2, [&](int i) {
+            const Address at(dst, i * b.vector_bytes());
+            const Vec x = b.load(at);
+            b.store(at, i == 0 ? b.round(b.sqrt(x)) : x + x);
+        });
+    });
+    std::vector<Op> order;
+    for (const Instruction& instruction : program.instructions) order.push_back(instruction.op);
+    EXPECT_EQ(order, (std::vector{Op::arguments, Op::scalar_load, Op::load, Op::load, Op::sqrt,
+                                  Op::add, Op::round, Op::store, Op::store}));
+}
+
 TEST(Builder, Transposes) {
     for_each_target([](const Target& target) {
         const Index lanes = target.lanes;

@@ -1,5 +1,7 @@
 #include "cpu/jit/builder.hpp"
 
+#include <utility>
+
 #include "core/fail.hpp"
 #include "cpu/jit/interpreter/interpreter.hpp"
 
@@ -198,6 +200,23 @@ void Builder::loop(const Condition& condition, const Body& body) {
     body();
     instruction.op = Op::end_loop;
     emit(instruction);
+}
+
+void Builder::side_by_side(int count, const std::function<void(int)>& body) {
+    std::vector<Instruction> before = std::exchange(program_.instructions, {});
+    std::vector<std::vector<Instruction>> bodies;
+    std::size_t longest = 0;
+    for (int i = 0; i < count; ++i) {
+        body(i);
+        longest = std::max(longest, program_.instructions.size());
+        bodies.push_back(std::exchange(program_.instructions, {}));
+    }
+    program_.instructions = std::move(before);
+    for (std::size_t turn = 0; turn < longest; ++turn) {
+        for (const std::vector<Instruction>& each : bodies) {
+            if (turn < each.size()) emit(each[turn]);
+        }
+    }
 }
 
 void Builder::repeat(Int count, const Body& body) {

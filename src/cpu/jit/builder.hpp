@@ -169,6 +169,10 @@ public:
     // Runs the body `count` times; never if that is 0 or less.
     void repeat(Int count, const Body& body);
 
+    // Records body(0) to body(count - 1) with their operations taking turns, so that long chains of
+    // dependent ones overlap. The bodies must be independent, and free of loops and branches.
+    void side_by_side(int count, const std::function<void(int)>& body);
+
     Int load_scalar(Address address, int bytes = 8);
     void store_scalar(Address address, Int value, int bytes = 8);
 

@@ -23,19 +23,28 @@ public:
             for (const Step& step : steps) x = apply_step(b_, step, x);
             return x;
         };
-        if (operations <= longest_unrolled || values_.size() == 1) {
+        if (operations <= longest_unrolled) {
             for (Vec& value : values_) value = apply(value);
             return;
         }
 
-        const Index size = b_.vector_bytes();
+        // A function holds up to eight registers.
         const Index count = std::ssize(values_);
-        if (copy_.is_known()) copy_ = b_.scratch(count * size);
-        for (Index i = 0; i < count; ++i) b_.store({copy_, i * size}, values_[i]);
+        const Index turns = ceil_div(count, b_.target().vector_registers / 8);
+        const auto width = static_cast<int>(ceil_div(count, turns));
+        if (turns == 1) {
+            b_.side_by_side(width, [&](int i) { values_[i] = apply(values_[i]); });
+            return;
+        }
+
+        const Index size = b_.vector_bytes();
+        if (copy_.is_known()) copy_ = b_.scratch(turns * width * size);
+        for (Index i = 0; i < turns * width; ++i) b_.store({copy_, i * size}, values_[i % count]);
         const IntVariable at = b_.variable(copy_);
         b_.loop(at < copy_ + count * size, [&] {
-            b_.store(at, apply(b_.load(at)));
-            at += size;
+            b_.side_by_side(
+                width, [&](int i) { b_.store({at, i * size}, apply(b_.load({at, i * size}))); });
+            at += width * size;
         });
         for (Index i = 0; i < count; ++i) values_[i] = b_.load({copy_, i * size});
     }
