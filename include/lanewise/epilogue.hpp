@@ -56,17 +56,17 @@ LANEWISE_API Step linear(float scale, float shift = 0);
 /// x if x > 0, else alpha (e^x - 1). Within 3 ulp.
 LANEWISE_API Step elu(float alpha = 1);
 
-/// x (1 + erf(x / sqrt 2)) / 2. Within 8 ulp.
+/// x (1 + erf(x / sqrt 2)) / 2. Within 8 ulp + 2^-116.
 LANEWISE_API Step gelu();
 
-/// x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2. Within 4 ulp + 2^-142, and for negative x a
+/// x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2. Within 4 ulp + 2^-116, and for negative x a
 /// further 3 x^2 ulp.
 LANEWISE_API Step gelu_tanh();
 
-/// x sigmoid(x), also called swish. Within 4 ulp + 2^-142.
+/// x sigmoid(x), also called swish. Within 4 ulp + 2^-116.
 LANEWISE_API Step silu();
 
-/// 1 / (1 + e^-x). Within 3 ulp.
+/// 1 / (1 + e^-x). Within 3 ulp + 2^-116.
 LANEWISE_API Step sigmoid();
 
 /// min(max(alpha x + beta, 0), 1). The defaults are PyTorch's; ONNX's alpha is 0.2.
@@ -75,10 +75,10 @@ LANEWISE_API Step hard_sigmoid(float alpha = 1.0F / 6, float beta = 0.5F);
 /// x min(max(x + 3, 0), 6) / 6. Within 3 ulp.
 LANEWISE_API Step hard_swish();
 
-/// x tanh(softplus(x)). Within 6 ulp + 2^-142.
+/// x tanh(softplus(x)). Within 6 ulp + 2^-116.
 LANEWISE_API Step mish();
 
-/// ln(1 + e^(beta x)) / beta, for 1e-30 <= |beta| <= 1e30. Within 4 ulp + 2^-149 / |beta|.
+/// ln(1 + e^(beta x)) / beta, for 1e-30 <= |beta| <= 1e30. Within 4 ulp + 2^-116 / |beta|.
 LANEWISE_API Step softplus(float beta = 1);
 
 /// Within 3 ulp.

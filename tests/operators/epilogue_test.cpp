@@ -88,7 +88,7 @@ Floats whole_range() {
     add_bits(0.0625F, 128, count);
     for (const float point :
          {Limits::min(), 0.346573591F, 0.707106769F, 1.0F, 1.41421354F, 3.0F, 6.0F, 10.0F, 11.0F,
-          14.5F, 20.0F, 87.3365479F, 88.7228394F, 103.972084F, 138.0F}) {
+          14.5F, 20.0F, 85.6036768F, 87.3365479F, 88.7228394F, 103.972084F, 138.0F}) {
         add_bits(point * (1 - 0x1p-21F), point * (1 + 0x1p-21F), 100);
     }
     for (const float value : special_values()) x.push_back(value);

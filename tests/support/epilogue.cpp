@@ -194,10 +194,12 @@ double step_error(const Step& step, double x, double exact) {
     const double ulp = std::ldexp(1, std::clamp(std::ilogb(exact), -126, 127) - 23);
     const double error = ulps_of(step, x) * ulp;
     switch (step.kind) {
+        case Kind::gelu:
         case Kind::gelu_tanh:
         case Kind::silu:
-        case Kind::mish: return error + 0x1p-142;
-        case Kind::softplus: return error + 0x1p-149 / std::abs(step.parameters[0]);
+        case Kind::sigmoid:
+        case Kind::mish: return error + 0x1p-116;
+        case Kind::softplus: return error + 0x1p-116 / std::abs(step.parameters[0]);
         default: return error;
     }
 }

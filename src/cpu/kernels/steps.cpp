@@ -23,6 +23,11 @@ constexpr std::uint32_t sign_bit = 0x80000000;
 // From here on, e^-x vanishes beside 1.
 constexpr float saturated = 20;
 
+// Powers of two below which an exponential counts as 0. An underflow is very slow on Intel's
+// CPUs, so the activations stop short of the subnormals.
+constexpr float lowest_power = -151;
+constexpr float lowest_for_activations = -123;
+
 // Minimax fits for the relative error, the highest power first.
 // (e^r - 1 - r) / r^2 for |r| <= ln2 / 2, which gives e^r - 1 within 1.4e-8.
 constexpr std::array expm1_coefficients{0.00138706458F, 0.00836625881F, 0.0416674353F, 0.166665465F,
@@ -49,19 +54,23 @@ Vec if_positive(Builder& b, Vec x, Vec yes, Vec no) {
     return b.select(x, Compare::greater, 0.0F, yes, no);
 }
 
-Vec exp_of(Builder& b, Exponent x) {
+// Gives 0 where n is below `lowest`, without an underflow.
+Vec exp_of(Builder& b, Exponent x, float lowest) {
     const Vec quotient = b.fma(polynomial(b, x.r, expm1_coefficients), x.r, 1.0F);
-    return b.scale_by_pow2(b.fma(quotient, x.r, 1.0F), x.n);
+    const Vec mantissa = b.select(x.n, Compare::less, lowest, 0.0F, b.fma(quotient, x.r, 1.0F));
+    return b.scale_by_pow2(mantissa, x.n);
 }
 
 // For |x| <= exponent_limit.
-Vec exp_bounded(Builder& b, Vec x) { return exp_of(b, split_exponent(b, x)); }
+Vec exp_bounded(Builder& b, Vec x, float lowest = lowest_for_activations) {
+    return exp_of(b, split_exponent(b, x), lowest);
+}
 
 // e^(-x y), for |x y| <= exponent_limit. A product near 100, once rounded, would cost 64 ulp.
 Vec exp_minus_product(Builder& b, Vec x, Vec y) {
     const Vec rounded = 0.0F - x * y;
     const auto [n, r] = split_exponent(b, rounded);
-    return exp_of(b, {n, r - b.fma(x, y, rounded)});
+    return exp_of(b, {n, r - b.fma(x, y, rounded)}, lowest_for_activations);
 }
 
 // e^x - 1 = 2^n (e^r - 1) + (2^n - 1), for |x| <= saturated.
@@ -82,9 +91,8 @@ Vec elu(Builder& b, Vec x, float alpha) {
 }
 
 // max(x, 0) + t P(t), where t = -|x| and P is the normal distribution function. Nothing cancels.
-// The upper bound keeps large x from computing a negligible term in slow subnormals.
 Vec gelu(Builder& b, Vec x) {
-    const Vec t = b.bit_or(clamp(b, x, -14.5F, 6), Vec::from_bits(sign_bit));
+    const Vec t = b.at_least(b.bit_or(x, Vec::from_bits(sign_bit)), -14.5F);
     const Vec ratio = polynomial(b, t, normal_numerator) / polynomial(b, t, normal_denominator);
     return b.fma(exp_minus_product(b, t, t * 0.5F), t * ratio, b.at_least(x, 0.0F));
 }
@@ -119,10 +127,8 @@ Vec mish(Builder& b, Vec x) {
 // ln(1 + e^z) = max(z, 0) + ln(1 + e^-|z|).
 Vec softplus(Builder& b, Vec x, float beta) {
     const float steepness = std::abs(beta);
-    const float flat = -exponent_limit / beta;
-    const float straight = saturated / beta;
-    const Vec bounded = clamp(b, x, std::min(flat, straight), std::max(flat, straight));
-    const Vec e = exp_minus_product(b, magnitude(b, bounded), steepness);
+    const Vec distance = b.at_most(magnitude(b, x), exponent_limit / steepness);
+    const Vec e = exp_minus_product(b, distance, steepness);
     const Vec bend = b.fma(e * polynomial(b, e, log1p_coefficients), e, e);
     return b.fma(bend, 1 / beta, beta > 0 ? b.at_least(x, 0.0F) : b.at_most(x, 0.0F));
 }
@@ -153,7 +159,7 @@ Vec pow_nonnegative(Builder& b, Vec x, float y) {
     const Vec product = clamp(b, ln.rounded * y, -exponent_limit, exponent_limit);
     const Vec error = b.fma(ln_error, y, b.fma(ln.rounded, y, 0.0F - product));
     const auto [n, r] = split_exponent(b, product);
-    const Vec power = exp_of(b, {n, r + clamp(b, error, -0x1p-10F, 0x1p-10F)});
+    const Vec power = exp_of(b, {n, r + clamp(b, error, -0x1p-10F, 0x1p-10F)}, lowest_power);
     const Vec limit = y > 0 ? x : 1.0F / x;
     return b.select(x, Compare::less, infinity, if_positive(b, x, power, limit), limit);
 }
@@ -195,7 +201,8 @@ Vec apply_step(Builder& b, const Step& step, Vec x, Vec y) {
         case Kind::mish: return mish(b, x);
         case Kind::softplus: return softplus(b, x, first);
         case Kind::tanh: return tanh(b, x);
-        case Kind::exp: return exp_bounded(b, clamp(b, x, -exponent_limit, exponent_limit));
+        case Kind::exp:
+            return exp_bounded(b, clamp(b, x, -exponent_limit, exponent_limit), lowest_power);
         case Kind::log: return log(b, x);
         case Kind::sqrt: return b.sqrt(x);
         case Kind::square: return x * x;
