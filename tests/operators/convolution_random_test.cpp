@@ -88,9 +88,10 @@ using Channels = std::tuple<Index, Index, Index>;
 Channels narrow_channels(Random& random, Index filters) {
     const Index side = random.pick({2, 4, 4, 8});
     const auto few = [&] { return random.between(1, 8); };
-    const auto [groups, inputs, outputs] = random.pick(
-        {Channels{70, 1, 1}, Channels{70, 1, 1}, Channels{40, 1, few()}, Channels{20, side, side},
-         Channels{12, few(), few()}, Channels{2, random.between(9, 200), few()}});
+    const auto [groups, inputs, outputs] =
+        random.pick({Channels{70, 1, 1}, Channels{70, 1, 1}, Channels{40, 1, few()},
+                     Channels{20, side, side}, Channels{20, random.pick({1, 2, 4}), side},
+                     Channels{12, few(), few()}, Channels{2, random.between(9, 200), few()}});
     const Index most = std::clamp<Index>(filters / (inputs * outputs), 1, groups);
     return {random.between(1, most), inputs, outputs};
 }

@@ -35,25 +35,57 @@ struct NarrowShape {
         segment_bytes = chunks * width.taps * stencil.tap_bytes;
         block_bytes = segments_of(problem.window) * segment_bytes;
 
-        constexpr double line_overhead = 20;
-        const double line =
-            line_overhead +
-            static_cast<double>(blocks) * stencil.fit(target, width, segments_of(problem.window));
         const Index bytes = f32_bytes * (problem.src.elements() + problem.dst.elements());
-        cycles = overlapped(static_cast<double>(lines) * line,
-                            static_cast<double>(bytes) / target.core.l3_bandwidth);
+        const double memory = static_cast<double>(bytes) / target.core.l3_bandwidth;
+        const auto compute = [&](double block) {
+            constexpr double line_overhead = 20;
+            return static_cast<double>(lines) *
+                   (line_overhead + static_cast<double>(blocks) * block);
+        };
+        const double arithmetic = compute(stencil.fit(target, width, segments_of(problem.window)));
+        cycles = overlapped(arithmetic, memory);
 
-        // A prefetch pays only where there is enough arithmetic to hide it.
-        constexpr Index products_per_line = 16;
-        const Index positions =
-            (stencil.rows - 1) * width.stride + (height.output == 1 ? width.stride : width.taps);
-        ahead_step = ceil_div(f32_bytes * groups * positions * problem.group_inputs,
-                              segments_of(problem.window) * chunks);
-        const Index ahead_lines = ceil_div(ahead_step, cache_line);
-        if (bytes > planner.caches().l2 &&
-            ahead_lines * products_per_line <= stencil.rows * width.taps * stencil.outputs) {
-            stencil.ahead_lines = ahead_lines;
+        call_lines = height.output;
+        call_blocks = blocks;
+        if (2 * bytes <= 3 * planner.caches().l2) {
+            keep_windows_in_l1(problem.window, planner);
+        } else if (!prefetch_if_hidden(problem) && arithmetic < memory) {
+            // The hardware's prefetch follows only a few streams, each through neighbouring lines.
+            constexpr Index few_rows = 7;
+            constexpr Index few_lines = 4;
+            stencil.fit(target, width, segments_of(problem.window), few_rows);
+            call_lines = few_lines;
         }
+    }
+
+    // The positions along a line that a tile reads.
+    [[nodiscard]] Index reach() const {
+        return (stencil.rows - 1) * stencil.stride + (stencil.taps - 1) * stencil.dilation + 1;
+    }
+
+    // Takes so few blocks at a time that a line finds in L1 what the line above it has read.
+    void keep_windows_in_l1(const ops::Window& window, const Planner& planner) {
+        constexpr Index fewest = 2;
+        const ops::WindowAxis& height = window.axes[1];
+        if (height.taps <= height.stride) return;
+        const Index vectors = (segments_of(window) + height.stride) * chunks * reach();
+        const Index room =
+            planner.caches().l1 / (vectors * planner.target().vector_bytes() + block_bytes);
+        call_blocks = ceil_div(blocks, ceil_div(blocks, std::max(room, fewest)));
+    }
+
+    // A prefetch of the next tile pays only where there is enough arithmetic to hide it.
+    bool prefetch_if_hidden(const ConvolutionProblem& problem) {
+        constexpr Index products_per_line = 16;
+        const bool flat = problem.window.axes[1].output == 1;
+        const Index positions = flat ? stencil.rows * stencil.stride : reach();
+        ahead_step = ceil_div(f32_bytes * stencil.groups * stencil.inputs * positions,
+                              segments_of(problem.window) * chunks);
+        const Index step_lines = ceil_div(ahead_step, cache_line);
+        const bool hidden =
+            step_lines * products_per_line <= stencil.rows * stencil.taps * stencil.outputs;
+        stencil.ahead_lines = hidden ? step_lines : 0;
+        return hidden;
     }
 
     Stencil stencil;
@@ -62,6 +94,8 @@ struct NarrowShape {
     Index lines = 0;
     Index segment_bytes = 0;  // Of packed weights.
     Index block_bytes = 0;
+    Index call_lines = 0;  // The most that one call of the kernel takes.
+    Index call_blocks = 0;
     Index ahead_step = 0;
     double cycles = 0;
 };
@@ -148,11 +182,14 @@ private:
             const Index y = line % height.output;
             const Index first = tiles.begin % tiles_;
             const Interval part{first, std::min(tiles_, first + tiles.size())};
-            const Index count = part.size() < tiles_ ? 1
-                                                     : std::min(height.same_taps_until(y) - y,
-                                                                tiles.size() / tiles_);
-            multiply(buffers, {plane / depth.output, plane % depth.output, {y, y + count}}, part,
-                     blocks, scratch);
+            const Index whole =
+                std::min({height.same_taps_until(y) - y, tiles.size() / tiles_, shape_.call_lines});
+            const Index count = part.size() < tiles_ ? 1 : whole;
+            const Lines lines{plane / depth.output, plane % depth.output, {y, y + count}};
+            for (Index block = blocks.begin; block < blocks.end; block += shape_.call_blocks) {
+                multiply(buffers, lines, part,
+                         {block, std::min(block + shape_.call_blocks, blocks.end)}, scratch);
+            }
             tiles.begin += count * part.size();
         }
     }
@@ -202,8 +239,8 @@ private:
 
         // The tile below this one; if there is none, the next along the line.
         const Index last = arguments.segments_end == segments ? 0 : arguments.segments_end[-1].src;
-        const Index reach = stencil.rows * width.stride + (width.taps - 1) * width.dilation;
-        arguments.ahead = last + (height.output == 1 ? reach * src.space[2] : arguments.lines.src);
+        arguments.ahead =
+            last + (height.output == 1 ? shape_.reach() * src.space[2] : arguments.lines.src);
         arguments.ahead_step = shape_.ahead_step;
         kernel_(arguments);
     }

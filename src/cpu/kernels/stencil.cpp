@@ -1,5 +1,6 @@
 #include "cpu/kernels/stencil.hpp"
 
+#include <cmath>
 #include <limits>
 #include <map>
 
@@ -16,19 +17,11 @@ using Arguments = Stencil::Arguments;
 constexpr Index longest_run = 256;
 constexpr Index most_runs = 128;
 
-// How the sums of one pixel become its output channels.
-enum class Fold : std::uint8_t {
-    add_lanes,  // In registers, into one vector.
-    zip,        // In registers: groups of one input, with several outputs each.
-    through_memory,
-};
-
-Fold fold_of(const Stencil& spec, int groups, int lanes) {
-    const bool power_of_two = std::has_single_bit(static_cast<unsigned>(spec.outputs));
-    if (groups == 1 ? spec.outputs <= lanes : spec.inputs == spec.outputs && power_of_two) {
-        return Fold::add_lanes;
-    }
-    return spec.inputs == 1 && power_of_two ? Fold::zip : Fold::through_memory;
+// Whether shuffles can turn the sums of a pixel into its output channels.
+bool folds_in_registers(const Stencil& spec, int groups, int lanes) {
+    if (groups == 1) return spec.outputs <= lanes;
+    return std::has_single_bit(static_cast<unsigned>(spec.outputs)) &&
+           spec.outputs % spec.inputs == 0;
 }
 
 // Swaps one bit of the lane number with the choice between the two vectors.
@@ -52,15 +45,15 @@ Vec add_lanes(Builder& b, std::vector<Vec> sums, int width) {
     return sums.front();
 }
 
-// Lane 0 of every vector, then lane 1 of every vector, and so on. Their number is a power of two.
-std::vector<Vec> zip(Builder& b, std::vector<Vec> vectors) {
+// The first `width` lanes of every vector, then the next. The vectors number a power of two.
+std::vector<Vec> zip(Builder& b, std::vector<Vec> vectors, int width) {
     const std::size_t half = vectors.size() / 2;
     for (std::size_t round = 1; round <= half; round *= 2) {
         std::vector<Vec> zipped;
         for (std::size_t i = 0; i < half; ++i) {
             Vec low = vectors[i];
             Vec high = vectors[i + half];
-            for (int bit = 1; bit < b.lanes(); bit *= 2) exchange(b, low, high, bit);
+            for (int bit = width; bit < b.lanes(); bit *= 2) exchange(b, low, high, bit);
             zipped.insert(zipped.end(), {low, high});
         }
         vectors = std::move(zipped);
@@ -244,13 +237,15 @@ private:
 
     std::vector<Vec> fold() {
         const auto vectors = static_cast<int>(ceil_div(columns(), b_.lanes()));
-        const Fold how = fold_of(spec_, groups_, b_.lanes());
-        if (how == Fold::through_memory) return fold_through_memory(vectors);
+        if (!folds_in_registers(spec_, groups_, b_.lanes())) return fold_through_memory(vectors);
+        const int per_vector = groups_ == 1 ? spec_.outputs : width_;
         std::vector<Vec> values;
-        for (auto first = sums_.begin(); first != sums_.end(); first += spec_.outputs) {
-            const std::vector<Vec> sums(first, first + spec_.outputs);
-            const auto row =
-                how == Fold::zip ? zip(b_, sums) : std::vector{add_lanes(b_, sums, width_)};
+        for (auto sum = sums_.begin(); sum != sums_.end();) {
+            std::vector<Vec> row;
+            for (int output = 0; output < spec_.outputs; output += per_vector, sum += per_vector) {
+                row.push_back(add_lanes(b_, {sum, sum + per_vector}, width_));
+            }
+            row = zip(b_, row, width_);
             values.insert(values.end(), row.begin(), row.begin() + vectors);
         }
         return values;
@@ -292,16 +287,15 @@ private:
 // For the sums of one pixel.
 double fold_cycles(const Stencil& spec, int lanes) {
     const Index width = std::min<Index>(spec.inputs, lanes);
-    const auto bits = [](Index n) {
-        return static_cast<double>(std::bit_width(static_cast<std::size_t>(n - 1)));
-    };
-    switch (fold_of(spec, spec.groups, lanes)) {
-        case Fold::add_lanes:
-            return 2 * (spec.outputs - 1 + std::max(bits(width) - bits(spec.outputs), 0.0));
-        case Fold::zip: return spec.outputs * bits(spec.outputs) * bits(lanes);
-        case Fold::through_memory: break;
+    if (!folds_in_registers(spec, spec.groups, lanes)) {
+        return spec.outputs * static_cast<double>(spec.groups + 2 * width + 2);
     }
-    return spec.outputs * static_cast<double>(spec.groups + 2 * width + 2);
+    const auto bits = [](Index n) { return std::ceil(std::log2(static_cast<double>(n))); };
+    if (spec.groups == 1)
+        return 2 * (spec.outputs - 1 + std::max(bits(width) - bits(spec.outputs), 0.0));
+    const Index zipped = spec.outputs / width;
+    return static_cast<double>(zipped) *
+           (2 * static_cast<double>(width - 1) + bits(zipped) * bits(lanes / width));
 }
 
 double tile_cycles(const Target& target, const Stencil& spec, double rows, Index passes) {
@@ -346,9 +340,9 @@ const char* Stencil::refusal(const ops::ConvolutionProblem& problem) {
     return nullptr;
 }
 
-double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index segments) {
+double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index segments,
+                    Index most_rows) {
     constexpr Index most_products = 2048;  // Of a pass, for the size of the code.
-    constexpr Index most_rows = 16;
     const Index passes = segments * ceil_div(inputs, target.lanes);
     taps = axis.taps;
     stride = axis.stride;

@@ -82,7 +82,8 @@ struct Stencil {
     static const char* refusal(const ops::ConvolutionProblem& problem);
 
     // Chooses the tile for an axis and so many segments. Returns the cycles of a block of a line.
-    double fit(const jit::Target& target, const ops::WindowAxis& axis, Index segments);
+    double fit(const jit::Target& target, const ops::WindowAxis& axis, Index segments,
+               Index most_rows = 16);
 
     // An axis is cut into long tiles and then short ones.
     [[nodiscard]] Index tiles(const ops::WindowAxis& axis) const {
