@@ -45,9 +45,12 @@ struct NarrowShape {
         const double arithmetic = compute(stencil.fit(target, width, segments_of(problem.window)));
         cycles = overlapped(arithmetic, memory);
 
+        const Caches& caches = planner.caches();
         call_lines = height.output;
         call_blocks = blocks;
-        if (2 * bytes <= 3 * planner.caches().l2) {
+        const bool weights_crowd_l1 = blocks > 1 && blocks * block_bytes > caches.l1;
+        if (2 * bytes <= 3 * caches.l2 || weights_crowd_l1) {
+            call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
             keep_windows_in_l1(problem.window, planner);
         } else if (!prefetch_if_hidden(problem) && arithmetic < memory) {
             // The hardware's prefetch follows only a few streams, each through neighbouring lines.
@@ -130,6 +133,20 @@ ReorderPacker make_packer(const ConvolutionProblem& problem, const NarrowShape& 
             planner};
 }
 
+// The fewest slices of the blocks that make the largest of so many tasks about as small as can be.
+Index even_slices(Index tasks, Index tiles, Index blocks) {
+    const auto largest = [&](Index slices) {
+        return ceil_div(tiles, tasks / slices) * ceil_div(blocks, slices);
+    };
+    const Index fair = ceil_div(tiles * blocks, tasks);
+    Index best = 1;
+    for (Index slices = 2; slices <= std::min(blocks, tasks) && largest(best) > fair + fair / 10;
+         ++slices) {
+        if (largest(slices) < largest(best)) best = slices;
+    }
+    return best;
+}
+
 class Narrow final : public Routine {
 public:
     Narrow(const ConvolutionProblem& problem, Planner& planner)
@@ -140,14 +157,17 @@ public:
           kernel_(planner.kernel(shape_.stencil)),
           packer_(make_packer(problem, shape_, planner)) {}
 
-    // The tiles of all lines are dealt out, and the blocks too if those are few.
+    // The tiles of all lines are dealt out in runs, and the blocks in slices if that is more even.
     void run(const Buffers& buffers, const Team& team) const override {
-        constexpr Index tasks_per_worker = 4;
+        // A fast worker can take tasks from a slow one, but each task starts with a cold L1.
+        constexpr double task_cycles = 100'000;
         const int workers = team.workers_for(shape_.cycles);
+        const double each =
+            workers == 1 ? 1 : std::clamp(shape_.cycles / workers / task_cycles, 1.0, 4.0);
+        const Index tasks = workers * static_cast<Index>(each);
         const Index tiles = shape_.lines * tiles_;
-        const Index wanted = workers == 1 ? 1 : tasks_per_worker * workers;
-        const Index runs = std::min(tiles, wanted);
-        const Index slices = std::min(shape_.blocks, ceil_div(wanted, runs));
+        const Index slices = even_slices(tasks, tiles, shape_.blocks);
+        const Index runs = std::min(tiles, tasks / slices);
         team.for_each(runs * slices, workers, [&](Index task, std::byte* scratch) {
             compute(buffers, share(tiles, runs, task / slices),
                     share(shape_.blocks, slices, task % slices), scratch);
