@@ -135,8 +135,12 @@ private:
         const ops::ImageStrides& strides = images_.src;
         const Index width = shape_.tile + 2;
         const Index height = at.z >= 0 && at.z < depth_.input ? shape_.patch_height : 0;
-        const Interval ys = intersect({0, height}, {-at.y, height_.input - at.y});
-        const Interval xs = intersect({0, width}, {-at.x, width_.input - at.x});
+        // An input that negative padding crops would leave its rounding errors in the last tile.
+        const auto end_of = [](const ops::WindowAxis& axis) {
+            return axis.input + std::min<Index>(axis.padding_end, 0);
+        };
+        const Interval ys = intersect({0, height}, {-at.y, end_of(height_) - at.y});
+        const Interval xs = intersect({0, width}, {-at.x, end_of(width_) - at.x});
         const auto pixel = [&](Index y, Index x) {
             return src + (at.image * strides.batch + at.z * strides.space[0] +
                           (at.y + y) * strides.space[1] + (at.x + x) * strides.space[2]);
