@@ -18,6 +18,7 @@ public:
     Weights() = default;
     Weights(const void* plain) : plain_(plain) {}
     Weights(const Packed& packed) : packed_(&packed) {}
+    Weights(const Packed&&) = delete;  // It would dangle.
 
     [[nodiscard]] const void* plain() const { return plain_; }
     [[nodiscard]] const Packed* packed() const { return packed_; }
@@ -54,8 +55,8 @@ struct Arguments {
     Weights weights{};
     void* dst = nullptr;
 
-    /// For SrcGradient and WeightsGradient, which write these in place of dst. A plan ignores the
-    /// tensors that it has no use for, so one Arguments can serve both.
+    /// For SrcGradient and WeightsGradient, which write these in place of dst. Each ignores those
+    /// of src, weights and these that only the other uses.
     const void* dst_gradient = nullptr;
     void* src_gradient = nullptr;
     void* weights_gradient = nullptr;
@@ -67,7 +68,8 @@ struct Arguments {
     Executor* executor = nullptr;
 
     /// Scratch memory of any alignment, at least Plan::workspace_size() bytes. With it the run
-    /// allocates nothing. Without it the run reuses a buffer that belongs to the calling thread.
+    /// allocates nothing, unless it is interpreted. Without it the run reuses a buffer that belongs
+    /// to the calling thread.
     std::span<std::byte> workspace{};
 };
 

@@ -12,6 +12,7 @@ inline constexpr int max_epilogue_steps = 32;
 
 /// One element-wise step applied to an operator's result. Make steps with the functions below.
 struct LANEWISE_API Step {
+    /// New kinds are added at the end.
     // clang-format off
     enum class Kind {
         relu, leaky_relu, clip, linear, elu, gelu, gelu_tanh, silu, sigmoid, hard_sigmoid,

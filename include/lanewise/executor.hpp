@@ -39,7 +39,8 @@ public:
 };
 
 /// Runs on OpenMP's threads, which PyTorch shares. This is the default. It stays on the calling
-/// thread inside a parallel region, and in a forked child, where OpenMP would hang.
+/// thread inside a parallel region, and in a forked child, where OpenMP would hang. (It knows of a
+/// fork only if the library was loaded before it.)
 class LANEWISE_API OpenMpExecutor final : public Executor {
 public:
     /// Follows omp_get_max_threads().

@@ -56,7 +56,7 @@ public:
 
     explicit operator bool() const { return state_ != nullptr; }
 
-    /// The result: its inferred shape, its type and its layout.
+    /// The result: its inferred shape, its type and its layout. It lives as long as the plan.
     [[nodiscard]] const Tensor& dst() const;
 
     /// Computes the result. Throws before it writes anything if the arguments are wrong.

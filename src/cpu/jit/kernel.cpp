@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "cpu/jit/allocator.hpp"
 #include "cpu/jit/builder.hpp"
+#include "cpu/jit/float_mode.hpp"
 #include "cpu/jit/interpreter/interpreter.hpp"
 
 namespace lanewise::jit {
@@ -68,6 +69,7 @@ std::size_t Kernel::bytes() const {
 }
 
 KernelListing Kernel::listing() const {
+    const StandardFloatMode mode;
     const Program program = record();
     KernelListing listing{.name = name_, .ir = to_string(program), .code = {}};
     if (target_.backend) {

@@ -57,7 +57,8 @@ std::vector<TransposedStrategy> make_list(std::index_sequence<Numbers...> /*numb
 }  // namespace
 
 std::span<const TransposedStrategy> transposed_strategies() {
-    static const auto list = make_list(std::make_index_sequence<most_strategies>());
+    // Never destroyed: plans may be made while the process exits.
+    static const auto& list = *new auto(make_list(std::make_index_sequence<most_strategies>()));
     return list;
 }
 
