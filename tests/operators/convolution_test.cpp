@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "support/executor.hpp"
 #include "support/products.hpp"
 
 // Cases whose answers are known without the reference, most of which other libraries got wrong.
@@ -199,6 +200,36 @@ TEST(HeavyConvolution, GroupsOfPanels) {
     Random random(1);
     check(make_trial(
         Convolution{.src = image({1, 6200, 6, 8}), .weights = filters({530, 6200, 1, 1})}, random));
+}
+
+// TaskGrid's own tests show that the tasks are even. A few threads may get none, where that makes
+// the longest task no longer.
+TEST(HeavyConvolution, OneImageOccupies64ThreadsWithEachStrategy) {
+    const auto layer = [](const Tensor& src, const Dims& weights) {
+        return Convolution{.src = src,
+                           .weights = filters(weights),
+                           .padding = {weights[2] / 2},
+                           .groups = src.size(1) / weights[1],
+                           .constant_weights = true};
+    };
+    const std::vector<std::pair<const char*, Convolution>> cases = {
+        {"direct", layer(image({1, 512, 7, 7}), {512, 512, 3, 3})},
+        {"pointwise", layer(image({1, 2048, 14, 14}), {512, 2048, 1, 1})},
+        {"planar", layer(Tensor::dense(f32, {1, 512, 56, 56}), {128, 512, 1, 1})},
+        {"winograd2", layer(image({1, 256, 56, 56}), {256, 256, 3, 3})},
+        {"winograd4", layer(image({1, 256, 56, 56}), {256, 256, 3, 3})},
+        {"narrow", layer(image({1, 144, 112, 112}), {144, 1, 7, 7})},
+        {"planar_depthwise", layer(Tensor::dense(f32, {1, 144, 112, 112}), {144, 1, 7, 7})},
+    };
+    for (const auto& [strategy, convolution] : cases) {
+        const Plan each = plan(convolution, {.strategy = strategy});
+        const std::vector<float> src(convolution.src.elements());
+        const Packed weights = each.pack(std::vector<float>(convolution.weights.elements()).data());
+        std::vector<float> dst(each.dst().elements());
+        CountingExecutor executor(64, CountingExecutor::Mode::backwards);
+        each.run({.src = src.data(), .weights = weights, .dst = dst.data(), .executor = &executor});
+        EXPECT_GE(executor.most_workers(), 55) << each.explain();
+    }
 }
 
 }  // namespace
