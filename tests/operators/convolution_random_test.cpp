@@ -215,7 +215,32 @@ Trial weights_gradient_trial(Random& random, Operator forward, bool special_valu
     return make_trial(gradient, src, random_values(random, dst_shape, special_values));
 }
 
+// A 1x1 or a depthwise filter on channels-first images, which random layouts hardly ever give.
+Trial channels_first_trial(Random& random, const Budget& budget) {
+    const bool depthwise = random.chance(0.5);
+    const Index inputs = random.between(5, 70);
+    const Index outputs = depthwise ? inputs : random.between(5, 70);
+    const Index taps = depthwise ? random.pick({3, 5}) : 1;
+    const Dims weights = {outputs, depthwise ? 1 : inputs, taps, taps};
+    const double pixels = std::min(
+        budget.work / static_cast<double>(element_count(weights)),
+        static_cast<double>(budget.elements) / static_cast<double>(std::max(inputs, outputs)));
+    const Index height = 2 + std::lround(std::sqrt(pixels) * random.uniform(0.5, 1));
+    const Index width = 2 + std::lround(pixels) / height;
+    Convolution convolution{.src = Tensor::dense(f32, {1, inputs, height, width}),
+                            .weights = Tensor::dense(f32, weights),
+                            .padding = {taps / 2},
+                            .groups = depthwise ? inputs : 1};
+    const Dims shape = result_shape(convolution);
+    const Tensor dst = Tensor::dense(f32, shape);
+    convolution.epilogue = {bias(), add(dst), relu()};
+    const std::vector<Input> operands = {random_input(random, Tensor::dense(f32, {outputs})),
+                                         random_input(random, dst)};
+    return make_trial(convolution, random, operands);
+}
+
 Trial random_trial(Random& random, const Budget& budget, bool special_values = false) {
+    if (!special_values && random.chance(0.2)) return channels_first_trial(random, budget);
     return forward_trial(random, random_shapes(random, budget), special_values);
 }
 
@@ -320,12 +345,12 @@ void expect_adjoint(Random& random, const Operator& forward) {
 }
 
 TEST(Convolution, RandomProblems) {
-    check_random(400, [](Random& random) { return random_trial(random, Budget::usual(random)); },
+    check_random(480, [](Random& random) { return random_trial(random, Budget::usual(random)); },
                  {.split_share = 0.25});
 }
 
 TEST(HeavyConvolution, RandomLargeProblems) {
-    check_random(12, [](Random& random) { return random_trial(random, Budget::large(random)); },
+    check_random(20, [](Random& random) { return random_trial(random, Budget::large(random)); },
                  {.split_share = 0.5});
 }
 

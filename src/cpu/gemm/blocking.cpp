@@ -31,7 +31,10 @@ TaskGrid::TaskGrid(Index products, Index rows, Index panels, Limits limits, int 
     if (workers == 1) return;
 
     // Splitting the panels is cheap, as long as the parts are about equal.
-    const Index groups = ceil_div(panels, limits.panel_step);
+    if (products * row_blocks_ * ceil_div(panels, limits.panel_step) < workers) {
+        limits_.panel_step = 1;
+    }
+    const Index groups = ceil_div(panels, limits_.panel_step);
     const Index wanted = ceil_div(limits.tasks_per_worker * workers, products * row_blocks_);
     panel_blocks_ = std::clamp(wanted, panel_blocks_, groups);
     while (evenness(groups, panel_blocks_) < 0.9) ++panel_blocks_;
