@@ -55,7 +55,7 @@ public:
         std::vector<Problem> problems;
         std::vector<Plan> plans;
         for (std::size_t layer = 0; layer < layers_.size(); ++layer) {
-            const Tensor& usual = layers_[layer].src();
+            const Tensor& usual = std::get<Convolution>(layers_[layer].op).src;
             const std::int64_t scale = usual_side / usual.size(2);
             const ImageSize size{(image.height + scale - 1) / scale,
                                  (image.width + scale - 1) / scale};

@@ -20,10 +20,10 @@ struct TargetInfo {
 /// The machine that this process runs on.
 struct Machine {
     std::string cpu;
-    int cores = 0;              ///< The logical CPUs that this process may use.
-    std::size_t l1_bytes = 0;   ///< The data cache of one core.
-    std::size_t l2_bytes = 0;   ///< The size of one such cache, whoever shares it.
-    std::size_t l3_bytes = 0;   ///< Likewise; 0 if there is none.
+    int cores = 0;             ///< The logical CPUs that this process may use.
+    std::size_t l1_bytes = 0;  ///< The data cache of one core.
+    std::size_t l2_bytes = 0;  ///< The size of one such cache, whoever shares it.
+    std::size_t l3_bytes = 0;  ///< Likewise; 0 if there is none.
     std::vector<TargetInfo> targets;
 
     /// The one that LANEWISE_TARGET names, or else the fastest that this CPU has.

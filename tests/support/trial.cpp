@@ -57,6 +57,18 @@ struct Tally {
     int split_problems = 0;
     int failures = 0;
 
+    // Whether some strategy is still to be split, and none of those takes this trial.
+    [[nodiscard]] bool would_learn_nothing(const Trial& trial) const {
+        const auto is_open = [](const auto& entry) { return !entry.second.split; };
+        const auto helps = [&](const Candidate& candidate) {
+            const auto entry = strategies.find(candidate.strategy);
+            return candidate.refusal.empty() && (entry == strategies.end() || is_open(*entry));
+        };
+        return std::ranges::any_of(strategies, is_open) &&
+               std::ranges::none_of(trial.plan({.target = test_targets().front()}).candidates(),
+                                    helps);
+    }
+
     // Empty if nothing is missing.
     [[nodiscard]] std::string missing(const Coverage& coverage) const {
         if (problems == 0) return "no problem ran";
@@ -287,6 +299,8 @@ void check_random(int count, const std::function<Trial(Random&)>& make_trial, Co
         if (seed >= seeds.end && tally.missing(coverage).empty()) break;
         Random random(first_seed_of_this_test() + seed);
         const Trial trial = make_trial(random);
+        if (seed >= seeds.end && coverage.every_strategy && tally.would_learn_nothing(trial))
+            continue;
         Examination(trial, seed, tally).run();
     }
     if (seeds.single || tally.failures > 0) return;

@@ -17,7 +17,7 @@ ops::PoolingProblem channels_last(ops::PoolingProblem problem) {
 
 std::span<const Strategy<ops::PoolingProblem>> pooling_strategies() {
     static const std::array strategies{
-        global_pooling(),
+        global_pooling(),  // Of equal offers, the first wins.
         direct_pooling(),
         separable_pooling(),
         width_pooling(),
