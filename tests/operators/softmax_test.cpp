@@ -61,10 +61,17 @@ Trial random_trial(Random& random) {
     const auto axis = static_cast<int>(random.between(-rank, rank - 1));
     shape[(axis + rank) % rank] = length;
 
+    // One dense row that is worth sharing among threads, however wide the vectors.
+    const bool one_long_row = random.chance(0.08);
+    if (one_long_row) {
+        std::ranges::fill(shape, 1);
+        shape[(axis + rank) % rank] = random.between(100'000, 200'000);
+    }
+
     const bool in_place = random.chance(0.25);
-    Softmax softmax{.src = {f32, random_layout(random, shape, {.broadcast = !in_place})},
-                    .axis = axis,
-                    .log = random.chance(0.4)};
+    const Layout layout = one_long_row ? Layout::dense(shape)
+                                       : random_layout(random, shape, {.broadcast = !in_place});
+    Softmax softmax{.src = {f32, layout}, .axis = axis, .log = random.chance(0.4)};
     if (in_place) {
         softmax.dst = softmax.src;
     } else if (random.chance(0.5)) {
