@@ -20,12 +20,16 @@ if(PROJECT_IS_TOP_LEVEL)
     find_program(CCACHE ccache)
     if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
         # With paths relative to the checkout, checkouts in different folders share their results.
-        set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+        set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+            CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+            CCACHE_DEPEND=1 CCACHE_INODECACHE=1 ${CCACHE})
     endif()
 endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow
                     $<$<BOOL:${LANEWISE_WARNINGS_AS_ERRORS}>:-Werror>)
+
+include(cmake/precompiled.cmake)
 
 add_subdirectory(src)
 

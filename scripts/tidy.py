@@ -53,6 +53,10 @@ def read_flags(build: Path, cache: Path) -> dict[Path, list[str]]:
     flags = {}
     for entry in entries:
         words = [word for word in shlex.split(entry["command"]) if word != "-Werror"]
+        if "-include" in words:  # clang cannot read GCC's precompiled header.
+            del words[words.index("-include") : words.index("-include") + 2]
+        if Path(entry["file"]).is_relative_to(build.resolve()):
+            continue
         flags[Path(entry["file"]).resolve()] = words[1 : words.index("-o")] + extra
     return flags
 

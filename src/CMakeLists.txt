@@ -18,6 +18,8 @@ set_target_properties(lanewise_internal PROPERTIES
                       CXX_VISIBILITY_PRESET hidden
                       VISIBILITY_INLINES_HIDDEN ON)
 
+lanewise_use_precompiled(lanewise_internal library <fmt/core.h>)
+
 add_library(lanewise $<TARGET_OBJECTS:lanewise_internal>)
 add_library(lanewise::lanewise ALIAS lanewise)
 target_include_directories(lanewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -26,21 +26,29 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC GTest::gtest_main Threads::Threads)
 target_compile_options(test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+lanewise_use_precompiled(test_support test_support)
 
-# lanewise_add_tests(<name> SOURCES <file>... LIBRARIES <target>... [SHARDS <count>] [HEAVY])
+# lanewise_add_tests(<name> SOURCES <file>... LIBRARIES <target>... [LABEL <label>] [SHARDS <count>]
+#                    [HEAVY])
 #
-# Makes the GoogleTest executable <name>_tests, and ctest entries with the label <name>.
+# Makes the GoogleTest executable <name>_tests, and ctest entries with the label <name> or LABEL.
 # LIBRARIES has `lanewise`, or `lanewise_internal` for tests that look inside the library.
 # SHARDS deals the tests to several entries, which ctest can run side by side.
 # HEAVY says that there are suites named Heavy*, too slow to emulate. They get an entry of their
 # own, which also has the label `heavy`.
 function(lanewise_add_tests name)
-    cmake_parse_arguments(PARSE_ARGV 1 given "HEAVY" "SHARDS" "SOURCES;LIBRARIES")
+    cmake_parse_arguments(PARSE_ARGV 1 given "HEAVY" "LABEL;SHARDS" "SOURCES;LIBRARIES")
     add_executable(${name}_tests ${given_SOURCES})
     target_link_libraries(${name}_tests PRIVATE test_support ${given_LIBRARIES})
+    if(given_LIBRARIES STREQUAL lanewise OR given_LIBRARIES STREQUAL lanewise_internal)
+        lanewise_use_precompiled(${name}_tests tests_of_${given_LIBRARIES} <gtest/gtest.h>)
+    endif()
 
     # Threads that spin while they wait would take the core of the entry beside them.
     set(environment OMP_WAIT_POLICY=passive)
+    if(NOT given_LABEL)
+        set(given_LABEL ${name})
+    endif()
     if(NOT given_SHARDS)
         set(given_SHARDS 1)
     endif()
@@ -52,20 +60,25 @@ function(lanewise_add_tests name)
         endif()
         add_test(NAME ${entry} COMMAND ${name}_tests $<$<BOOL:${given_HEAVY}>:--gtest_filter=-Heavy*>
                  COMMAND_EXPAND_LISTS)
-        set_tests_properties(${entry} PROPERTIES LABELS ${name} ENVIRONMENT
+        set_tests_properties(${entry} PROPERTIES LABELS ${given_LABEL} ENVIRONMENT
             "${environment};GTEST_TOTAL_SHARDS=${given_SHARDS};GTEST_SHARD_INDEX=${shard}")
     endforeach()
     if(given_HEAVY)
         add_test(NAME ${name}.heavy COMMAND ${name}_tests --gtest_filter=Heavy*)
-        set_tests_properties(${name}.heavy PROPERTIES LABELS "${name};heavy"
+        set_tests_properties(${name}.heavy PROPERTIES LABELS "${given_LABEL};heavy"
                                                       ENVIRONMENT "${environment}")
     endif()
 endfunction()
 
-file(GLOB operator_sources CONFIGURE_DEPENDS operators/*.cpp)
-if(operator_sources)
-    lanewise_add_tests(operator SOURCES ${operator_sources} LIBRARIES lanewise SHARDS 3 HEAVY)
-endif()
+# Each folder of operators/ is an executable, and all have the label `operator`.
+add_custom_target(operator_tests)
+file(GLOB families CONFIGURE_DEPENDS LIST_DIRECTORIES true operators/*)
+foreach(family IN LISTS families)
+    file(GLOB sources CONFIGURE_DEPENDS ${family}/*.cpp)
+    cmake_path(GET family FILENAME name)
+    lanewise_add_tests(${name} SOURCES ${sources} LIBRARIES lanewise LABEL operator SHARDS 2 HEAVY)
+    add_dependencies(operator_tests ${name}_tests)
+endforeach()
 
 # Every folder with a CMakeLists.txt of its own.
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -53,6 +53,7 @@ Buffer Buffer::random(const Tensor& tensor, std::uint64_t seed) {
         case u8:
             fill<std::uint8_t>(buffer, seed, [](int bits) { return (bits >> 24) & 127; });
             break;
+        default: fail("cannot fill a tensor of {}", name_of(tensor.type));
     }
     return buffer;
 }

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <string_view>
 
 #include "lanewise/epilogue.hpp"
 #include "lanewise/executor.hpp"
@@ -45,22 +47,76 @@ private:
     std::size_t size_ = 0;
 };
 
-/// The memory and the threads of one run. A pointer needs only its element's alignment, and may be
-/// null if its tensor is empty.
+/// A pointer to a tensor that one plan writes and another reads. A plan that writes it refuses a
+/// pointer to const.
+class Pointer {
+public:
+    Pointer() = default;
+    Pointer(std::nullptr_t) {}
+    Pointer(void* data) : data_(data) {}
+    Pointer(const void* data) : data_(data), is_const_(true) {}
+
+    [[nodiscard]] const void* get() const { return data_; }
+    [[nodiscard]] bool is_const() const { return is_const_; }
+
+private:
+    const void* data_ = nullptr;
+    bool is_const_ = false;
+};
+
+/// Names the members of Arguments that point to tensors. New ones are added at the end.
+// clang-format off
+enum class Role : std::uint8_t {
+    src, sources, other, query, key, value, mask, weights, bias, dst, forward_dst, dst_gradient,
+    src_gradient, weights_gradient, bias_gradient, mean, variance, indices, src_scales,
+    src_zero_points, weights_scales, weights_zero_points, dst_scales, dst_zero_points, operands,
+};
+// clang-format on
+
+LANEWISE_API std::string_view name_of(Role role);
+
+/// The memory and the threads of one run. Each operator says which pointers it takes, and so does
+/// Plan::parameters(). A pointer needs only its element's alignment, and may be null if its tensor
+/// is empty.
 ///
-/// An epilogue's operand may be exactly dst, and so may src where its operator says so. Any other
-/// overlap with dst is an error, which is reported where it is certain.
-struct Arguments {
+/// A plan ignores a pointer that it does not take, so that one Arguments can serve an operator and
+/// its gradients. But it refuses one that was meant to change its result, such as a mask or scales.
+///
+/// An epilogue's operand may be exactly dst, and so may an input where its operator says so. Any
+/// other overlap with a result is an error, which is reported where it is certain.
+struct LANEWISE_API Arguments {
     const void* src = nullptr;
+    std::span<const void* const> sources{};  ///< For operators with a list of inputs.
+    const void* other = nullptr;
+
+    const void* query = nullptr;
+    const void* key = nullptr;
+    const void* value = nullptr;
+    const void* mask = nullptr;
+
     Weights weights{};
+    const void* bias = nullptr;  ///< Of a normalisation. That of an epilogue is among `operands`.
     void* dst = nullptr;
 
-    /// For SrcGradient and WeightsGradient, which write these in place of dst. Each ignores those
-    /// of src, weights and these that only the other uses.
+    /// Gradients read the first two, and write the others in place of dst.
+    const void* forward_dst = nullptr;
     const void* dst_gradient = nullptr;
     void* src_gradient = nullptr;
     void* weights_gradient = nullptr;
     void* bias_gradient = nullptr;
+
+    /// What a forward run leaves for its gradient.
+    Pointer mean{};
+    Pointer variance{};
+    Pointer indices{};
+
+    /// The values of each Quantization.
+    const void* src_scales = nullptr;
+    const void* src_zero_points = nullptr;
+    const void* weights_scales = nullptr;
+    const void* weights_zero_points = nullptr;
+    const void* dst_scales = nullptr;
+    const void* dst_zero_points = nullptr;
 
     Operands operands{};
 
@@ -71,6 +127,11 @@ struct Arguments {
     /// allocates nothing, unless it is interpreted. Without it the run reuses a buffer that belongs
     /// to the calling thread.
     std::span<std::byte> workspace{};
+
+    /// The member of that name, for programs that go by Plan::parameters(). `set` appends to
+    /// `operands`. It throws for `sources`, and for a pointer to const where results are written.
+    void set(Role role, Pointer pointer);
+    [[nodiscard]] Pointer get(Role role, std::size_t number = 0) const;
 };
 
 }  // namespace lanewise

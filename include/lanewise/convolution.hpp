@@ -3,6 +3,7 @@
 #include "lanewise/epilogue.hpp"
 #include "lanewise/gradient.hpp"
 #include "lanewise/plan.hpp"
+#include "lanewise/quantization.hpp"
 
 namespace lanewise {
 
@@ -20,6 +21,10 @@ enum class Algorithm {
 /// A convolution (strictly, a cross-correlation) over 1 to 3 spatial axes, as in PyTorch and ONNX.
 ///
 /// Each attribute has one value per spatial axis, or one for all, or none for its default.
+///
+/// Floating-point src and weights may each have any such type. Sums are f32, and dst has src's type
+/// by default. With s8 or u8 src and weights, sums are exact while they fit s32; dst is s32 by
+/// default, or f32 if there are scales or an epilogue. dst may be given any type of 8 bits or more.
 struct Convolution {
     Tensor src{};      ///< (N, IC, space...)
     Tensor weights{};  ///< (OC, IC / groups, filter...)
@@ -40,6 +45,14 @@ struct Convolution {
     bool constant_weights = false;
 
     Algorithm algorithm = Algorithm::automatic;
+    MathMode math = MathMode::strict;
+
+    /// src has one scale, and one zero point or one for each channel; padding stands for 0. The
+    /// weights and dst have one of each, or one for each output channel. Scales come before the
+    /// epilogue. Only integers have zero points.
+    Quantization src_quantization{};
+    Quantization weights_quantization{};
+    Quantization dst_quantization{};
 };
 
 /// A transposed convolution, as in PyTorch and ONNX: each element of src adds the filter, times
@@ -61,6 +74,10 @@ struct TransposedConvolution {
     Epilogue epilogue{};
     bool constant_weights = false;
     Algorithm algorithm = Algorithm::automatic;
+    MathMode math = MathMode::strict;
+    Quantization src_quantization{};
+    Quantization weights_quantization{};
+    Quantization dst_quantization{};
 };
 
 /// Each checks the operator, chooses a strategy and fetches or generates its kernels.

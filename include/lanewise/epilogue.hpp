@@ -130,8 +130,8 @@ LANEWISE_API Step is_greater_equal(Tensor operand);
 /// x if x > 0, else y x. A slope for each channel of a 2-D convolution has the shape (C, 1, 1).
 LANEWISE_API Step prelu(Tensor slopes);
 
-/// x + scale d, where d is what the destination held before the run. It takes no pointer. With a
-/// scale of 0 the destination is not read.
-LANEWISE_API Step add_dst(float scale = 1);
+/// x + scale (d - zero_point), where d is what the destination held before the run. It takes no
+/// pointer. With a scale of 0 the destination is not read.
+LANEWISE_API Step add_dst(float scale = 1, float zero_point = 0);
 
 }  // namespace lanewise

@@ -6,8 +6,8 @@
 namespace lanewise {
 
 /// The gradient with respect to an operator's src ("backward data"). A run reads
-/// Arguments::dst_gradient and the weights, and writes Arguments::src_gradient, which Plan::dst()
-/// describes.
+/// Arguments::dst_gradient and what else the operator names, and writes Arguments::src_gradient,
+/// which Plan::dst() describes.
 template <class Operator>
 struct SrcGradient {
     /// Its epilogue is not differentiated: dst_gradient is that of the sums in front of it.
@@ -34,6 +34,22 @@ struct WeightsGradient {
 
     /// Whether to write Arguments::bias_gradient too: a dense f32 vector with the sum of
     /// dst_gradient for each of its channels.
+    bool bias_gradient = false;
+};
+
+/// The gradients of an operator whose src and weights share their passes over memory. A run writes
+/// Arguments::src_gradient, which Plan::dst() describes, and overwrites the others that are asked
+/// for. The operator says what it reads.
+template <class Operator>
+struct Gradients {
+    /// Its epilogue is not differentiated: dst_gradient is that of the values in front of it.
+    Operator forward{};
+
+    Output dst_gradient{};  ///< Like the forward dst by default.
+    Output src_gradient{};  ///< By default without gaps, its dimensions nested like those of src.
+
+    /// Whether to write the arguments of these names: dense f32, shaped like the weights.
+    bool weights_gradient = false;
     bool bias_gradient = false;
 };
 

@@ -36,6 +36,14 @@ struct Candidate {
     double cycles = 0;    ///< Its cost model's estimate for one thread.
 };
 
+/// A tensor that a plan's runs take.
+struct Parameter {
+    Role role = Role::src;
+    int number = 0;  ///< Its place among `sources` or `operands`.
+    Tensor tensor{};
+    bool written = false;
+};
+
 /// One of a plan's generated kernels, for inspection.
 struct KernelListing {
     std::string name;
@@ -58,6 +66,12 @@ public:
 
     /// The result: its inferred shape, its type and its layout. It lives as long as the plan.
     [[nodiscard]] const Tensor& dst() const;
+
+    /// Every tensor of a run, the result first. Operands are broadcast to the result's shape.
+    [[nodiscard]] const std::vector<Parameter>& parameters() const;
+
+    /// The tensor of one of them, such as Role::indices. Throws if there is none.
+    [[nodiscard]] const Tensor& tensor(Role role, int number = 0) const;
 
     /// Computes the result. Throws before it writes anything if the arguments are wrong.
     void run(const Arguments& arguments) const;

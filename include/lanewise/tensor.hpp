@@ -10,7 +10,8 @@
 
 namespace lanewise {
 
-/// Describes an array: its element type and its layout. It holds no data.
+/// Describes an array: its element type and its layout. It holds no data. The layout's offset must
+/// be a whole number of bytes.
 struct LANEWISE_API Tensor {
     DataType type = f32;
     Layout layout{};

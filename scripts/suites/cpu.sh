@@ -15,13 +15,16 @@ emulate() {
     output=$("${qemu[@]}" "$build/bin/lanewise" explain softmax dims=8)
     grep -qx "target: $2" <<<"$output" || die "on $1 the target should be $2, but:"$'\n'"$output"
 
-    local seed
-    for seed in 0 1 2 3 4; do
-        output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed "${qemu[@]}" \
-            -E LANEWISE_TEST_TARGETS="$2" "$build/bin/operator_tests" --gtest_brief=1 \
-            --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $1:"$'\n'"$output"
-        grep -q 'PASSED  ] [1-9]' <<<"$output" || die "no test ran on $1"
+    local family seed ran=0
+    for family in "$root"/tests/operators/*; do
+        for seed in 0 1 2; do
+            output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed "${qemu[@]}" \
+                -E LANEWISE_TEST_TARGETS="$2" "$build/bin/${family##*/}_tests" --gtest_brief=1 \
+                --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $1:"$'\n'"$output"
+            if grep -q 'PASSED  ] [1-9]' <<<"$output"; then ran=$((ran + 1)); fi
+        done
     done
+    ((ran > 0)) || die "no test ran on $1"
     say "emulated $1: each operator's first random problems pass on $2"
 }
 

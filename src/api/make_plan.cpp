@@ -48,7 +48,7 @@ std::size_t choose(const Plan::State& state, const PlanOptions& options) {
 }  // namespace
 
 Plan::State::State(std::unique_ptr<const ops::Problem> checked, const jit::Target& chosen_target)
-    : problem(std::move(checked)), footprints(*problem), target(chosen_target) {
+    : problem(std::move(checked)), signature(*problem), target(chosen_target) {
     // Padding and transforms make packed weights up to a few hundred times as large.
     if (problem->weights && problem->weights->elements() >= index_limit / 1024) {
         reject(problem->name, "weights {} overflow: they must have fewer than 2^48 elements",

@@ -22,6 +22,16 @@ const Plan::State& Plan::state() const {
 
 const Tensor& Plan::dst() const { return state().problem->dst; }
 
+const std::vector<Parameter>& Plan::parameters() const { return state().signature.parameters; }
+
+const Tensor& Plan::tensor(Role role, int number) const {
+    for (const Parameter& parameter : parameters()) {
+        if (parameter.role == role && parameter.number == number) return parameter.tensor;
+    }
+    reject(state().problem->name, "it takes no {}{}", name_of(role),
+           number == 0 ? "" : text(" {}", number));
+}
+
 WeightsFormat Plan::weights_format() const { return WeightsFormat(state().weights_format); }
 
 std::string_view Plan::target() const { return state().target.name; }

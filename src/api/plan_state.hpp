@@ -23,7 +23,7 @@ struct Plan::State {
 
     std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
     std::unique_ptr<const ops::Problem> problem;
-    ops::Footprints footprints;
+    ops::Signature signature;
     const jit::Target& target;
     std::vector<Answer> answers;
 

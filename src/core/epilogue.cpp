@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "lanewise/arguments.hpp"
 
 namespace lanewise {
 namespace {
@@ -53,7 +52,7 @@ Signature signature_of(Kind kind) {
         case Kind::is_greater: return {"is_greater"};
         case Kind::is_greater_equal: return {"is_greater_equal"};
         case Kind::prelu: return {"prelu"};
-        case Kind::add_dst: return {"add_dst", {"scale"}};
+        case Kind::add_dst: return {"add_dst", {"scale", "zero_point"}};
     }
     reject("epilogue", "{} is no Step::Kind", static_cast<int>(kind));
 }
@@ -110,7 +109,13 @@ Step is_less_equal(Tensor operand) { return {Kind::is_less_equal, std::move(oper
 Step is_greater(Tensor operand) { return {Kind::is_greater, std::move(operand)}; }
 Step is_greater_equal(Tensor operand) { return {Kind::is_greater_equal, std::move(operand)}; }
 Step prelu(Tensor slopes) { return {Kind::prelu, std::move(slopes)}; }
-Step add_dst(float scale) { return {Kind::add_dst, {}, {scale}}; }
+Step add_dst(float scale, float zero_point) { return {Kind::add_dst, {}, {scale, zero_point}}; }
+
+Step multiply_by_reciprocal(Tensor operand) { return {Kind::divide, std::move(operand), {1}}; }
+
+bool takes_reciprocal(const Step& step) {
+    return step.kind == Kind::divide && step.parameters[0] != 0;
+}
 
 bool has_operand(Kind kind) { return kind >= Kind::bias; }
 
@@ -119,8 +124,10 @@ bool Step::takes_pointer() const { return has_operand(kind) && kind != Kind::add
 // Kernels are named by this, so it gives as many digits as tell the parameters from any others.
 std::string Step::to_string() const {
     const auto [name, names] = signature_of(kind);
+    if (takes_reciprocal(*this)) return "multiply_by_reciprocal";
     if (names[0] == nullptr) return name;
-    if (names[1] == nullptr) return text("{}({})", name, parameters[0]);
+    if (names[1] == nullptr || (kind == Kind::add_dst && parameters[1] == 0))
+        return text("{}({})", name, parameters[0]);
     return text("{}({}, {})", name, parameters[0], parameters[1]);
 }
 
@@ -132,18 +139,6 @@ void check_parameters(const char* subject, std::size_t number, const Step& step)
                    names[i], rule);
         }
     }
-}
-
-Operands::Operands(std::initializer_list<const void*> pointers)
-    : Operands(std::span(pointers.begin(), pointers.size())) {}
-
-Operands::Operands(std::span<const void* const> pointers) {
-    for (const void* pointer : pointers) push_back(pointer);
-}
-
-void Operands::push_back(const void* pointer) {
-    if (size_ == data_.size()) reject("operands", "there can be at most {}", data_.size());
-    data_[size_++] = pointer;
 }
 
 }  // namespace lanewise

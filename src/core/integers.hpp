@@ -18,6 +18,7 @@ constexpr Index floor_div(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0)
 constexpr Index ceil_div(Index a, Index b) { return a / b + (a % b > 0 ? 1 : 0); }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 
+// Not for 4-bit types.
 inline Index bytes_of(DataType type) { return bits_of(type) / 8; }
 
 // Sizes and offsets stay below this, so that a few can be added, or turned into bytes, unchecked.

@@ -1,7 +1,7 @@
 #include "lanewise/tensor.hpp"
 
-#include "core/integers.hpp"
 #include "core/text.hpp"
+#include "core/types.hpp"
 
 namespace lanewise {
 
@@ -20,7 +20,7 @@ Tensor Tensor::strided(DataType type, const Dims& shape, const Dims& strides, st
 }
 
 std::size_t Tensor::bytes() const {
-    return static_cast<std::size_t>(std::max<Index>(layout.reach().end, 0) * bytes_of(type));
+    return static_cast<std::size_t>(bytes_for(std::max<Index>(layout.reach().end, 0), type));
 }
 
 std::string Tensor::to_string() const { return text("{} {}", name_of(type), layout.to_string()); }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cpu/team.hpp"
+#include "lanewise/arguments.hpp"
 
 namespace lanewise::cpu {
 
@@ -15,8 +16,15 @@ struct Buffers {
     const std::byte* weights = nullptr;
     bool weights_packed = false;
     std::byte* dst = nullptr;
-    std::byte* side_dst = nullptr;
     std::span<const std::byte* const> operands{};
+    std::span<const void* const> sources{};  // As the caller gave them: without their offsets.
+    std::byte* const* by_role = nullptr;
+
+    // One of the problem's extras, or null if it has no such. Only those that are marked as written
+    // may be.
+    [[nodiscard]] std::byte* operator[](Role role) const {
+        return by_role == nullptr ? nullptr : by_role[static_cast<int>(role)];
+    }
 
     // The tensors of an epilogue: dst, then each operand.
     [[nodiscard]] const std::byte* view(int number) const {

@@ -84,7 +84,7 @@ public:
     }
 
     void run(const Buffers& buffers, const Team& team) const override {
-        std::array<const std::byte*, max_epilogue_steps> operands{};
+        std::array<const std::byte*, max_operands> operands{};
         for (std::size_t i = 0; i < buffers.operands.size(); ++i) {
             operands[i] = detours_[first_operand + i].fetch(buffers.operands[i], team);
         }

@@ -29,8 +29,10 @@ struct TransposedProblem final : ConvolutionFamily {};
 
 // src is the input image, `weights` the output image, and dst the filters.
 struct FilterGradientProblem final : ConvolutionFamily {
-    // Whether side_dst, if there is one, sums the channels of the input image, not the output's.
+    // Whether the bias gradient sums the channels of the input image, not the output's.
     bool bias_of_inputs = false;
+
+    [[nodiscard]] bool has_bias() const { return !extras.empty(); }
 };
 
 ConvolutionProblem check(const Convolution& convolution);

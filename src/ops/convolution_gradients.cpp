@@ -47,7 +47,9 @@ FilterGradientProblem weights_gradient(const char* name, const WeightsGradient<O
     problem.dst = resolve_output(name, gradient.weights_gradient,
                                  {f32, nested_like(forward.weights->layout)}, "weights_gradient");
     require_type(name, "weights_gradient", problem.dst, f32);
-    if (gradient.bias_gradient) problem.side_dst = Tensor::dense(f32, {forward.dst.size(1)});
+    if (gradient.bias_gradient) {
+        problem.extras = {{Role::bias_gradient, Tensor::dense(f32, {forward.dst.size(1)}), true}};
+    }
     problem.constant_weights = false;
     problem.bias_of_inputs = transposed;
     if (transposed) {

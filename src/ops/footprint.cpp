@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "core/fail.hpp"
+
 namespace lanewise::ops {
 namespace {
 
@@ -43,19 +45,57 @@ Nesting nesting_of(const Layout& layout) {
 }
 
 Footprint::Footprint(const Tensor& tensor)
-    : alignment(bytes_of(tensor.type)), solid(nesting_of(tensor.layout).solid) {
-    bytes = {tensor.layout.reach().begin * alignment, tensor.layout.reach().end * alignment};
-    origin = tensor.layout.offset() * alignment;
+    : alignment(bytes_for(1, tensor.type)), solid(nesting_of(tensor.layout).solid) {
+    const auto [begin, end] = tensor.layout.reach();
+    bytes = {-bytes_for(-begin, tensor.type), bytes_for(end, tensor.type)};
+    origin = bytes_for(tensor.layout.offset(), tensor.type);
 }
 
-Footprints::Footprints(const Problem& problem) : src(problem.src), dst(problem.dst) {
-    src.may_be_dst = problem.in_place && placed_alike(problem.src, problem.dst);
-    if (problem.side_dst) side_dst = Footprint(*problem.side_dst);
-    if (problem.weights) weights = Footprint(*problem.weights);
-    for (const Step& step : problem.epilogue) {
-        if (!step.takes_pointer()) continue;
-        operands.emplace_back(step.operand).may_be_dst = placed_alike(step.operand, problem.dst);
+Signature::Signature(const Problem& problem) {
+    const auto add = [&](Parameter parameter, bool in_place) {
+        const Tensor& tensor = parameter.tensor;
+        if (is_int4(tensor.type) && tensor.layout.offset() % 2 != 0) {
+            unsupported(problem.name, "{} is {} at the offset {}, which must be even",
+                        name_of(parameter.role), name_of(tensor.type), tensor.layout.offset());
+        }
+        footprints.emplace_back(tensor).may_be_dst = in_place && placed_alike(tensor, problem.dst);
+        parameters.push_back(std::move(parameter));
+    };
+    const std::size_t most =
+        3 + problem.sources.size() + problem.extras.size() + problem.epilogue.size();
+    parameters.reserve(most);
+    footprints.reserve(most);
+
+    const Roles& roles = problem.roles;
+    add({roles.dst, 0, problem.dst, true}, false);
+    if (roles.src != Role::sources) add({roles.src, 0, problem.src}, problem.in_place);
+    for (int i = 0; const Tensor& source : problem.sources) {
+        add({Role::sources, i++, source}, problem.in_place);
     }
+    if (problem.weights) add({roles.weights, 0, *problem.weights}, false);
+    for (const Extra& extra : problem.extras) {
+        add({extra.role, 0, extra.tensor, extra.written}, extra.in_place);
+    }
+    for (const Step& step : problem.own_steps()) {
+        if (step.takes_pointer())
+            add({Role::operands, static_cast<int>(operands++), step.operand}, true);
+    }
+
+    // A gradient may be given all that its operator was.
+    using enum Role;
+    if (roles.dst == dst) {
+        refused = {mask,
+                   weights,
+                   bias,
+                   src_scales,
+                   src_zero_points,
+                   weights_scales,
+                   weights_zero_points,
+                   dst_scales,
+                   dst_zero_points};
+    }
+    if (roles.dst == weights_gradient) refused = {bias_gradient};
+    for (const Parameter& parameter : parameters) std::erase(refused, parameter.role);
 }
 
 bool certainly_overlap(const void* a, const Footprint& a_footprint, const void* b,

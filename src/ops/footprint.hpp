@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "lanewise/plan.hpp"
 #include "ops/problem.hpp"
 
 namespace lanewise::ops {
@@ -27,14 +28,14 @@ struct Footprint {
     bool may_be_dst = false;
 };
 
-struct Footprints {
-    explicit Footprints(const Problem& problem);
+// The tensors of a problem's runs, dst first, with a footprint for each.
+struct Signature {
+    explicit Signature(const Problem& problem);
 
-    Footprint src;
-    Footprint weights;
-    Footprint dst;
-    Footprint side_dst;
-    std::vector<Footprint> operands;
+    std::vector<Parameter> parameters;
+    std::vector<Footprint> footprints;
+    std::size_t operands = 0;
+    std::vector<Role> refused;  // What a run must not be given.
 };
 
 // Whether two tensors share a byte for certain. Views that interleave give false.

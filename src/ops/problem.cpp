@@ -1,8 +1,5 @@
 #include "ops/problem.hpp"
 
-#include <array>
-
-#include "core/epilogue.hpp"
 #include "core/fail.hpp"
 #include "ops/footprint.hpp"
 
@@ -23,20 +20,30 @@ Layout bias_layout(const Dims& dst_shape, int channel_dim) {
 
 }  // namespace
 
-const char* name_of(Role role) {
-    constexpr std::array names{"src",          "weights",      "dst",
-                               "dst_gradient", "src_gradient", "weights_gradient"};
-    return names[static_cast<int>(role)];
+const Tensor* Problem::extra(Role role) const {
+    const auto found = std::ranges::find(extras, role, &Extra::role);
+    return found == extras.end() ? nullptr : &found->tensor;
+}
+
+bool Problem::is_empty() const {
+    return dst.elements() == 0 && std::ranges::none_of(extras, [](const Extra& each) {
+               return each.written && each.tensor.elements() > 0;
+           });
 }
 
 std::string Problem::describe() const {
-    std::string line = text("{}: {} {}", name, name_of(roles.src), src.to_string());
+    std::string line = text("{}: {}", name, name_of(roles.src));
+    if (roles.src != Role::sources) line += " " + src.to_string();
+    for (const Tensor& source : sources) line += " " + source.to_string();
     if (weights) line += text(", {} {}", name_of(roles.weights), weights->to_string());
     line += text(", {} {}", name_of(roles.dst), dst.to_string());
-    if (side_dst) line += ", bias_gradient " + side_dst->to_string();
+    for (const Extra& each : extras) {
+        line += text(", {} {}", name_of(each.role), each.tensor.to_string());
+    }
     if (const std::string more = attributes(); !more.empty()) line += ", " + more;
-    for (const Step& step : epilogue) {
-        line += text("{} {}", &step == epilogue.data() ? ", epilogue" : ",", step.to_string());
+    const std::span<const Step> own = own_steps();
+    for (const Step& step : own) {
+        line += text("{} {}", &step == own.data() ? ", epilogue" : ",", step.to_string());
         if (step.takes_pointer() && step.kind != Step::Kind::bias) {
             line += " " + step.operand.to_string();
         }
@@ -90,16 +97,29 @@ Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Tensor&
             }
             operand = {step.operand.type, step.operand.layout.broadcast_to(dst.shape())};
         }
-        resolved.push_back({step.kind, std::move(operand), step.parameters});
+        if (step.takes_pointer()) {
+            require_type(name, text("the operand of epilogue step {}", number), operand,
+                         number_types);
+        }
+        resolved.push_back({step.kind, std::move(operand)});
+        if (!step.takes_pointer()) resolved.back().parameters = step.parameters;
     }
     return resolved;
 }
 
-void require_type(const char* name, const char* argument, const Tensor& tensor, DataType type) {
-    if (tensor.type != type) {
-        unsupported(name, "{} is {}, but must be {}", argument, name_of(tensor.type),
-                    name_of(type));
+void require_type(const char* name, std::string_view argument, const Tensor& tensor,
+                  DataType type) {
+    require_type(name, argument, tensor, Types{type});
+}
+
+void require_type(const char* name, std::string_view argument, const Tensor& tensor, Types types) {
+    if (std::ranges::find(types, tensor.type) != types.end()) return;
+    std::string list;
+    for (const DataType& type : types) {
+        if (!list.empty()) list += &type + 1 == types.end() ? " or " : ", ";
+        list += name_of(type);
     }
+    unsupported(name, "{} is {}, but must be {}", argument, name_of(tensor.type), list);
 }
 
 bool is_contiguous(const Layout& layout, int dim) {

@@ -4,35 +4,47 @@
 #include <string>
 #include <vector>
 
-#include "core/integers.hpp"
-#include "lanewise/epilogue.hpp"
+#include "core/epilogue.hpp"
+#include "core/types.hpp"
+#include "lanewise/arguments.hpp"
 
 namespace lanewise::ops {
 
-// The tensors among a run's Arguments.
-enum class Role : std::uint8_t { src, weights, dst, dst_gradient, src_gradient, weights_gradient };
+inline constexpr std::size_t role_count = static_cast<std::size_t>(Role::operands) + 1;
 
-// Which of them a problem's tensors are. A gradient, too, is computed from a src into a dst.
+// Which of a run's arguments a problem's tensors are. A gradient, too, is computed from a src into
+// a dst.
 struct Roles {
     Role src = Role::src;
     Role weights = Role::weights;
     Role dst = Role::dst;
 };
 
-using lanewise::name_of;
-const char* name_of(Role role);
+// A tensor of a run beside src, the weights, dst and the operands.
+struct Extra {
+    Role role{};
+    Tensor tensor{};
+    bool written = false;
+    bool in_place = false;  // Whether it may be exactly dst.
+};
 
 // An operator that has passed its checks, with every default filled in. Each operator derives its
 // own; this part is what a run's arguments are checked against.
 struct Problem {
     const char* name = "";
     Tensor src;
-    std::optional<Tensor> weights;
+    std::vector<Tensor> sources;    // In place of src, if its role is Role::sources.
+    std::optional<Tensor> weights;  // Under Role::weights, only such as the routine can pack.
     Tensor dst;
-    std::optional<Tensor> side_dst;  // Arguments::bias_gradient.
     Roles roles;
-    Epilogue epilogue;      // Its operands are broadcast to dst's shape.
-    bool in_place = false;  // Whether src may be exactly dst.
+    std::vector<Extra> extras;
+    bool in_place = false;  // Whether src, or any of the sources, may be exactly dst.
+
+    // Its operands are broadcast to dst's shape. So many steps at each end are not the caller's,
+    // but read the extras of these roles; see ops/quantization.hpp.
+    Epilogue epilogue;
+    std::vector<Role> leading_steps;
+    std::vector<Role> trailing_steps;
 
     Problem() = default;
     Problem(const Problem&) = default;
@@ -41,10 +53,17 @@ struct Problem {
     Problem& operator=(Problem&&) = default;
     virtual ~Problem() = default;
 
-    // Whether there is nothing to write.
-    [[nodiscard]] bool is_empty() const {
-        return dst.elements() == 0 && (!side_dst || side_dst->elements() == 0);
+    // The steps that the caller gave.
+    [[nodiscard]] std::span<const Step> own_steps() const {
+        return {epilogue.begin() + std::ssize(leading_steps),
+                epilogue.end() - std::ssize(trailing_steps)};
     }
+
+    // Null if there is none.
+    [[nodiscard]] const Tensor* extra(Role role) const;
+
+    // Whether there is nothing to write.
+    [[nodiscard]] bool is_empty() const;
 
     // One line: the name, the tensors, the attributes and the epilogue.
     [[nodiscard]] std::string describe() const;
@@ -67,7 +86,8 @@ Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Tensor&
                           int channel_dim);
 
 // Rejects a tensor of another type as unsupported.
-void require_type(const char* name, const char* argument, const Tensor& tensor, DataType type);
+void require_type(const char* name, std::string_view argument, const Tensor& tensor, DataType type);
+void require_type(const char* name, std::string_view argument, const Tensor& tensor, Types types);
 
 // Whether a dimension's elements are neighbours in memory, or it has at most one.
 bool is_contiguous(const Layout& layout, int dim);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/numbers.hpp"
+
 namespace lanewise::test {
 namespace {
 
@@ -97,12 +99,18 @@ Array Array::uniform(Random& random, const Dims& shape, double low, double high)
 }
 
 Array Array::random(Random& random, const Dims& shape, DataType type) {
-    if (type == f32) return uniform(random, shape, -1, 1);
-    const Index low = type == u8 ? 0 : type == s8 ? -128 : -1000;
-    const Index high = type == s32 ? 1000 : low + 255;
+    if (is_floating(type)) return uniform(random, shape, -1, 1).rounded_to(type);
+    const auto low = static_cast<Index>(rounded(-1000, type));
+    const auto high = static_cast<Index>(rounded(1000, type));
     Array array = filled(shape, 0);
     for (double& value : array.values) value = static_cast<double>(random.between(low, high));
     return array;
+}
+
+Array Array::rounded_to(DataType type) const {
+    Array result = *this;
+    for (double& value : result.values) value = rounded(value, type);
+    return result;
 }
 
 double& Array::at(const Dims& index) {

@@ -32,7 +32,7 @@ struct Array {
     // f32 values between `low` and `high`.
     static Array uniform(Random& random, const Dims& shape, double low, double high);
 
-    // f32 in [-1, 1], 8-bit types over their whole range, s32 in [-1000, 1000].
+    // Floating-point types in [-1, 1]; integers over their whole range, up to 1000 in magnitude.
     static Array random(Random& random, const Dims& shape, DataType type);
 
     [[nodiscard]] Index size() const { return static_cast<Index>(values.size()); }
@@ -40,6 +40,8 @@ struct Array {
     double& operator[](Index position) { return values[position]; }
     double operator[](Index position) const { return values[position]; }
     double& at(const Dims& index);
+
+    [[nodiscard]] Array rounded_to(DataType type) const;
 
     // Copies that mean what Layout's views of the same names mean.
     [[nodiscard]] Array permuted(const Dims& order) const;

@@ -5,22 +5,16 @@
 #include <stdexcept>
 #include <utility>
 
+#include "support/numbers.hpp"
+
 namespace lanewise::test {
 namespace {
 
-// Calls `visit` with `pointer` as a pointer to elements of `type`.
-template <class Visit>
-void with_elements(DataType type, void* pointer, const Visit& visit) {
-    switch (type) {
-        case DataType::f32: visit(static_cast<float*>(pointer)); break;
-        case DataType::s32: visit(static_cast<std::int32_t*>(pointer)); break;
-        case DataType::s8: visit(static_cast<std::int8_t*>(pointer)); break;
-        case DataType::u8: visit(static_cast<std::uint8_t*>(pointer)); break;
-    }
-}
-
-Index reach_size(const Tensor& tensor) {
-    return tensor.layout.reach().end - tensor.layout.reach().begin;
+// The bytes around a tensor's pointer that it reaches.
+Layout::Range byte_reach(const Tensor& tensor) {
+    const auto [begin, end] = tensor.layout.reach();
+    const int bits = bits_of(tensor.type);
+    return {begin * bits >> 3, (end * bits + 7) >> 3};
 }
 
 }  // namespace
@@ -28,9 +22,8 @@ Index reach_size(const Tensor& tensor) {
 Buffer::Buffer(Tensor tensor, Edge edge)
     : tensor_(std::move(tensor)),
       edge_(edge),
-      element_bytes_(bits_of(tensor_.type) / 8),
       offsets_(element_offsets(tensor_.layout)),
-      memory_(reach_size(tensor_) * element_bytes_, edge) {}
+      memory_(byte_reach(tensor_).end - byte_reach(tensor_).begin, edge) {}
 
 Buffer::Buffer(Tensor tensor, const Array& values, Edge edge) : Buffer(std::move(tensor), edge) {
     write(values);
@@ -39,30 +32,32 @@ Buffer::Buffer(Tensor tensor, const Array& values, Edge edge) : Buffer(std::move
 
 void* Buffer::data() const {
     if (offsets_.empty() && edge_ == Edge::start) return nullptr;
-    return memory_.bytes().data() - tensor_.layout.reach().begin * element_bytes_;
+    return memory_.bytes().data() - byte_reach(tensor_).begin;
 }
 
-std::span<std::byte> Buffer::element(Index offset) const {
-    return memory_.bytes().subspan((offset - tensor_.layout.reach().begin) * element_bytes_,
-                                   element_bytes_);
+bool Buffer::is_poisoned(Index offset) const {
+    const int bits = bits_of(tensor_.type);
+    const auto bytes =
+        memory_.bytes().subspan((offset * bits >> 3) - byte_reach(tensor_).begin, (bits + 7) / 8);
+    if (bits > 4) return GuardedMemory::is_poisoned(bytes);
+    const std::byte changed = bytes[0] ^ GuardedMemory::poison_at(bytes.data());
+    return (changed >> (offset & 1) * 4 & std::byte{0xF}) == std::byte{0};
 }
 
 void Buffer::write(const Array& values) {
     if (values.size() != tensor_.elements()) {
         throw std::logic_error(to_string(values.shape) + " values for " + tensor_.to_string());
     }
-    with_elements(tensor_.type, data(), [&]<class Element>(Element* elements) {
-        for (Index i = 0; i < values.size(); ++i) {
-            elements[offsets_[i]] = static_cast<Element>(values[i]);
-        }
-    });
+    void* const first = data();
+    for (Index i = 0; i < values.size(); ++i)
+        write_element(first, offsets_[i], tensor_.type, values[i]);
 }
 
 Array Buffer::read() const {
     Array values = Array::filled(tensor_.shape(), 0);
-    with_elements(tensor_.type, data(), [&](const auto* elements) {
-        for (Index i = 0; i < values.size(); ++i) values[i] = elements[offsets_[i]];
-    });
+    const void* const first = data();
+    for (Index i = 0; i < values.size(); ++i)
+        values[i] = read_element(first, offsets_[i], tensor_.type);
     return values;
 }
 
@@ -73,28 +68,28 @@ bool Buffer::is_untouched() const {
 std::string Buffer::destination_fault() const {
     if (!slack_is_poisoned()) return "memory outside dst was written";
 
-    enum class Role : std::uint8_t { gap, padding, element };
+    enum class Use : std::uint8_t { gap, padding, element };
     const Index begin = tensor_.layout.reach().begin;
-    std::vector<Role> roles(reach_size(tensor_), Role::gap);
+    std::vector<Use> uses(tensor_.layout.reach().end - begin, Use::gap);
     if (!tensor_.layout.is_strided()) {
         for (const Index offset : padded_offsets(tensor_.layout)) {
-            roles[offset - begin] = Role::padding;
+            uses[offset - begin] = Use::padding;
         }
     }
     for (std::size_t i = 0; i < offsets_.size(); ++i) {
-        roles[offsets_[i] - begin] = Role::element;
-        if (tensor_.type == f32 && GuardedMemory::is_poisoned(element(offsets_[i]))) {
+        uses[offsets_[i] - begin] = Use::element;
+        if (tensor_.type == f32 && is_poisoned(offsets_[i])) {
             return "dst" + to_string(index_at(tensor_.shape(), static_cast<Index>(i))) +
                    " was not written";
         }
     }
     for (Index offset = begin; offset < tensor_.layout.reach().end; ++offset) {
-        const Role role = roles[offset - begin];
-        if (role == Role::gap && !GuardedMemory::is_poisoned(element(offset))) {
+        const Use use = uses[offset - begin];
+        if (use == Use::gap && !is_poisoned(offset)) {
             return "the gap in dst at offset " + std::to_string(offset) + " was written";
         }
-        if (role == Role::padding &&
-            std::ranges::count(element(offset), std::byte{0}) != element_bytes_) {
+        if (use == Use::padding &&
+            encode(read_element(data(), offset, tensor_.type), tensor_.type) != 0) {
             return "the padding of dst at offset " + std::to_string(offset) + " is not zero";
         }
     }

@@ -17,6 +17,8 @@ public:
     // An input, which is read-only. Its gaps and its padding stay poisoned.
     Buffer(Tensor tensor, const Array& values, Edge edge = Edge::end);
 
+    [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+
     // The pointer for a run. That of an empty tensor is null at Edge::start, and a guard page at
     // Edge::end.
     [[nodiscard]] void* data() const;
@@ -37,11 +39,10 @@ public:
     [[nodiscard]] bool slack_is_poisoned() const { return memory_.slack_is_poisoned(); }
 
 private:
-    [[nodiscard]] std::span<std::byte> element(Index offset) const;
+    [[nodiscard]] bool is_poisoned(Index offset) const;
 
     Tensor tensor_;
     Edge edge_;
-    Index element_bytes_;
     std::vector<Index> offsets_;
     GuardedMemory memory_;
 };

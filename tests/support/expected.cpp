@@ -4,13 +4,31 @@
 #include <cmath>
 #include <sstream>
 
+#include "support/numbers.hpp"
+
 namespace lanewise::test {
+namespace {
+
+bool is_right(double actual, double want, double allowed, DataType type) {
+    const auto convert = [&](double value) { return type == f32 ? value : rounded(value, type); };
+    double low = convert(want - allowed);
+    double high = convert(want + allowed);
+    if (std::isnan(actual)) return std::isnan(low) || std::isnan(high);
+
+    // A type without infinities overflows to NaN.
+    if (std::isnan(low) && want < allowed) low = -HUGE_VAL;
+    if (std::isnan(high) && want > -allowed) high = HUGE_VAL;
+    return low <= actual && actual <= high;
+}
+
+}  // namespace
 
 double error_bound(const Array& result, const Array& squares) {
     return 1e-5 * std::max(result.largest_magnitude(), std::sqrt(squares.largest_magnitude()));
 }
 
-std::string mismatch(const Array& actual, const Expected& expected, double bound_factor) {
+std::string mismatch(const Array& actual, const Expected& expected, double bound_factor,
+                     DataType type) {
     if (actual.shape != expected.values.shape || actual.size() != expected.values.size()) {
         return "dst has the shape " + to_string(actual.shape) + ", not " +
                to_string(expected.values.shape);
@@ -23,10 +41,7 @@ std::string mismatch(const Array& actual, const Expected& expected, double bound
                                    ? expected.bound * bound_factor
                                    : expected.carried[i][bound_factor > 1 ? 1 : 0];
         if (std::isinf(allowed)) continue;
-        const bool right = std::isfinite(want) ? std::abs(actual[i] - want) <= allowed
-                           : std::isnan(want)  ? std::isnan(actual[i])
-                                               : actual[i] == want;
-        if (right || wrong++ > 0) continue;
+        if (is_right(actual[i], want, allowed, type) || wrong++ > 0) continue;
         first.precision(10);
         first << "dst" << to_string(index_at(actual.shape, i)) << " is " << actual[i] << ", not "
               << want << " within " << allowed;

@@ -25,7 +25,9 @@ struct Expected {
 // largest root sum of squares of an output's products. `squares` holds those sums of squares.
 double error_bound(const Array& result, const Array& squares = {});
 
-// Describes the first element that is out of bounds. Empty if none is.
-std::string mismatch(const Array& actual, const Expected& expected, double bound_factor = 1);
+// Describes the first element that is out of bounds. Empty if none is. A result of another type
+// than f32 must be what some value within the bounds converts to.
+std::string mismatch(const Array& actual, const Expected& expected, double bound_factor = 1,
+                     DataType type = f32);
 
 }  // namespace lanewise::test

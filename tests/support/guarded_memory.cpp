@@ -60,6 +60,8 @@ bool GuardedMemory::slack_is_poisoned() const {
     return is_poisoned(pages_.first(before)) && is_poisoned(pages_.subspan(before + bytes_.size()));
 }
 
+std::byte GuardedMemory::poison_at(const std::byte* address) { return *poison_for(address); }
+
 bool GuardedMemory::is_poisoned(std::span<const std::byte> bytes) {
     for (std::size_t done = 0; done < bytes.size(); done += page_size()) {
         const std::size_t count = std::min(page_size(), bytes.size() - done);

@@ -28,6 +28,7 @@ public:
     // Whether nothing was written between the memory and the guard pages.
     [[nodiscard]] bool slack_is_poisoned() const;
 
+    static std::byte poison_at(const std::byte* address);
     static bool is_poisoned(std::span<const std::byte> bytes);
 
 private:

@@ -90,7 +90,8 @@ std::string_view bytes_in(const Buffer& buffer) {
 
 std::string fault_in(const Buffer& result, const Expected& expected, double bound_factor) {
     const std::string fault = result.destination_fault();
-    return fault.empty() ? mismatch(result.read(), expected, bound_factor) : fault;
+    return fault.empty() ? mismatch(result.read(), expected, bound_factor, result.tensor().type)
+                         : fault;
 }
 
 // The check of one trial.
@@ -100,10 +101,13 @@ public:
         : trial_(trial), random_(~seed.value_or(0)), reproducer_(seed), tally_(tally) {
         seeded_ = seed.has_value();
         odd_ = seed.value_or(0) % 2 == 1;
-        if (!trial.dst_gradient || !trial.weights) src_ = place(trial.src);
-        if (trial.dst_gradient) dst_gradient_ = place(*trial.dst_gradient);
-        if (trial.weights) weights_ = place(*trial.weights);
-        for (const Input& operand : trial.operands) operands_.push_back(place(operand));
+        if (trial.src.values.size() == trial.src.tensor.elements()) place(Role::src, trial.src);
+        if (trial.dst_gradient) place(Role::dst_gradient, *trial.dst_gradient);
+        if (trial.weights) weights_ = place(Role::weights, *trial.weights);
+        for (const Input& operand : trial.operands) place(Role::operands, operand);
+        for (const auto& [role, input] : trial.inputs) place(role, input);
+        results_ = trial.results;
+        if (trial.bias_gradient) results_.emplace_back(Role::bias_gradient, *trial.bias_gradient);
         dst_edge_ = random_edge();
     }
 
@@ -126,12 +130,21 @@ public:
     }
 
 private:
+    struct Placed {
+        Role role;
+        const Input* input;
+        const void* data;
+    };
+
     // Mostly the end, since kernels mostly overrun that way.
     Edge random_edge() { return seeded_ && random_.chance(0.3) ? Edge::start : Edge::end; }
 
-    const void* place(const Input& input) {
-        if (input.in_place) return nullptr;
-        return inputs_.emplace_back(input.tensor, input.values, random_edge()).data();
+    const void* place(Role role, const Input& input) {
+        const void* data =
+            input.in_place ? nullptr
+                           : inputs_.emplace_back(input.tensor, input.values, random_edge()).data();
+        placed_.push_back({role, &input, data});
+        return data;
     }
 
     [[nodiscard]] double work() const {
@@ -161,26 +174,28 @@ private:
         const std::string explanation = plan.explain();
         const std::string heading = explanation.substr(0, explanation.find('\n')) + " | " + target +
                                     ", " + std::string(plan.strategy()) + ", ";
-        Buffer dst(plan.dst(), dst_edge_);
-        const Expected no_bias{Array::filled({0}, 0)};
-        const Expected& expected_bias = trial_.bias_gradient ? *trial_.bias_gradient : no_bias;
-        Buffer bias(Tensor::dense(f32, expected_bias.values.shape), dst_edge_);
+        std::list<Buffer> results;
+        const Buffer& dst = results.emplace_back(plan.dst(), dst_edge_);
+        for (const auto& result : results_)
+            results.emplace_back(plan.tensor(result.first), dst_edge_);
         std::optional<std::string> first;
         for (Manner manner : manners) {
             manner.workspace = manner.workspace != odd_;
             manner.packed = manner.packed && trial_.weights.has_value();
             reproducer_.now_running(heading + manner.describe(), target);
-            if (!run_plan(plan, manner, dst, bias))
-                return "memory outside the workspace was written";
+            if (!run_plan(plan, manner, results)) return "memory outside the workspace was written";
 
             // A run that gave the bits of a right one needs no closer look.
-            std::string bytes(bytes_in(dst));
-            bytes += bytes_in(bias);
-            if (bytes == first && dst.slack_is_poisoned() && bias.slack_is_poisoned()) continue;
+            std::string bytes;
+            for (const Buffer& result : results) bytes += bytes_in(result);
+            if (bytes == first && std::ranges::all_of(results, &Buffer::slack_is_poisoned))
+                continue;
             std::string fault = fault_in(dst, trial_.expected, bound_factor(plan));
             if (!fault.empty()) return fault;
-            fault = fault_in(bias, expected_bias, 1);
-            if (!fault.empty()) return "in bias_gradient, " + fault;
+            for (auto result = results.begin(); const auto& [role, expected] : results_) {
+                fault = fault_in(*++result, expected, 1);
+                if (!fault.empty()) return "in " + std::string(name_of(role)) + ", " + fault;
+            }
             if (first) return "the bits differ from those on one thread and plain weights";
             first = std::move(bytes);
         }
@@ -188,25 +203,28 @@ private:
     }
 
     // False if the run left its workspace.
-    bool run_plan(const Plan& plan, const Manner& manner, Buffer& dst, Buffer& bias) {
+    bool run_plan(const Plan& plan, const Manner& manner, std::list<Buffer>& results) {
         CountingExecutor executor(manner.threads, manner.mode);
-        Arguments arguments{
-            .weights = weights_, .dst_gradient = dst_gradient_, .executor = &executor};
-        void*& gradient = trial_.weights ? arguments.src_gradient : arguments.weights_gradient;
-        (trial_.dst_gradient ? gradient : arguments.dst) = dst.data();
-        if (trial_.bias_gradient) arguments.bias_gradient = bias.data();
-        dst.poison();
-        bias.poison();
-        const auto pointer_to = [&](const Input& input, const void* own) -> const void* {
-            if (!input.in_place) return own;
-            dst.write(input.values);
-            return dst.data();
-        };
-        arguments.src = pointer_to(trial_.src, src_);
-        for (std::size_t i = 0; i < operands_.size(); ++i) {
-            const void* pointer = pointer_to(trial_.operands[i], operands_[i]);
-            if (trial_.operands[i].passed) arguments.operands.push_back(pointer);
+        Arguments arguments{.executor = &executor};
+        for (Buffer& result : results) result.poison();
+        Buffer& dst = results.front();
+        arguments.set(plan.parameters().front().role, dst.data());
+        for (auto result = results.begin(); const auto& each : results_) {
+            arguments.set(each.first, (++result)->data());
         }
+        std::vector<const void*> sources;
+        for (auto [role, input, data] : placed_) {
+            if (input->in_place) {
+                dst.write(input->values);
+                data = dst.data();
+            }
+            if (role == Role::sources) {
+                sources.push_back(data);
+            } else if (input->passed) {
+                arguments.set(role, data);
+            }
+        }
+        arguments.sources = sources;
 
         Packed packed;
         if (manner.packed) {
@@ -239,10 +257,9 @@ private:
     Reproducer reproducer_;
     Tally& tally_;
     std::list<Buffer> inputs_;
-    const void* src_ = nullptr;
+    std::vector<Placed> placed_;
+    std::vector<std::pair<Role, Expected>> results_;  // Beside dst.
     const void* weights_ = nullptr;
-    const void* dst_gradient_ = nullptr;
-    std::vector<const void*> operands_;
     Edge dst_edge_ = Edge::end;
     bool seeded_ = false;
     bool odd_ = false;

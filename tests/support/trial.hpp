@@ -45,7 +45,7 @@ double bound_factor(const Plan& plan);
 struct Trial {
     MakePlan plan{};
     Input src{};
-    std::optional<Input> weights{};
+    std::optional<Input> weights{};  // Such as can be packed.
     std::vector<Input> operands{};
     Expected expected{};
 
@@ -53,10 +53,14 @@ struct Trial {
     // interpreter is spared the large ones.
     double work = 0;
 
-    // With it the plan is a gradient, which `expected` holds: that of the weights if the trial has
-    // none, and else that of src, which is then left out.
+    // For gradients. `expected` is that of Plan::dst(), and src is left out if the plan takes none.
     std::optional<Input> dst_gradient{};
     std::optional<Expected> bias_gradient{};
+
+    // The other tensors that the plan reads, such as a mask or scales, and the others that it
+    // writes. Role::sources may come many times.
+    std::vector<std::pair<Role, Input>> inputs{};
+    std::vector<std::pair<Role, Expected>> results{};
 };
 
 // Runs a trial on every target, with every strategy that accepts it, on 1, 2 and 5 threads, on

@@ -218,7 +218,7 @@ private:
             const Index within = line == 0 ? 0 : line * tensor.layout.stride(bands_.dim());
             return (band.images.begin * tensor.layout.stride(0) + within) * bytes_of(tensor.type);
         };
-        std::array<const std::byte*, max_epilogue_steps> operands{};
+        std::array<const std::byte*, max_operands> operands{};
         for (std::size_t i = 0; i < buffers.operands.size(); ++i) {
             operands[i] = buffers.operands[i] + offset(*views_[i + 1], band.outputs.begin);
         }

@@ -62,7 +62,7 @@ struct Division {
                                      Interval some_panels) const;
 
     [[nodiscard]] bool sums_bias(const FilterBlock& block) const {
-        return problem->side_dst && block.tap_box == 0 && block.rows.begin == 0;
+        return problem->has_bias() && block.tap_box == 0 && block.rows.begin == 0;
     }
 
     // The kernel for a panel whose pixels are adjacent.

@@ -10,7 +10,7 @@ namespace {
 using ops::FilterGradientProblem;
 
 FilterGradientProblem without_input_bias(FilterGradientProblem problem) {
-    if (problem.bias_of_inputs) problem.side_dst.reset();
+    if (problem.bias_of_inputs) problem.extras.clear();
     return problem;
 }
 
@@ -60,7 +60,7 @@ FilterGradientStrategy completed() {
             parts.push_back(
                 std::make_unique<Part>(without_input_bias(problem), inner(), planner, false));
         }
-        if (problem.bias_of_inputs && problem.side_dst) {
+        if (problem.bias_of_inputs && problem.has_bias()) {
             parts.push_back(std::make_unique<Part>(input_bias_of(problem), direct_filter_gradient(),
                                                    planner, true));
         }

@@ -218,7 +218,7 @@ void Summation::for_each_partial(const Work& work, std::byte* split, const Visit
 void Summation::write(const Work& work) const {
     const Division& d = division_;
     const auto& [units, tap_box, rows, panels] = work.block;
-    auto* const bias = reinterpret_cast<float*>(work.buffers.side_dst);
+    auto* const bias = reinterpret_cast<float*>(work.buffers[Role::bias_gradient]);
     const Index rows_at_once = d.lanes == Lanes::inputs ? 1 : d.most_rows;
     const Index row_bytes = d.line_bytes * (d.taps_outermost ? 1 : d.taps());
     for (Index unit = units.begin; unit < units.end; ++unit) {

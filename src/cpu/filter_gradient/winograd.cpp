@@ -183,10 +183,10 @@ public:
           output_slot_(odd_lines(patches_in(d, d.largest_stage, tile) * d.line_bytes)),
           input_reader_(planner, inputs(), d.problem->group_inputs, tile + 2,
                         WinogradInput{.tile = tile, .axes = transformed_axes(d)}),
-          output_reader_(planner, outputs(), d.problem->group_outputs, tile,
-                         WinogradOutputGradient{.tile = tile,
-                                                .axes = transformed_axes(d),
-                                                .sums_pixels = d.problem->side_dst.has_value()}),
+          output_reader_(
+              planner, outputs(), d.problem->group_outputs, tile,
+              WinogradOutputGradient{
+                  .tile = tile, .axes = transformed_axes(d), .sums_pixels = d.problem->has_bias()}),
           inverse_(planner.kernel(
               WinogradFilterGradient{tile, static_cast<int>(d.columns), transformed_axes(d)})) {}
 
@@ -236,7 +236,7 @@ private:
         arguments.row_stride = d.row_lines * d.line_bytes;
         for (Index panel = block.panels.begin; panel < block.panels.end; ++panel) {
             const TileBox part = d.output_box(stage, block.units, {panel, panel + 1});
-            if (d.problem->side_dst) std::memset(totals, 0, patches * d.line_bytes);
+            if (d.problem->has_bias()) std::memset(totals, 0, patches * d.line_bytes);
             output_reader_.transform({outputs().fetch(work.buffers.weights, part, tile),
                                       part,
                                       {},

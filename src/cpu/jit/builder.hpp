@@ -185,6 +185,18 @@ public:
     Vec gather(Address address, Int stride, Elements elements = {});
     void scatter(Address address, Int stride, Vec value, Elements elements = {});
 
+    // The same with a conversion between any DataType and f32, by the rules stated there. Elements
+    // of 4 bits can only be loaded or stored, from the start of a byte.
+    Vec load_f32(Address address, Elements elements);
+    void store_f32(Address address, Vec value, Elements elements);
+    Vec gather_f32(Address address, Int stride, Elements elements);
+    void scatter_f32(Address address, Int stride, Vec value, Elements elements);
+    Vec broadcast_f32(Address address, DataType type);
+
+    // Between f32 and the lanes that `load` gives and `store` takes for elements of a type.
+    Vec decode(Vec elements, DataType type);
+    Vec encode(Vec value, DataType type);
+
     Vec keep_first(int count, Vec first, Vec rest);
     Vec interleave_even(Vec a, Vec b, int group);
     Vec interleave_odd(Vec a, Vec b, int group);

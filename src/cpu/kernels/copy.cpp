@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/text.hpp"
+#include "core/types.hpp"
 #include "cpu/kernels/walk.hpp"
 
 namespace lanewise::cpu {
@@ -27,12 +28,8 @@ Vec saturate_to_byte(Builder& b, Vec x, int lowest) {
 
 Vec convert(Builder& b, Vec x, DataType from, DataType to) {
     if (from == to) return x;
-    if (to == f32) return b.to_f32(x);
-    if (to == s32) return from == f32 ? b.to_s32(x) : x;
-    const int lowest = to == s8 ? -128 : 0;
-    if (from != f32) return saturate_to_byte(b, x, lowest);
-    const auto low = static_cast<float>(lowest);
-    return b.to_s32(b.at_most(b.at_least(x, low), low + 255));
+    if (is_float(from) || is_float(to)) return b.encode(b.decode(x, from), to);
+    return to == s32 ? x : saturate_to_byte(b, x, to == s8 ? -128 : 0);
 }
 
 // Lane j of result i is lane i of vector j. Its work shrinks with the number of vectors, and with

@@ -77,14 +77,17 @@ public:
     }
 
     [[nodiscard]] Vec read(int column) const {
-        const Vec raw = access_.lanes == Lanes::repeated && bits_of(access_.type) == 32
-                            ? b_.broadcast(row_)
-                            : b_.gather(address(column), stride_, elements(column));
-        return access_.type == f32 ? raw : b_.to_f32(raw);
+        if (access_.lanes == Lanes::repeated) return b_.broadcast_f32(row_, access_.type);
+        return b_.gather_f32(address(column), stride_, elements(column));
     }
 
-    void write(int column, Vec value) const {
-        b_.scatter(address(column), stride_, value, elements(column));
+    // `value` is f32, unless it has the view's type already.
+    void write(int column, Vec value, bool converted) const {
+        if (converted) {
+            b_.scatter(address(column), stride_, value, elements(column));
+        } else {
+            b_.scatter_f32(address(column), stride_, value, elements(column));
+        }
     }
 
 private:
@@ -134,7 +137,7 @@ EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column
 }
 
 std::string EpilogueSpec::name() const {
-    std::string name;
+    std::string name = sum_ == f32 ? "" : "from s32 ";
     const auto append = [&](const Access& access) {
         name += name_of(access.type);
         if (access.lanes == Lanes::repeated) name += ":repeated";
@@ -168,6 +171,7 @@ double EpilogueSpec::cycles(int lanes) const {
 void EpilogueSpec::combine(Builder& b, Tile& tile, const Step& step, int view) const {
     const auto vectors = static_cast<int>(ceil_div(tile.columns, b.lanes()));
     const Access access = accesses_[view];
+    const bool reciprocal = takes_reciprocal(step);
     Cursor cursor(b, tile, view, access);
     std::vector<Vec> operand(vectors);
     for (int row = 0; row < tile.rows; ++row) {
@@ -176,15 +180,17 @@ void EpilogueSpec::combine(Builder& b, Tile& tile, const Step& step, int view) c
             if (row == 0 || !access.repeats_rows) {
                 const bool known = v > 0 && access.lanes == Lanes::repeated;
                 operand[v] = known ? operand[0] : cursor.read(v * b.lanes());
+                if (reciprocal && !known) operand[v] = 1.0F / operand[v];
             }
             Vec& value = tile.values[row * vectors + v];
-            value = apply_step(b, step, value, operand[v]);
+            value = reciprocal ? value * operand[v] : apply_step(b, step, value, operand[v]);
         }
     }
 }
 
 void EpilogueSpec::generate(Builder& b, Tile tile) const {
-    if (sum_ != accesses_.front().type) {
+    const bool unchanged = steps_.empty() && sum_ == accesses_.front().type;
+    if (sum_ != f32 && !unchanged) {
         for (Vec& value : tile.values) value = b.to_f32(value);
     }
 
@@ -202,7 +208,8 @@ void EpilogueSpec::generate(Builder& b, Tile tile) const {
     Cursor dst(b, tile, 0, accesses_.front());
     for (int row = 0; row < tile.rows; ++row) {
         dst.seek(row);
-        for (int v = 0; v < vectors; ++v) dst.write(v * b.lanes(), tile.values[row * vectors + v]);
+        for (int v = 0; v < vectors; ++v)
+            dst.write(v * b.lanes(), tile.values[row * vectors + v], unchanged);
     }
 }
 

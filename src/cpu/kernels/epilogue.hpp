@@ -19,7 +19,7 @@ struct View {
 };
 
 // Those of dst and then of each operand.
-using Views = std::array<View, 1 + max_epilogue_steps>;
+using Views = std::array<View, 1 + max_operands>;
 
 // A block of results in registers, with vectors along its columns.
 struct Tile {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "core/epilogue.hpp"
 #include "core/fail.hpp"
 #include "cpu/kernels/math.hpp"
 
@@ -214,7 +215,7 @@ Vec apply_step(Builder& b, const Step& step, Vec x, Vec y) {
         case Kind::add: return x + y;
         case Kind::subtract: return x - y;
         case Kind::multiply: return x * y;
-        case Kind::divide: return x / y;
+        case Kind::divide: return takes_reciprocal(step) ? x * (1.0F / y) : x / y;
         case Kind::minimum: return b.select(y, Compare::equal, y, b.at_most(x, y), y);
         case Kind::maximum: return b.maximum(x, y);
         case Kind::is_equal: return truth(Compare::equal);
@@ -224,7 +225,9 @@ Vec apply_step(Builder& b, const Step& step, Vec x, Vec y) {
         case Kind::is_greater: return truth(Compare::greater);
         case Kind::is_greater_equal: return truth(Compare::greater_equal);
         case Kind::prelu: return if_positive(b, x, x, x * y);
-        case Kind::add_dst: return first == 1 ? x + y : b.fma(y, first, x);
+        case Kind::add_dst:
+            if (second != 0) y = y - second;
+            return first == 1 ? x + y : b.fma(y, first, x);
     }
     internal_error("an epilogue's step was not checked");
 }

@@ -183,7 +183,7 @@ private:
     void compute(const Buffers& buffers, Index number, const Team& team) const {
         const Phase& phase = phases_.list[number];
         if (!phase.occurs) return;
-        std::array<const std::byte*, max_epilogue_steps> operands{};
+        std::array<const std::byte*, max_operands> operands{};
         for (std::size_t i = 0; i < buffers.operands.size(); ++i) {
             operands[i] = buffers.operands[i] + offset_of(phase.first, views_[i + 1]);
         }

@@ -1,0 +1,94 @@
+#include "support/numbers.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace lanewise::test {
+namespace {
+
+// A floating-point type narrower than f32.
+struct Format {
+    explicit Format(DataType type)
+        : fraction(type == bf16      ? 7
+                   : type == f16     ? 10
+                   : type == f8_e4m3 ? 3
+                                     : 2),
+          sign(std::uint64_t{1} << (bits_of(type) - 1)),
+          least_power(2 - static_cast<int>(sign >> (fraction + 1))),
+          overflow(type == f8_e4m3 ? sign - 1 : sign - (std::uint64_t{1} << fraction)) {}
+
+    int fraction;  // Its bits.
+    std::uint64_t sign;
+    int least_power;         // Of a normal number.
+    std::uint64_t overflow;  // The pattern after the largest number.
+};
+
+bool is_signed(DataType type) { return type != u8 && type != u4; }
+
+}  // namespace
+
+bool is_floating(DataType type) {
+    return type == f32 || type == bf16 || type == f16 || type == f8_e4m3 || type == f8_e5m2;
+}
+
+double rounded(double value, DataType type) { return decode(encode(value, type), type); }
+
+std::uint64_t encode(double value, DataType type) {
+    if (type == f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    if (!is_floating(type)) {
+        const int bits = bits_of(type);
+        const double count = std::ldexp(1, std::min(bits, 53));
+        const double lowest = is_signed(type) ? -count / 2 : 0;
+        const double whole = std::clamp(std::nearbyint(value), lowest, lowest + count - 1);
+        const auto pattern = std::isnan(value) ? 0 : static_cast<std::int64_t>(whole);
+        return static_cast<std::uint64_t>(pattern) & ~std::uint64_t{0} >> (64 - bits);
+    }
+    const Format format(type);
+    if (std::isnan(value)) return format.sign - 1;
+    const double magnitude = std::min(std::abs(value), 1e60);
+    const int power = std::max(std::ilogb(magnitude), format.least_power);
+    const auto steps =
+        static_cast<std::uint64_t>(std::nearbyint(std::ldexp(magnitude, format.fraction - power)));
+    const auto below = static_cast<std::uint64_t>(power - format.least_power) << format.fraction;
+    return std::min(below + steps, format.overflow) | (std::signbit(value) ? format.sign : 0);
+}
+
+double decode(std::uint64_t bits, DataType type) {
+    if (type == f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    if (!is_floating(type)) {
+        if (!is_signed(type)) return static_cast<double>(bits);
+        const int spare = 64 - bits_of(type);
+        return static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare);
+    }
+    const Format format(type);
+    const std::uint64_t magnitude = bits & (format.sign - 1);
+    const double sign = (bits & format.sign) != 0 ? -1 : 1;
+    if (magnitude >= format.overflow) {
+        return magnitude == format.overflow && type != f8_e4m3 ? sign * HUGE_VAL : std::nan("");
+    }
+    const std::uint64_t above = std::max<std::uint64_t>(magnitude >> format.fraction, 1) - 1;
+    return sign * std::ldexp(static_cast<double>(magnitude - (above << format.fraction)),
+                             static_cast<int>(above) + format.least_power - format.fraction);
+}
+
+void write_element(void* data, std::int64_t offset, DataType type, double value) {
+    const std::uint64_t bits = encode(value, type);
+    const int width = bits_of(type);
+    auto* first = static_cast<unsigned char*>(data) + (offset * width >> 3);
+    if (width == 4) {
+        *first = (offset & 1) != 0 ? (*first & 0x0FU) | bits << 4 : (*first & 0xF0U) | bits;
+    } else {
+        std::memcpy(first, &bits, width / 8);
+    }
+}
+
+double read_element(const void* data, std::int64_t offset, DataType type) {
+    const int width = bits_of(type);
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, static_cast<const char*>(data) + (offset * width >> 3), (width + 7) / 8);
+    return decode(width == 4 ? bits >> (offset & 1) * 4 & 0xFU : bits, type);
+}
+
+}  // namespace lanewise::test
