@@ -18,7 +18,8 @@ set_target_properties(lanewise_internal PROPERTIES
                       CXX_VISIBILITY_PRESET hidden
                       VISIBILITY_INLINES_HIDDEN ON)
 
-lanewise_use_precompiled(lanewise_internal library <fmt/core.h>)
+lanewise_precompile(lanewise_internal <fmt/core.h>)
+set_source_files_properties(core/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(lanewise $<TARGET_OBJECTS:lanewise_internal>)
 add_library(lanewise::lanewise ALIAS lanewise)

@@ -26,7 +26,7 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC GTest::gtest_main Threads::Threads)
 target_compile_options(test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-lanewise_use_precompiled(test_support test_support)
+lanewise_precompile(test_support <gtest/gtest.h>)
 
 # lanewise_add_tests(<name> SOURCES <file>... LIBRARIES <target>... [LABEL <label>] [SHARDS <count>]
 #                    [HEAVY])
@@ -40,8 +40,10 @@ function(lanewise_add_tests name)
     cmake_parse_arguments(PARSE_ARGV 1 given "HEAVY" "LABEL;SHARDS" "SOURCES;LIBRARIES")
     add_executable(${name}_tests ${given_SOURCES})
     target_link_libraries(${name}_tests PRIVATE test_support ${given_LIBRARIES})
-    if(given_LIBRARIES STREQUAL lanewise OR given_LIBRARIES STREQUAL lanewise_internal)
-        lanewise_use_precompiled(${name}_tests tests_of_${given_LIBRARIES} <gtest/gtest.h>)
+    if(LANEWISE_PRECOMPILE AND given_LIBRARIES STREQUAL lanewise)
+        target_precompile_headers(${name}_tests REUSE_FROM test_support)
+    else()
+        lanewise_precompile(${name}_tests <gtest/gtest.h>)
     endif()
 
     # Threads that spin while they wait would take the core of the entry beside them.

@@ -83,7 +83,7 @@ private:
             return access("ldr z{}, [x{}, #{}, mul vl]", {out}, location_of(step), hardware_bytes_);
         }
         switch (step.type) {
-            case u8: return move_lanes("ld1b z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
+            default: return move_lanes("ld1b z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
             case s8: return move_lanes("ld1sb z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
             case s32:
             case f32: return move_lanes("ld1w z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
