@@ -2,6 +2,7 @@
 
 // The whole C++ API.
 
+#include "lanewise/attention.hpp"
 #include "lanewise/convolution.hpp"
 #include "lanewise/machine.hpp"
 #include "lanewise/matmul.hpp"

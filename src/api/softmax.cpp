@@ -7,4 +7,8 @@ Plan plan(const Softmax& softmax, const PlanOptions& options) {
     return make_plan(ops::check(softmax), cpu::softmax_strategies(), options);
 }
 
+Plan plan(const SrcGradient<Softmax>& gradient, const PlanOptions& options) {
+    return make_plan(ops::check(gradient), cpu::softmax_strategies(), options);
+}
+
 }  // namespace lanewise

@@ -1,31 +1,68 @@
 #include "ops/softmax.hpp"
 
 #include "core/fail.hpp"
+#include "ops/quantization.hpp"
 #include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 
 std::string SoftmaxProblem::attributes() const {
-    return text("axis {}{}", axis, log ? ", log" : "");
+    return text("axis {}{}{}{}", axis, log ? ", log" : "", masked ? ", masked" : "",
+                relaxed ? ", relaxed" : "");
 }
 
 SoftmaxProblem check(const Softmax& softmax) {
     const char* name = "softmax";
-    const int rank = softmax.src.rank();
-    require_type(name, "src", softmax.src, f32);
+    const Tensor& src = softmax.src;
+    const int rank = src.rank();
+    require_type(name, "src", src, number_types);
     if (rank == 0) reject(name, "src is a scalar, but must have an axis");
     if (softmax.axis < -rank || softmax.axis >= rank) {
         reject(name, "axis is {}, but for src {} it must be from {} to {}", softmax.axis,
-               tuple_text(softmax.src.shape()), -rank, rank - 1);
+               tuple_text(src.shape()), -rank, rank - 1);
     }
     SoftmaxProblem problem;
     problem.name = name;
-    problem.src = softmax.src;
-    problem.dst = resolve_output(name, softmax.dst, {f32, nested_like(softmax.src.layout)});
-    require_type(name, "dst", problem.dst, f32);
+    problem.src = src;
+    const DataType type = src.type == bf16 || src.type == f16 ? src.type : f32;
+    problem.dst = resolve_output(name, softmax.dst, {type, nested_like(src.layout)});
+    require_type(name, "dst", problem.dst, number_types);
     problem.in_place = true;
     problem.axis = softmax.axis < 0 ? softmax.axis + rank : softmax.axis;
     problem.log = softmax.log;
+    problem.masked = softmax.masked;
+    problem.relaxed = softmax.relaxed;
+    problem.epilogue = resolve_epilogue(name, softmax.epilogue, problem.dst, problem.axis);
+    add_quantization(problem, Role::src, src, softmax.src_quantization, {.varying = 0},
+                     {.varying = 0});
+    quantize_result(problem, softmax.dst_quantization);
+    return problem;
+}
+
+SoftmaxProblem check(const SrcGradient<Softmax>& gradient) {
+    const char* name = "softmax src gradient";
+    const SoftmaxProblem forward = check(gradient.forward);
+    if (!forward.epilogue.empty() || !forward.extras.empty()) {
+        unsupported(name,
+                    "forward has an epilogue or quantisation, but forward_dst must be the softmax "
+                    "itself");
+    }
+    SoftmaxProblem problem;
+    problem.name = name;
+    problem.roles = {.src = Role::dst_gradient, .dst = Role::src_gradient};
+    problem.src = resolve_input(name, "dst_gradient", gradient.dst_gradient, forward.dst);
+    problem.dst =
+        resolve_output(name, gradient.src_gradient,
+                       {forward.src.type, nested_like(forward.src.layout)}, "src_gradient");
+    problem.extras = {{.role = Role::forward_dst, .tensor = forward.dst, .in_place = true}};
+    require_type(name, "forward_dst", forward.dst, wide_floats);
+    require_type(name, "dst_gradient", problem.src, wide_floats);
+    require_type(name, "src_gradient", problem.dst, wide_floats);
+    problem.in_place = true;
+    problem.axis = forward.axis;
+    problem.log = forward.log;
+    problem.gradient = true;
+    problem.epilogue = resolve_epilogue(name, gradient.epilogue, problem.dst, problem.axis);
     return problem;
 }
 

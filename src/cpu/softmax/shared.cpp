@@ -3,6 +3,10 @@
 namespace lanewise::cpu::softmax {
 
 std::optional<std::vector<Box>> boxes_of(const ops::SoftmaxProblem& problem) {
+    if (problem.src.type != f32 || problem.dst.type != f32 || problem.masked ||
+        !problem.extras.empty() || !problem.epilogue.empty()) {
+        return std::nullopt;
+    }
     if (!even_stride(problem.src, problem.axis) || !even_stride(problem.dst, problem.axis)) {
         return std::nullopt;
     }

@@ -149,9 +149,7 @@ TEST(Softmax, Errors) {
     expect_refusal(Softmax{.src = src, .axis = -3}, "axis is -3");
     expect_refusal(Softmax{}, "softmax: src is a scalar, but must have an axis");
     expect_refusal(Softmax{.src = src, .dst = Layout::dense({2, 4})}, "dst has shape (2, 4)");
-    expect_refusal(Softmax{.src = Tensor::dense(s8, {4})}, "softmax: src is s8, but must be f32",
-                   Error::Kind::unsupported);
-    expect_refusal(Softmax{.src = src, .dst = u8}, "softmax: dst is u8, but must be f32",
+    expect_refusal(Softmax{.src = Tensor::dense(s4, {4})}, "softmax: src is s4, but must be f32",
                    Error::Kind::unsupported);
 }
 
