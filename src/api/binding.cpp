@@ -3,14 +3,17 @@
 #include <cstdint>
 
 #include "core/fail.hpp"
+#include "core/read_integer.hpp"
 
 namespace lanewise {
 namespace {
 
+using lanewise::name_of;
+
 std::string name_of(const Parameter& parameter) {
     if (parameter.role == Role::operands) return text("operand {}", parameter.number);
     if (parameter.role == Role::sources) return text("source {}", parameter.number);
-    return std::string(lanewise::name_of(parameter.role));
+    return std::string(name_of(parameter.role));
 }
 
 void check_counts(const ops::Problem& problem, const ops::Signature& signature,
@@ -29,7 +32,23 @@ void check_counts(const ops::Problem& problem, const ops::Signature& signature,
             reject(problem.name,
                    "bias_gradient is given, but the plan was not asked to compute it");
         }
-        reject(problem.name, "it takes no {}", lanewise::name_of(role));
+        reject(problem.name, "it takes no {}", name_of(role));
+    }
+}
+
+// A product subtracts the zero points of src as elements of its type. They vary along one
+// dimension.
+void check_zero_points(const ops::Problem& problem, const std::byte* values) {
+    const Tensor& points = *problem.extra(Role::src_zero_points);
+    if (points.type == problem.src.type) return;
+    Index stride = 0;
+    for (int dim = 0; dim < points.rank(); ++dim) stride += points.layout.stride(dim);
+    const Interval range = range_of(problem.src.type);
+    for (Index i = 0; i < points.elements(); ++i) {
+        const Index value = read_integer(values + i * stride * bytes_of(points.type), points.type);
+        if (range.contains(value)) continue;
+        reject(problem.name, "src_zero_points hold {}, but for {} they must be from {} to {}",
+               value, name_of(problem.src.type), range.begin, range.end - 1);
     }
 }
 
@@ -96,6 +115,9 @@ Binding::Binding(const ops::Problem& problem, const ops::Signature& signature,
                 bind(i);
         }
     }
+
+    if (problem.weights && slot(Role::src_zero_points) != nullptr)
+        check_zero_points(problem, slot(Role::src_zero_points));
 
     std::size_t count = 0;
     for (const Role role : problem.leading_steps) operands_[count++] = slot(role);

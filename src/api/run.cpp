@@ -62,7 +62,11 @@ int checked_threads(const Plan::State& plan, int threads) {
 
 void check_format(const Plan::State& plan, const Packed& weights) {
     const char* name = plan.problem->name;
-    if (!takes_weights(*plan.problem)) reject(name, "it takes no packed weights");
+    if (!takes_weights(*plan.problem)) {
+        reject(name, "{}",
+               plan.problem->extra(Role::weights) != nullptr ? "its weights cannot be packed"
+                                                             : "it takes no weights");
+    }
     if (plan.routine && weights.format().to_string() != plan.weights_format) {
         reject(name,
                "weights are packed as '{}', but the plan reads '{}': pack them with this plan, or "

@@ -1,6 +1,7 @@
 #include "ops/convolution.hpp"
 
 #include "core/fail.hpp"
+#include "ops/quantization.hpp"
 
 namespace lanewise::ops {
 namespace {
@@ -33,6 +34,9 @@ Result start(const char* name, const Operator& convolution, const char* divided)
         convolution.algorithm > Algorithm::winograd) {
         reject(name, "{} is no Algorithm", static_cast<int>(convolution.algorithm));
     }
+    if (convolution.math > MathMode::allow_bf16) {
+        reject(name, "{} is no MathMode", static_cast<int>(convolution.math));
+    }
 
     Result problem;
     problem.name = name;
@@ -44,6 +48,7 @@ Result start(const char* name, const Operator& convolution, const char* divided)
     problem.group_outputs = weights[0] / groups;
     problem.constant_weights = convolution.constant_weights;
     problem.algorithm = convolution.algorithm;
+    problem.math = convolution.math;
     return problem;
 }
 
@@ -56,21 +61,80 @@ WindowAttributes attributes_of(const Operator& convolution, const Dims& taps) {
             .dilation = convolution.dilation};
 }
 
+// The stride, along the channels of dst, of the weights' scales or zero points. Those of transposed
+// weights have a dimension for the groups and one for the channels of a group.
+Index output_stride(const ConvolutionFamily& problem, Role role, bool transposed) {
+    const Layout& layout = problem.extra(role)->layout;
+    if (!transposed) return layout.stride(0);
+    const Index channels = problem.weights->size(1);
+    const Index stride = layout.stride(channels > 1 ? 1 : 0);
+    const bool follows = layout.size(0) == problem.groups &&
+                         layout.stride(0) == (problem.groups > 1 ? channels * stride : 0);
+    if (layout.elements() > 1 && !follows) {
+        unsupported(problem.name,
+                    "{} are {}, but must be one value, or ({}, {}, 1...) for the groups and their "
+                    "output channels, evenly spaced",
+                    name_of(role), layout.to_string(), problem.groups, channels);
+    }
+    return stride;
+}
+
 template <class Operator>
-void finish(Problem& problem, const Operator& convolution, const Dims& shape) {
+void quantize(ConvolutionFamily& problem, const Operator& convolution) {
+    constexpr bool transposed = std::is_same_v<Operator, TransposedConvolution>;
+    constexpr Variation by_channel{.varying = 0b10};
+    constexpr Variation by_filter = transposed ? Variation{0b10, 0b01} : Variation{0b01};
+    add_quantization(problem, Role::src, problem.src, convolution.src_quantization, {0},
+                     by_channel);
+    add_quantization(problem, Role::weights, *problem.weights, convolution.weights_quantization,
+                     by_filter, by_filter);
+    scale_result(problem, Role::src_scales);
+    if (const Tensor* scales = problem.extra(Role::weights_scales)) {
+        Dims strides(problem.dst.rank());
+        strides[1] = output_stride(problem, Role::weights_scales, transposed);
+        problem.epilogue.insert(
+            problem.epilogue.begin(),
+            multiply(Tensor::strided(scales->type, problem.dst.shape(), strides)));
+        problem.leading_steps.insert(problem.leading_steps.begin(), Role::weights_scales);
+    }
+    if (const Tensor* points = problem.extra(Role::src_zero_points)) {
+        problem.src_zero_points = {points->type, points->layout.stride(1) * bytes_of(points->type)};
+    }
+    if (const Tensor* points = problem.extra(Role::weights_zero_points)) {
+        problem.weights_zero_points = {
+            points->type,
+            output_stride(problem, Role::weights_zero_points, transposed) * bytes_of(points->type)};
+    }
+    quantize_result(problem, convolution.dst_quantization, by_channel);
+}
+
+template <class Operator>
+void finish(ConvolutionFamily& problem, const Operator& convolution, const Dims& shape) {
     const char* name = problem.name;
-    problem.dst =
-        resolve_output(name, convolution.dst, {f32, image_layout_like(problem.src.layout, shape)});
+    const DataType src = problem.src.type;
+    const DataType weights = problem.weights->type;
+    if (!(is_float(src) && is_float(weights)) && !(is_int8(src) && is_int8(weights))) {
+        unsupported(
+            name, "src is {} and weights are {}, but both must be floating point, or both s8 or u8",
+            name_of(src), name_of(weights));
+    }
+    const bool exact = convolution.epilogue.empty() && !convolution.src_quantization.scales &&
+                       !convolution.weights_quantization.scales &&
+                       !convolution.dst_quantization.scales;
+    const DataType of_integers = exact ? s32 : f32;
+    problem.dst = resolve_output(
+        name, convolution.dst,
+        {is_float(src) ? src : of_integers, image_layout_like(problem.src.layout, shape)});
+    require_type(name, "dst", problem.dst, number_types);
     problem.epilogue = resolve_epilogue(name, convolution.epilogue, problem.dst, 1);
-    require_type(name, "src", problem.src, f32);
-    require_type(name, "weights", *problem.weights, f32);
-    require_type(name, "dst", problem.dst, f32);
+    quantize(problem, convolution);
 }
 
 }  // namespace
 
 std::string ConvolutionFamily::attributes() const {
-    return window.describe() + (groups > 1 ? text(", groups {}", groups) : "");
+    return window.describe() + (groups > 1 ? text(", groups {}", groups) : "") +
+           (math == MathMode::allow_bf16 ? ", bf16 allowed" : "");
 }
 
 ConvolutionProblem check(const Convolution& convolution) {

@@ -8,6 +8,12 @@
 // convolution's input image, its filters and its output image, and computes one from the other two.
 namespace lanewise::ops {
 
+// One number for each channel, or with a stride of 0 one for all.
+struct ChannelValues {
+    DataType type = s32;
+    Index stride = 0;  // In bytes.
+};
+
 // What the three share, always in the terms of the forward convolution.
 struct ConvolutionFamily : Problem {
     Index batch = 0;
@@ -17,6 +23,13 @@ struct ConvolutionFamily : Problem {
     Window window;
     bool constant_weights = false;
     Algorithm algorithm = Algorithm::automatic;
+    MathMode math = MathMode::strict;
+
+    // The extras of these roles, along the channels of src and of dst.
+    std::optional<ChannelValues> src_zero_points;
+    std::optional<ChannelValues> weights_zero_points;
+
+    [[nodiscard]] bool has_zero_points() const { return src_zero_points || weights_zero_points; }
 
     [[nodiscard]] std::string attributes() const override;
 };

@@ -1,13 +1,19 @@
+#include "core/fail.hpp"
 #include "ops/convolution.hpp"
 #include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 namespace {
 
+constexpr Types floats = {f32, bf16, f16, f8_e4m3, f8_e5m2};
 constexpr Roles src_gradient_roles{Role::dst_gradient, Role::weights, Role::src_gradient};
 
 template <class Gradient>
 Gradient sibling_of(const ConvolutionFamily& forward, const char* name, const Roles& roles) {
+    if (!is_float(forward.src.type) || !forward.extras.empty()) {
+        unsupported(
+            name, "the forward operator is quantised, but must be floating point, without scales");
+    }
     Gradient problem;
     static_cast<ConvolutionFamily&>(problem) = forward;
     problem.name = name;
@@ -18,7 +24,7 @@ Gradient sibling_of(const ConvolutionFamily& forward, const char* name, const Ro
 
 Tensor dst_gradient_of(const Problem& forward, const char* name, const Output& given) {
     Tensor tensor = resolve_input(name, "dst_gradient", given, forward.dst);
-    require_type(name, "dst_gradient", tensor, f32);
+    require_type(name, "dst_gradient", tensor, floats);
     return tensor;
 }
 
@@ -28,11 +34,11 @@ Result src_gradient(const char* name, const SrcGradient<Operator>& gradient) {
     auto problem = sibling_of<Result>(forward, name, src_gradient_roles);
     const Dims& shape = forward.src.shape();
     problem.src = dst_gradient_of(forward, name, gradient.dst_gradient);
-    problem.dst =
-        resolve_output(name, gradient.src_gradient,
-                       {f32, image_layout_like(forward.src.layout, shape)}, "src_gradient");
+    problem.dst = resolve_output(name, gradient.src_gradient,
+                                 {forward.src.type, image_layout_like(forward.src.layout, shape)},
+                                 "src_gradient");
     problem.epilogue = resolve_epilogue(name, gradient.epilogue, problem.dst, 1);
-    require_type(name, "src_gradient", problem.dst, f32);
+    require_type(name, "src_gradient", problem.dst, floats);
     return problem;
 }
 
@@ -45,8 +51,9 @@ FilterGradientProblem weights_gradient(const char* name, const WeightsGradient<O
         forward, name, {Role::src, Role::dst_gradient, Role::weights_gradient});
     problem.weights = dst_gradient_of(forward, name, gradient.dst_gradient);
     problem.dst = resolve_output(name, gradient.weights_gradient,
-                                 {f32, nested_like(forward.weights->layout)}, "weights_gradient");
-    require_type(name, "weights_gradient", problem.dst, f32);
+                                 {forward.weights->type, nested_like(forward.weights->layout)},
+                                 "weights_gradient");
+    require_type(name, "weights_gradient", problem.dst, floats);
     if (gradient.bias_gradient) {
         problem.extras = {{Role::bias_gradient, Tensor::dense(f32, {forward.dst.size(1)}), true}};
     }
