@@ -1,6 +1,7 @@
 #include "ops/matmul.hpp"
 
 #include "core/fail.hpp"
+#include "ops/quantization.hpp"
 
 namespace lanewise::ops {
 namespace {
@@ -24,22 +25,69 @@ Dims broadcast_batch(const Tensor& src, const Tensor& weights) {
     return batch;
 }
 
-void check_types(const MatmulProblem& problem) {
-    const DataType src = problem.src.type;
-    const DataType weights = problem.weights->type;
-    if (!(src == f32 && weights == f32) && !(src == u8 && weights == s8)) {
-        unsupported(name,
-                    "src is {} and weights are {}, but they must be f32 and f32, or u8 and s8",
-                    name_of(src), name_of(weights));
+void check_types(const Matmul& matmul) {
+    const DataType src = matmul.src.type;
+    const DataType weights = matmul.weights.type;
+    require_type(name, "src", matmul.src, {f32, bf16, f16, f8_e4m3, f8_e5m2, s8, u8});
+    if (is_int8(src) && !is_int8(weights)) {
+        unsupported(name, "weights are {}, but with a src of {} they must be s8 or u8",
+                    name_of(weights), name_of(src));
     }
-    const bool may_be_s32 = src == u8 && problem.epilogue.empty();
-    if (problem.dst.type != f32 && !(may_be_s32 && problem.dst.type == s32)) {
-        unsupported(name, "dst is {}, but must be f32{}", name_of(problem.dst.type),
-                    may_be_s32 ? " or s32" : "");
+    if (!is_float(weights) && !is_int8(weights) && !is_int4(weights)) {
+        unsupported(name, "weights are {}, but must be floating-point, s8, u8, s4 or u4",
+                    name_of(weights));
+    }
+    if (matmul.quantize_rows && (!is_float(src) || is_float(weights))) {
+        reject(name,
+               "src is {} and weights are {}, but quantize_rows needs a floating-point src and "
+               "integer weights",
+               name_of(src), name_of(weights));
     }
 }
 
+DataType default_type(const Matmul& matmul) {
+    if (is_float(matmul.src.type)) return matmul.src.type;
+    const bool scaled = matmul.src_quantization.scales || matmul.weights_quantization.scales ||
+                        matmul.dst_quantization.scales;
+    return scaled || !matmul.epilogue.empty() ? f32 : s32;
+}
+
+// The dimension of dst along which each of an operand's runs. `own` is that of its M or N, and K
+// has none.
+std::vector<int> dst_dims(const MatmulProblem& problem, const Tensor& operand, int own) {
+    std::vector<int> dims(operand.rank(), own);
+    for (int dim = 0; dim < operand.rank() - 2; ++dim) {
+        dims[dim] = dim + static_cast<int>(problem.batch.size()) - (operand.rank() - 2);
+    }
+    return dims;
+}
+
+void add_quantizations(MatmulProblem& problem, const Matmul& matmul) {
+    const unsigned src_k = 1U << (problem.src.rank() - 1);
+    add_quantization(problem, Role::src, problem.src, matmul.src_quantization, {~src_k}, {src_k});
+    scale_result(problem, Role::src_scales,
+                 dst_dims(problem, problem.src, static_cast<int>(problem.batch.size())));
+
+    const unsigned weights_k = 1U << problem.weights_k_dim();
+    const Variation variation{~weights_k, problem.is_integer() ? 0 : weights_k};
+    add_quantization(problem, Role::weights, *problem.weights, matmul.weights_quantization,
+                     variation, variation);
+    if (!problem.has_groups(Role::weights_scales)) {
+        scale_result(problem, Role::weights_scales,
+                     dst_dims(problem, *problem.weights, problem.column_dim()));
+    }
+    quantize_result(problem, matmul.dst_quantization);
+}
+
 }  // namespace
+
+std::string MatmulProblem::attributes() const {
+    std::string list;
+    if (math == MathMode::allow_bf16) list += ", bf16 allowed";
+    if (quantize_rows) list += ", rows quantised";
+    if (independent_rows) list += ", rows independent";
+    return list.empty() ? list : list.substr(2);
+}
 
 MatmulProblem check(const Matmul& matmul) {
     const Tensor& src = matmul.src;
@@ -47,12 +95,16 @@ MatmulProblem check(const Matmul& matmul) {
     if (src.rank() == 0) reject(name, "src has rank 0, but must be (batch..., M, K) or (K)");
     if (weights.rank() == 0)
         reject(name, "weights have rank 0, but must be (batch..., K, N) or (K)");
+    check_types(matmul);
 
     MatmulProblem problem;
     problem.name = name;
     problem.src = src;
     problem.weights = weights;
     problem.constant_weights = matmul.constant_weights;
+    problem.math = matmul.math;
+    problem.quantize_rows = matmul.quantize_rows;
+    problem.independent_rows = matmul.independent_rows;
     problem.k = src.size(-1);
     if (const Index k = weights.size(problem.has_n() ? -2 : -1); k != problem.k) {
         reject(name, "src {} has K = {}, but weights {} have K = {}", tuple_text(src.shape()),
@@ -63,10 +115,10 @@ MatmulProblem check(const Matmul& matmul) {
     Dims shape = problem.batch;
     if (problem.has_m()) shape.push_back(problem.m = src.size(-2));
     if (problem.has_n()) shape.push_back(problem.n = weights.size(-1));
-    const DataType type = src.type == u8 && matmul.epilogue.empty() ? s32 : f32;
-    problem.dst = resolve_output(name, matmul.dst, Tensor::dense(type, shape));
+    problem.dst = resolve_output(name, matmul.dst, Tensor::dense(default_type(matmul), shape));
+    require_type(name, "dst", problem.dst, number_types);
     problem.epilogue = resolve_epilogue(name, matmul.epilogue, problem.dst, problem.dst.rank() - 1);
-    check_types(problem);
+    add_quantizations(problem, matmul);
     return problem;
 }
 

@@ -99,6 +99,14 @@ Products products_of(const MatmulProblem& problem, const Planner& planner) {
 }
 
 Offer offer(const MatmulProblem& problem, const Planner& planner) {
+    if (problem.is_weight_only()) return decline("the weights must be unpacked");
+    if (planner.target().atom(problem.src.type, problem.weights->type) == nullptr) {
+        return decline("the target has no dot atom for these types");
+    }
+    if (problem.extra(Role::src_zero_points) != nullptr ||
+        problem.extra(Role::weights_zero_points) != nullptr) {
+        return decline("it takes no zero points");
+    }
     const Products products = products_of(problem, planner);
     const Panels& panels = products.shape.panels;
     const double packing = static_cast<double>(products.loops.iterations()) *

@@ -157,18 +157,16 @@ TEST(MatmulErrors, Shapes) {
 }
 
 TEST(MatmulErrors, Types) {
-    expect_refusal(
-        typed_product(s8, u8),
-        "matmul: src is s8 and weights are u8, but they must be f32 and f32, or u8 and s8",
-        unsupported);
-    expect_refusal(typed_product(f32, s8), "src is f32 and weights are s8", unsupported);
-    expect_refusal(typed_product(f32, f32, s32), "matmul: dst is s32, but must be f32",
+    expect_refusal(typed_product(s32, s8), "matmul: src is s32, but must be f32, bf16",
                    unsupported);
-    expect_refusal(typed_product(u8, s8, u8), "matmul: dst is u8, but must be f32 or s32",
+    expect_refusal(typed_product(u8, s4),
+                   "matmul: weights are s4, but with a src of u8 they must be s8 or u8",
                    unsupported);
-    Matmul fused = typed_product(u8, s8, s32);
-    fused.epilogue = {relu()};
-    expect_refusal(fused, "matmul: dst is s32, but must be f32", unsupported);
+    expect_refusal(typed_product(f32, s32),
+                   "matmul: weights are s32, but must be floating-point, s8, u8, s4 or u4",
+                   unsupported);
+    expect_refusal(typed_product(f32, f32, u4), "matmul: dst is u4, but must be f32, bf16",
+                   unsupported);
 }
 
 }  // namespace
