@@ -57,6 +57,10 @@ WindowKernel kernel_for(const Geometry& geometry, Index vector, bool padded_rows
 }  // namespace
 
 std::optional<std::vector<Box>> boxes_of(const ops::PoolingProblem& problem) {
+    if (problem.src.type != f32 || problem.dst.type != f32 || problem.adaptive ||
+        !problem.epilogue.empty() || !problem.extras.empty()) {
+        return std::nullopt;
+    }
     for (int dim = 2; dim < problem.src.rank(); ++dim) {
         if (!even_stride(problem.src, dim) || !even_stride(problem.dst, dim)) return std::nullopt;
     }

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "support/errors.hpp"
+#include "support/pooling.hpp"
 #include "support/random_layout.hpp"
 #include "support/trial.hpp"
 
@@ -19,86 +20,11 @@ using Kind = Pooling::Kind;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-// What one output reads along one axis.
-struct Taps {
-    std::vector<Index> inputs;
-    Index with_padding = 0;
-};
-
-std::vector<Taps> slide(const Pooling& pooling, int axis) {
-    const auto read = [&](const Dims& values, Index fallback) {
-        return values.empty() ? fallback : values[values.size() == 1 ? 0 : axis];
-    };
-    const Index size = pooling.src.size(2 + axis);
-    const Index window = read(pooling.window, 0);
-    const Index stride = read(pooling.stride, window);
-    const Index dilation = read(pooling.dilation, 1);
-    const Index padding = read(pooling.padding, 0);
-    const Index end = size + read(pooling.padding_end, padding);
-    const Index overhang = pooling.ceil_mode ? stride - 1 : 0;
-    std::vector<Taps> outputs;
-    for (Index first = -padding; first + (window - 1) * dilation < end + overhang;
-         first += stride) {
-        Taps& taps = outputs.emplace_back();
-        for (Index input = first; input < first + window * dilation; input += dilation) {
-            if (input >= 0 && input < size) taps.inputs.push_back(input);
-            if (input < end) ++taps.with_padding;
-        }
-    }
-    const bool starts_behind = (std::ssize(outputs) - 1) * stride - padding >= size;
-    if (pooling.ceil_mode && starts_behind) outputs.pop_back();
-    return outputs;
-}
-
-// Appends one output, and the sum of the squares of its terms.
-void pool(Kind kind, const double* image, const Dims& sizes, const std::array<const Taps*, 3>& taps,
-          Array& result, Array& squares) {
-    double maximum = -infinity;
-    double sum = 0;
-    double square = 0;
-    double count = 1;
-    for (const Taps* axis : taps) {
-        count *= static_cast<double>(kind == Kind::average ? std::ssize(axis->inputs)
-                                                           : axis->with_padding);
-    }
-    for (const Index d : taps[0]->inputs) {
-        for (const Index h : taps[1]->inputs) {
-            for (const Index w : taps[2]->inputs) {
-                const double x = image[(d * sizes[1] + h) * sizes[2] + w];
-                if (x > maximum || std::isnan(x)) maximum = x;
-                sum += x / count;
-                square += x / count * x / count;
-            }
-        }
-    }
-    result.values.push_back(kind == Kind::max ? maximum : sum);
-    squares.values.push_back(square);
-}
-
 Trial trial_of(const Pooling& pooling, const Array& values) {
     Trial trial{.plan = planner(pooling), .src = make_input(pooling.src, values)};
-    const int rank = pooling.src.rank() - 2;
-    Array result{.shape = {values.shape[0], values.shape[1]}, .values = {}};
-    Dims sizes(3 - rank, 1);
-    std::vector<std::vector<Taps>> axes(3 - rank, {Taps{{0}, 1}});
-    for (int axis = 0; axis < rank; ++axis) {
-        sizes.push_back(values.shape[2 + axis]);
-        result.shape.push_back(std::ssize(axes.emplace_back(slide(pooling, axis))));
-    }
-    Array squares;
-    for (Index image = 0; image < values.shape[0] * values.shape[1]; ++image) {
-        const double* first = trial.src.values.values.data() + image * element_count(sizes);
-        for (const Taps& d : axes[0]) {
-            for (const Taps& h : axes[1]) {
-                for (const Taps& w : axes[2]) {
-                    pool(pooling.kind, first, sizes, {&d, &h, &w}, result, squares);
-                    trial.work += static_cast<double>(30 + 3 * d.inputs.size() * h.inputs.size() *
-                                                               w.inputs.size());
-                }
-            }
-        }
-    }
-    trial.expected = {result, pooling.kind == Kind::max ? 0 : error_bound(result, squares)};
+    Pooled pooled = pool(pooling, trial.src.values);
+    trial.expected = std::move(pooled.dst);
+    trial.work = pooled.work;
     return trial;
 }
 

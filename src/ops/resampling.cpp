@@ -1,0 +1,106 @@
+#include "ops/resampling.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "ops/images.hpp"
+
+namespace lanewise::ops {
+namespace {
+
+using Kind = Resampling::Kind;
+
+constexpr const char* operator_name = "resampling";
+constexpr std::array kind_names{"nearest", "nearest exact", "linear"};
+
+// Up to here f32 holds each index, and each half between two.
+constexpr Index single_precision_limit = Index{1} << 23;
+
+// One for each axis: 0 if there are none.
+std::vector<double> factors_of(const Resampling& resampling, int rank) {
+    std::vector<double> factors = resampling.scale_factors;
+    check_count(operator_name, "scale_factors", factors.size(), rank);
+    for (const double factor : factors) {
+        if (!(factor >= 0x1p-58 && factor <= 0x1p58)) {
+            reject(operator_name, "scale_factors holds {}, but each must be from 2^-58 to 2^58",
+                   factor);
+        }
+    }
+    factors.resize(rank, factors.empty() ? 0 : factors.front());
+    return factors;
+}
+
+Dims scaled_size(const Tensor& src, const std::vector<double>& factors) {
+    Dims sizes;
+    for (int dim = 2; const double factor : factors) {
+        if (factor == 0) reject(operator_name, "output_size and scale_factors are both empty");
+        const double size = static_cast<double>(src.size(dim++)) * factor;
+        if (size >= 0x1p58) reject(operator_name, "the scale factor {} overflows dst", factor);
+        sizes.push_back(static_cast<Index>(size));
+    }
+    return sizes;
+}
+
+}  // namespace
+
+double ResamplingAxis::position(Index out) const {
+    const auto inputs = static_cast<double>(input);
+    const auto outputs = static_cast<double>(output);
+    const auto place = static_cast<double>(out);
+    if (input == output) return place;
+    if (align_corners) return output == 1 ? 0 : place * (inputs - 1) / (outputs - 1);
+
+    const auto scaled = [&](double x) { return factor > 0 ? x / factor : x * inputs / outputs; };
+    if (kind == Kind::linear) return std::clamp(scaled(place + 0.5) - 0.5, 0.0, inputs - 1);
+    const double x = kind == Kind::nearest ? place : place + 0.5;
+    const bool rounded =
+        (kind == Kind::nearest || factor > 0) && std::max(input, output) <= single_precision_limit;
+    const double exact =
+        rounded ? static_cast<float>(x) * static_cast<float>(scaled(1)) : scaled(x);
+    return std::min(std::floor(exact), inputs - 1);
+}
+
+std::string ResamplingProblem::attributes() const {
+    const ResamplingAxis& width = axes.back();
+    std::string line = kind_names[static_cast<int>(width.kind)];
+    if (width.align_corners) line += ", corners aligned";
+    for (const char* separator = ", scale factors "; const ResamplingAxis& axis : axes) {
+        if (axis.factor > 0) line += text("{}{}", std::exchange(separator, "x"), axis.factor);
+    }
+    return line;
+}
+
+ResamplingProblem check(const Resampling& resampling) {
+    if (static_cast<std::size_t>(resampling.kind) >= kind_names.size()) {
+        reject(operator_name, "kind is {}, which is no Resampling::Kind",
+               static_cast<int>(resampling.kind));
+    }
+    if (resampling.align_corners && resampling.kind != Kind::linear) {
+        reject(operator_name, "align_corners is set, but the kind is not linear");
+    }
+    const Tensor& src = resampling.src;
+    const int rank = spatial_rank(operator_name, src);
+    const std::vector<double> factors = factors_of(resampling, rank);
+    const Dims& size = resampling.output_size;
+    const Dims shape =
+        resized_shape(operator_name, src, size.empty() ? scaled_size(src, factors) : size);
+
+    ResamplingProblem problem;
+    problem.name = operator_name;
+    for (int i = 0; i < rank; ++i) {
+        problem.axes[3 - rank + i] = {src.size(2 + i), shape[2 + i], resampling.kind,
+                                      resampling.align_corners, factors[i]};
+    }
+    resolve_images(problem, src, resampling.dst, shape, resampling.epilogue);
+    return problem;
+}
+
+ResamplingProblem check(const SrcGradient<Resampling>& gradient) {
+    ResamplingProblem problem = check(gradient.forward);
+    reverse_images(problem, "resampling src gradient", gradient.dst_gradient, gradient.src_gradient,
+                   gradient.epilogue);
+    return problem;
+}
+
+}  // namespace lanewise::ops
