@@ -50,7 +50,7 @@ std::vector<std::uint32_t> assemble(const std::vector<Sample>& samples) {
     source.close();
 
     const std::string command = text(
-        "cd '{}' && aarch64-linux-gnu-as --no-warn -march=armv8.2-a+sve all.s -o all.o && "
+        "cd '{}' && aarch64-linux-gnu-as --no-warn -march=armv8.6-a+sve+fp16fml all.s -o all.o && "
         "aarch64-linux-gnu-objcopy -O binary -j .text all.o all.bin",
         folder.string());
     std::vector<std::uint32_t> words;

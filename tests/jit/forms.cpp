@@ -3,8 +3,10 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "lanewise/error.hpp"
+#include "support/numbers.hpp"
 
 namespace lanewise::jit {
 namespace {
@@ -64,22 +66,36 @@ Forms with_any_address(const Forms& forms) {
     return vary(vary(forms, &Instruction::base, {r}), &Instruction::index, {Reg{}, r});
 }
 
-Forms with_any_elements(const Instruction& form, const Target& target) {
-    const Forms typed = vary({form}, &Instruction::type, {f32, s32, s8, u8});
-    return with_any_address(vary(typed, &Instruction::count, from_to(1, target.lanes)));
+// With elements of each width, and with those that the operation converts.
+Forms with_any_type(const Instruction& form) {
+    const std::vector converted = form.op == Op::load ? std::vector{f16, bf16} : std::vector{f16};
+    return vary({form}, &Instruction::type, {f32, s8, u8, f16}) +
+           vary(vary({form}, &Instruction::type, converted), &Instruction::converts, {true});
 }
 
+Forms with_any_elements(const Instruction& form, const Target& target) {
+    return with_any_address(
+        vary(with_any_type(form), &Instruction::count, from_to(1, target.lanes)));
+}
+
+bool is_split(Dot dot) { return dot == Dot::s8_split || dot == Dot::u8_split; }
+
 Forms dot_forms(Op op, const Target& target) {
+    std::set<Dot> kinds;
+    for (const DotAtom& atom : target.atoms) kinds.insert(atom.dot);
+    if (target.seven_bit_atom) kinds.insert(target.seven_bit_atom->dot);
     Forms forms;
-    for (const DotAtom& atom : target.atoms) {
-        const Instruction load{.op = op, .out = v, .dot = atom.dot};
-        const Instruction dot{.op = op, .out = v, .in = {v, v, v}, .dot = atom.dot};
+    for (const Dot dot : kinds) {
+        const Forms product{{.op = op, .out = v, .in = {v, v, v}, .dot = dot}};
+        const Forms part{{.op = op, .out = v, .in = {v}, .dot = dot}};
         if (op == Op::dot) {
-            forms = forms + vary({dot}, &Instruction::immediate, from_to(-1, 3));
-        } else if (op == Op::dot_broadcast) {
-            forms = forms + with_any_address(vary({load}, &Instruction::count, from_to(1, atom.k)));
-        } else {
-            forms = forms + with_any_address({load});
+            forms =
+                forms + vary(product, &Instruction::immediate, from_to(-1, is_split(dot) ? -1 : 3));
+        } else if (dot == Dot::s16) {
+            forms = forms +
+                    vary(vary(part, &Instruction::type, {s8, u8}), &Instruction::immediate, {0, 1});
+        } else if (is_split(dot)) {
+            forms = forms + part;
         }
     }
     return forms;
@@ -87,7 +103,8 @@ Forms dot_forms(Op op, const Target& target) {
 
 Lane draw_bits(test::Random& random) {
     if (random.chance(0.7)) return static_cast<Lane>(random.bits());
-    return random.pick<Lane>({0, 1, 0x80, 0xFF, 0x01000001, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF});
+    return random.pick<Lane>(
+        {0, 1, 0x80, 0xFF, 0x01000001, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 0x80808080, 0x7F7F7F7F});
 }
 
 float draw_f32(test::Random& random) {
@@ -113,8 +130,19 @@ float draw_for_scaling(test::Random& random, const Instruction& instruction, int
 }
 
 bool gives_f32(const Instruction& instruction) {
-    if (instruction.op == Op::dot) return instruction.dot == Dot::f32;
+    if (instruction.op == Op::dot)
+        return instruction.dot == Dot::f32 || instruction.dot == Dot::f16;
+    if (instruction.op == Op::from_f16 || instruction.converts) return true;
     return instruction.op >= Op::add && instruction.op <= Op::scale_by_pow2;
+}
+
+// Two bf16 of few digits, which also make an f32 of few: their sums are exact in any order.
+Lane draw_bf16_pair(test::Random& random) {
+    const auto half = [&] {
+        return static_cast<Lane>(test::encode(static_cast<double>(random.between(-4, 4)), bf16));
+    };
+    const auto high = static_cast<Lane>(test::encode(random.pick({-7.0, 4.0, 5.0, 6.0}), bf16));
+    return high << 16U | half();
 }
 
 }  // namespace
@@ -142,7 +170,12 @@ Forms forms_of(Op op, const Target& target) {
         case Op::scalar_copy: return {{.op = op, .out = r, .in = {r}}};
         case Op::scalar_add:
         case Op::scalar_subtract:
+        case Op::scalar_and:
+        case Op::scalar_minimum:
+        case Op::scalar_maximum:
         case Op::scalar_multiply: return with_any_second_scalar(op, r);
+        case Op::scalar_shift_right:
+            return vary({{.op = op, .out = r, .in = {r}}}, &Instruction::immediate, from_to(0, 63));
         case Op::scalar_load:
             return with_any_address(vary({{.op = op, .out = r}}, &Instruction::count, widths));
         case Op::scalar_store:
@@ -156,7 +189,7 @@ Forms forms_of(Op op, const Target& target) {
 
         case Op::load: return with_any_elements({.op = op, .out = v}, target);
         case Op::store: return with_any_elements({.op = op, .in = {v}}, target);
-        case Op::broadcast: return with_any_address({{.op = op, .out = v}});
+        case Op::broadcast: return with_any_address(with_any_type({.op = op, .out = v}));
         case Op::prefetch:
             return with_any_address(vary({{.op = op}}, &Instruction::immediate, {1, 2}));
 
@@ -164,6 +197,8 @@ Forms forms_of(Op op, const Target& target) {
             return with_any_immediate({.op = op, .out = v}) +
                    vary({{.op = op, .out = v}}, &Instruction::immediate,
                         {0x3F800000, 0xC0200000, 0x7F800000, 0x7FA00001, 0x00FF00FF});
+        case Op::splat_scalar: return {{.op = op, .out = v, .in = {r}}};
+        case Op::table: return vary({{.op = op, .out = v}}, &Instruction::immediate, {0, 1});
         case Op::keep_first:
             return vary({binary}, &Instruction::count, from_to(1, target.lanes - 1));
         case Op::interleave_even:
@@ -177,7 +212,12 @@ Forms forms_of(Op op, const Target& target) {
         case Op::sqrt:
         case Op::round:
         case Op::to_f32:
-        case Op::to_s32: return {unary};
+        case Op::to_s32:
+        case Op::to_s32_in_range:
+        case Op::from_f16:
+        case Op::to_f16: return {unary};
+        case Op::to_bf16: return target.converts_to_bf16 ? Forms{unary} : Forms{};
+        case Op::permute:
         case Op::add:
         case Op::subtract:
         case Op::multiply:
@@ -187,17 +227,25 @@ Forms forms_of(Op op, const Target& target) {
         case Op::at_most:
         case Op::scale_by_pow2:
         case Op::integer_add:
+        case Op::integer_subtract:
+        case Op::integer_multiply:
+        case Op::integer_minimum:
+        case Op::integer_maximum:
+        case Op::shift_left_by:
+        case Op::bit_xor:
         case Op::bit_and:
         case Op::bit_or: return {binary};
         case Op::fma: return {{.op = op, .out = v, .in = {v, v, v}}};
         case Op::select:
-            return vary({{.op = op, .out = v, .in = {v, v, v, v}}}, &Instruction::compare,
-                        all_compares);
+            return vary(
+                vary({{.op = op, .out = v, .in = {v, v, v, v}}}, &Instruction::type, {f32, s32}),
+                &Instruction::compare, all_compares);
         case Op::shift_left:
+        case Op::shift_right_logical:
         case Op::shift_right: return vary({unary}, &Instruction::immediate, from_to(0, 31));
 
-        case Op::dot_broadcast:
-        case Op::dot_load_quad:
+        case Op::dot_load_quad: return with_any_address({{.op = op, .out = v}});
+        case Op::dot_part:
         case Op::dot: return dot_forms(op, target);
 
         case Op::spill:
@@ -208,16 +256,14 @@ Forms forms_of(Op op, const Target& target) {
     return {};
 }
 
-Index bytes_accessed(const Instruction& instruction, const Target& target) {
-    const auto atom = std::ranges::find(target.atoms, instruction.dot, &DotAtom::dot);
+Index bytes_accessed(const Instruction& instruction) {
     switch (instruction.op) {
         case Op::scalar_load:
         case Op::scalar_store: return instruction.count;
         case Op::load:
         case Op::store: return instruction.count * bytes_of(instruction.type);
-        case Op::broadcast: return 4;
-        case Op::dot_broadcast: return instruction.count * bytes_of(atom->a);
-        case Op::dot_load_quad: return 4 * bytes_of(atom->a) * atom->k;
+        case Op::broadcast: return bytes_of(instruction.type);
+        case Op::dot_load_quad: return 16;
         default: return 0;
     }
 }
@@ -238,24 +284,35 @@ Index draw_scalar(test::Random& random, Index near) {
     return static_cast<Index>(static_cast<std::uint64_t>(near) + static_cast<std::uint64_t>(step));
 }
 
-Lane draw_lane(test::Random& random, const Instruction& instruction, int input) {
+Lane draw_lane(test::Random& random, const Instruction& instruction, int input, int lanes) {
     const Op op = instruction.op;
     if (op == Op::scale_by_pow2) {
         return std::bit_cast<Lane>(draw_for_scaling(random, instruction, input));
     }
-    if (op == Op::dot && instruction.dot == Dot::u8_as_s16 && input == 1) {
-        return draw_bits(random) & 0x00FF00FFU;
-    }
-    if (!gives_f32(instruction) && op != Op::select && op != Op::to_s32) return draw_bits(random);
-    const float value = draw_f32(random);
+    if (op == Op::permute && input == 1) return static_cast<Lane>(random.between(0, lanes - 1));
+    if (op == Op::shift_left_by && input == 1) return static_cast<Lane>(random.between(0, 31));
+    if (op == Op::dot && instruction.dot == Dot::bf16) return draw_bf16_pair(random);
+    if (op == Op::dot && instruction.dot == Dot::u7_s8 && input == 1)
+        return draw_bits(random) & 0x7F7F7F7FU;
+    const bool takes_f32 = gives_f32(instruction) || (op >= Op::select && op <= Op::to_bf16);
+    if (!takes_f32 || op == Op::to_f32) return draw_bits(random);
+    float value = draw_f32(random);
+    if (op == Op::to_s32_in_range && std::abs(value) >= 0x1p31F) value = 0;
+    if (op == Op::store && std::isnan(value)) value = 0;  // Memory is compared bit by bit.
     const bool is_bound = (op == Op::at_least || op == Op::at_most) && input == 1;
     return std::bit_cast<Lane>(is_bound && std::isnan(value) ? 0.0F : value);
 }
 
 bool is_allowed(const Instruction& instruction, Lane actual, Lane expected) {
     if (actual == expected) return true;
-    if (!gives_f32(instruction)) return false;
     const Op op = instruction.op;
+    if (op == Op::to_s32_in_range) return expected == 0 && actual == 0x80000000;
+    if (op == Op::to_f16 || op == Op::to_bf16) {
+        const DataType type = op == Op::to_f16 ? f16 : bf16;
+        return actual <= 0xFFFF && std::isnan(test::decode(actual, type)) &&
+               std::isnan(test::decode(expected, type));
+    }
+    if (!gives_f32(instruction)) return false;
     const auto a = std::bit_cast<float>(actual);
     const auto b = std::bit_cast<float>(expected);
     const bool picks_either_zero = op == Op::maximum || op == Op::at_least || op == Op::at_most;

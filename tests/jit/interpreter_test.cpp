@@ -228,7 +228,6 @@ TEST(Interpreter, IntegersAndBits) {
 }
 
 TEST(Interpreter, DotOfF32) {
-    EXPECT_EQ(read({.op = Op::dot_broadcast, .count = 1}), Lanes(4, 0x7FFF0180));
     EXPECT_EQ(read({.op = Op::dot_load_quad}), read({.op = Op::load, .count = 4}));
     const std::vector inputs{floats({1, 1, 1, 1}), floats({1, 2, 3, 4}), floats({10, 20, 30, 40})};
     EXPECT_EQ(apply({.op = Op::dot, .immediate = -1}, inputs), floats({11, 41, 91, 161}));
@@ -236,11 +235,7 @@ TEST(Interpreter, DotOfF32) {
 }
 
 TEST(Interpreter, DotOfBytesIsExact) {
-    constexpr Dot dot = Dot::u8_as_s16;
-    EXPECT_EQ(read({.op = Op::dot_broadcast, .count = 1, .dot = dot}), Lanes(4, 0x80));
-    EXPECT_EQ(read({.op = Op::dot_broadcast, .count = 2, .dot = dot}), Lanes(4, 0x00010080));
-    EXPECT_EQ(read({.op = Op::dot_load_quad, .dot = dot}),
-              (Lanes{0x00010080, 0x007F00FF, 0x00060005, 0x00080007}));
+    constexpr Dot dot = Dot::s16;
     const std::vector inputs{Lanes{0, 0, 5, 0x7FFFFFFF},
                              Lanes{0x00FF00FF, 0x00FF00FF, 0x00020003, 1},
                              Lanes{0x007F007F, 0xFF80FF80, 0xFFFF000A, 1}};

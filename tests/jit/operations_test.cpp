@@ -65,6 +65,11 @@ public:
         choose_registers();
         if (subject_.base) choose_offset(edge);
         program_.lanes = target.lanes;
+        if (subject_.op == Op::table) {
+            program_.tables.assign(2, Lanes(target.lanes));
+            for (Lanes& table : program_.tables)
+                std::ranges::generate(table, [&] { return random_.bits(); });
+        }
         emit({.op = Op::arguments, .out = state_pointer_});
         move_registers(Op::scalar_load, Op::load);
         const auto before = std::ssize(program_.instructions);
@@ -115,8 +120,7 @@ private:
     }
 
     void choose_offset(Edge edge) {
-        const Index skipped =
-            edge == Edge::end ? window_bytes - bytes_accessed(subject_, target_) : 0;
+        const Index skipped = edge == Edge::end ? window_bytes - bytes_accessed(subject_) : 0;
         subject_.offset = draw_offset(random_);
         base_plus_index_ = std::bit_cast<Index>(window_.data()) + skipped - subject_.offset;
         if (subject_.base == subject_.index && base_plus_index_ % 2 != 0) {
@@ -224,7 +228,7 @@ private:
                 state.scalars.at(reg.id) = draw_scalar(random_, subject_.immediate);
             } else {
                 std::generate_n(state.vectors.at(reg.id).begin(), target_.lanes,
-                                [&] { return draw_lane(random_, subject_, input); });
+                                [&] { return draw_lane(random_, subject_, input, target_.lanes); });
             }
         }
         if (!subject_.base) return;
@@ -266,7 +270,8 @@ private:
     [[nodiscard]] std::string inputs_text(const State& state, int lane) const {
         std::string inputs;
         for (const Reg reg : subject_.in) {
-            if (reg) inputs += text(" {:#x}", state.vectors.at(reg.id).at(lane));
+            if (reg && reg.bank == Bank::vector)
+                inputs += text(" {:#x}", state.vectors.at(reg.id).at(lane));
         }
         return inputs;
     }
@@ -293,7 +298,7 @@ TEST_P(Operation, AgreesWithTheInterpreter) {
     for (const Instruction& form : forms_of(op, target)) {
         for (const Instruction& aliasing : aliasings_of(form)) cases.push_back(aliasing);
     }
-    ASSERT_FALSE(cases.empty()) << name_of(op) << " has no test";
+    if (cases.empty()) return;  // The target lacks it; EachHasForms shows that some target has it.
 
     // An operation with few forms gets more choices of registers and offsets.
     const bool uses_memory = static_cast<bool>(cases[0].base);
@@ -324,7 +329,7 @@ TEST(Operations, EachHasForms) {
     const std::vector<Op> operations = all_operations();
     EXPECT_GT(operations.size(), static_cast<std::size_t>(Op::reload));
     for (const Op op : operations) {
-        EXPECT_FALSE(forms_of(op, interpreter_target()).empty()) << name_of(op) << " has no test";
+        EXPECT_FALSE(forms_of(op, find_target("avx2")).empty()) << name_of(op) << " has no test";
     }
 }
 

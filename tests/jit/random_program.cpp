@@ -97,8 +97,9 @@ private:
     void dot() {
         const Vec a = b_.bit_and(vector(), Vec::from_bits(0x00FF00FF));
         const Vec b = vector();
-        const int lane = number(-1, 3);
-        b_.dot(*b_.target().atom(u8, s8), any(scope_.vector_variables), a, b, lane);
+        const DotAtom& atom = *b_.target().atom(u8, s8);
+        const int lane = number(-1, atom.dot == Dot::s8_split ? -1 : 3);
+        b_.dot(atom, any(scope_.vector_variables), a, b, lane);
         scope_.vectors.push_back(a);
     }
 

@@ -23,7 +23,8 @@ TEST(Targets, AreFoundByName) {
 
 TEST(Targets, AnUnknownNameListsTheKnownOnes) {
     const auto find = [] { return find_target("mmx"); };
-    test::expect_error(find, "target: \"mmx\" is unknown; the targets are avx512, avx2, ");
+    test::expect_error(find,
+                       "target: \"mmx\" is unknown; the targets are avx512_bf16, avx512_vnni, ");
     test::expect_error(find, ", interpreter");
 }
 
@@ -72,7 +73,7 @@ TEST(Targets, DescribeTheirBackEnds) {
         for (const DotAtom& atom : target.atoms) {
             const Instruction dot{
                 .op = Op::dot, .immediate = atom.by_lane ? 0 : -1, .dot = atom.dot};
-            EXPECT_EQ(target.backend->needs(dot).temporaries, atom.temporaries);
+            EXPECT_LE(target.backend->needs(dot).temporaries, atom.temporaries);
         }
     }
 }

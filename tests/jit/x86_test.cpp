@@ -38,7 +38,7 @@ std::vector<Index> find_all(const Bytes& code, const Bytes& wanted) {
 TEST(X86, AnF32AtomIsOneBroadcastAndOneFma) {
     const std::vector<Instruction> atom{
         {.op = Op::arguments, .out = rdi},
-        {.op = Op::dot_broadcast, .out = v1, .base = rdi, .count = 1},
+        {.op = Op::broadcast, .out = v1, .base = rdi, .count = 1},
         {.op = Op::dot, .out = v0, .in = {v0, v1, v2}, .immediate = -1}};
     EXPECT_EQ(lower("avx512", atom).bytes,
               (Bytes{0x62, 0xF2, 0x7D, 0x48, 0x18, 0x0F,                       // vbroadcastss

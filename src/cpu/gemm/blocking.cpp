@@ -67,7 +67,7 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     const jit::Target& target = planner.target();
     const Panels& panels = shape.panels;
     const Index budget = planner.caches().l2 / 2;
-    const Index partial_bytes = shape.chunks.count() > 1 ? panels.row_bytes(0) : 0;
+    const Index partial_bytes = shape.chunks.count() > 1 ? panels.sum_bytes(0) : 0;
     weights_fit = panels.bytes() <= planner.caches().l2 / 3;
 
     // Either the block's rows stay in the cache whole while the panels pass, or only a chunk of

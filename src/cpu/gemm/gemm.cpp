@@ -91,7 +91,7 @@ double GemmShape::cycles(const jit::Target& target, Index rows) const {
 Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
     : shape_(std::move(shape)),
       panel_group_(panel_group),
-      partial_bytes_(round_up(max_rows * panels().row_bytes(0), cache_line)),
+      partial_bytes_(round_up(max_rows * panels().sum_bytes(0), cache_line)),
       stack_bytes_(shape_.chunks.levels() * partial_bytes_),
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
@@ -166,7 +166,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
                 product.kernel_ = kernels_[panel];
                 product.tile_rows_ =
                     panel + 1 < panels().count() ? full_tile_rows_ : last_tile_rows_;
-                product.row_bytes_ = panels().row_bytes(panel);
+                product.row_bytes_ = panels().sum_bytes(panel);
                 rows.multiply(product);
             }
         }

@@ -13,24 +13,24 @@ Panels::Panels(const jit::Target& target, const jit::DotAtom& atom, Index k, Ind
     const Index vectors = ceil_div(n, target.lanes);
     width_ = ceil_div(vectors, ceil_div(vectors, widest)) * target.lanes;
     count_ = ceil_div(n, width_);
-    panel_bytes_ = ceil_div(k, atom.k) * 4 * width_;
-    last_row_bytes_ = 4 * round_up(columns(count_ - 1), target.lanes);
+    panel_bytes_ = ceil_div(k, atom.k) * atom.lane_bytes() * width_;
+    last_lanes_ = round_up(columns(count_ - 1), target.lanes);
 }
 
 std::string Panels::name() const {
     return text("{} {}x{} in panels of {} to {} in groups of {}", name_of(atom_.b), k_, n_, width_,
-                last_row_bytes_ / 4, atom_.k);
+                last_lanes_, atom_.k);
 }
 
 PanelPacker::PanelPacker(Planner& planner, const Panels& panels, Index row_stride,
-                         Index column_stride)
+                         Index column_stride, std::optional<DataType> from)
     : width_(panels.width()), row_stride_(row_stride), column_stride_(column_stride) {
     using enum PackPanel::Source;
-    const Index element = bytes_of(panels.atom().b);
+    const Index element = bytes_of(from.value_or(panels.atom().b));
     PackPanel::Source source = row_stride == element ? adjacent_rows : strided;
     if (column_stride == element) source = adjacent_columns;
     kernels_ = {planner, panels,
-                [&](int columns) { return PackPanel{panels.atom(), columns, source}; }};
+                [&](int columns) { return PackPanel{panels.atom(), columns, source, from}; }};
 }
 
 double PanelPacker::cycles(const jit::Target& target, const Panels& panels) {

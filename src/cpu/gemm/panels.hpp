@@ -24,10 +24,9 @@ public:
         return static_cast<int>(std::min(width_, n_ - panel * width_));
     }
 
-    // The bytes of one group along K in a panel, and of a row of its sums.
-    [[nodiscard]] Index row_bytes(Index panel) const {
-        return panel + 1 < count_ ? 4 * width_ : last_row_bytes_;
-    }
+    // The bytes of one group along K in a panel, and those of a row of its sums.
+    [[nodiscard]] Index row_bytes(Index panel) const { return atom_.lane_bytes() * lanes(panel); }
+    [[nodiscard]] Index sum_bytes(Index panel) const { return 4 * lanes(panel); }
 
     // Where a panel's element `k` lies, for a multiple of atom.k.
     [[nodiscard]] Index offset(Index panel, Index k = 0) const {
@@ -40,6 +39,10 @@ public:
     [[nodiscard]] std::string name() const;
 
 private:
+    [[nodiscard]] Index lanes(Index panel) const {
+        return panel + 1 < count_ ? width_ : last_lanes_;
+    }
+
     jit::DotAtom atom_;
     Index k_;
     Index n_;
@@ -47,7 +50,7 @@ private:
     Index count_ = 0;
     Index width_ = 0;
     Index panel_bytes_ = 0;
-    Index last_row_bytes_ = 0;
+    Index last_lanes_ = 0;
 };
 
 // A kernel for the full panels and one for the last.
@@ -74,10 +77,11 @@ private:
     KernelRef<typename Spec::Arguments> last_;
 };
 
-// Packs parts of a plain matrix with the given strides, in bytes.
+// Packs parts of a plain matrix with the given strides, in bytes, and of the atom's type or `from`.
 class PanelPacker {
 public:
-    PanelPacker(Planner& planner, const Panels& panels, Index row_stride, Index column_stride);
+    PanelPacker(Planner& planner, const Panels& panels, Index row_stride, Index column_stride,
+                std::optional<DataType> from = {});
 
     // Writes one panel's rows, from `rows.begin` on, to `dst`.
     void operator()(const std::byte* matrix, Index panel, Interval rows, std::byte* dst) const {

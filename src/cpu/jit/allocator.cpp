@@ -1,7 +1,5 @@
 #include "cpu/jit/allocator.hpp"
 
-#include <optional>
-
 #include "core/fail.hpp"
 #include "cpu/jit/liveness.hpp"
 
@@ -19,7 +17,7 @@ struct Value {
     bool saved = false;  // Whether its slot is up to date. A constant needs none.
     int slot = none;
     int below = register_numbers;
-    std::optional<std::uint32_t> constant;
+    const Constant* constant = nullptr;
 };
 
 struct File {
@@ -49,7 +47,7 @@ public:
         file(Bank::vector).order = &backend.registers().vectors;
         for (File& each : files_) each.holder.fill(none);
         for (const Constant& constant : program.constants) {
-            values_[constant.reg.id].constant = constant.bits;
+            values_[constant.reg.id].constant = &constant;
             values_[constant.reg.id].saved = true;
         }
         for (const Instruction& instruction : program.instructions) {
@@ -59,6 +57,7 @@ public:
             below = std::min(below, needs.second_input_below);
         }
         result_.lanes = program.lanes;
+        result_.tables = program.tables;
         result_.registers = register_numbers;
         result_.scratch_bytes = program.scratch_bytes;
         result_.instructions.reserve(program.instructions.size());
@@ -126,10 +125,12 @@ private:
     void restore(int id, int home) {
         occupy(id, home);
         const Value& value = values_[id];
-        if (value.constant) {
-            emit({.op = Op::splat, .out = real(id), .immediate = *value.constant});
-        } else {
+        if (value.constant == nullptr) {
             emit({.op = Op::reload, .out = real(id), .immediate = value.slot});
+        } else if (value.constant->table >= 0) {
+            emit({.op = Op::table, .out = real(id), .immediate = value.constant->table});
+        } else {
+            emit({.op = Op::splat, .out = real(id), .immediate = value.constant->bits});
         }
     }
 
@@ -258,7 +259,8 @@ private:
             demand.own = std::max(demand.own, live + std::max(change[at], 0) + lent);
             live += change[at];
         }
-        std::ranges::stable_partition(demand.outer, [&](int id) { return !values_[id].constant; });
+        std::ranges::stable_partition(demand.outer,
+                                      [&](int id) { return values_[id].constant == nullptr; });
         return demand;
     }
 

@@ -41,7 +41,7 @@ public:
 
     [[nodiscard]] virtual const RegisterFile& registers() const = 0;
 
-    // Asked before allocation. A splat, a copy, a spill and a reload must need nothing.
+    // Asked before allocation. A splat, a table, a copy, a spill and a reload must need nothing.
     [[nodiscard]] virtual Needs needs(const Instruction& instruction) const = 0;
 
     // Translates a program whose registers have been allocated.

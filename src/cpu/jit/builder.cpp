@@ -12,8 +12,22 @@ namespace {
 Index fold(Op op, Index a, Index b) {
     const auto x = static_cast<std::uint64_t>(a);
     const auto y = static_cast<std::uint64_t>(b);
-    if (op == Op::scalar_multiply) return static_cast<Index>(x * y);
-    return static_cast<Index>(op == Op::scalar_add ? x + y : x - y);
+    switch (op) {
+        case Op::scalar_add: return static_cast<Index>(x + y);
+        case Op::scalar_subtract: return static_cast<Index>(x - y);
+        case Op::scalar_multiply: return static_cast<Index>(x * y);
+        case Op::scalar_and: return static_cast<Index>(x & y);
+        case Op::scalar_minimum: return std::min(a, b);
+        case Op::scalar_maximum: return std::max(a, b);
+        default: return a >> b;
+    }
+}
+
+// Whether `a op b` is a, whatever a is.
+bool is_neutral(Op op, Index b) {
+    if (op == Op::scalar_minimum || op == Op::scalar_maximum) return false;
+    if (op == Op::scalar_and) return b == -1;
+    return b == (op == Op::scalar_multiply ? 1 : 0);
 }
 
 bool is_known(const Condition& condition) {
@@ -61,6 +75,15 @@ void tidy(Program& program) {
 Int operator+(Int a, Int b) { return Builder::arithmetic(Op::scalar_add, a, b); }
 Int operator-(Int a, Int b) { return Builder::arithmetic(Op::scalar_subtract, a, b); }
 Int operator*(Int a, Int b) { return Builder::arithmetic(Op::scalar_multiply, a, b); }
+Int operator&(Int a, Int b) { return Builder::arithmetic(Op::scalar_and, a, b); }
+Int operator>>(Int value, int bits) {
+    return Builder::arithmetic(Op::scalar_shift_right, value, bits);
+}
+
+// NOLINTBEGIN(readability-convert-member-functions-to-static): called like every other operation.
+Int Builder::scalar_minimum(Int a, Int b) { return arithmetic(Op::scalar_minimum, a, b); }
+Int Builder::scalar_maximum(Int a, Int b) { return arithmetic(Op::scalar_maximum, a, b); }
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 Condition operator==(Int a, Int b) { return {a, Compare::equal, b}; }
 Condition operator!=(Int a, Int b) { return {a, Compare::not_equal, b}; }
@@ -110,7 +133,7 @@ Int Builder::arithmetic(Op op, Int a, Int b) {
         return builder.emit_scalar({.op = op, .in = {builder.in_register(a), b.reg_}});
     }
     if (op == Op::scalar_multiply && b.value_ == 0) return 0;
-    if (b.value_ == (op == Op::scalar_multiply ? 1 : 0)) return builder.snapshot(a);
+    if (is_neutral(op, b.value_)) return builder.snapshot(a);
     return builder.emit_scalar({.op = op, .in = {a.reg_}, .immediate = b.value_});
 }
 

@@ -26,6 +26,8 @@ public:
     friend Int operator+(Int a, Int b);
     friend Int operator-(Int a, Int b);
     friend Int operator*(Int a, Int b);
+    friend Int operator&(Int a, Int b);
+    friend Int operator>>(Int value, int bits);  // Keeps the sign.
 
 private:
     friend class Builder;
@@ -175,10 +177,15 @@ public:
 
     Int load_scalar(Address address, int bytes = 8);
     void store_scalar(Address address, Int value, int bytes = 8);
+    Int scalar_minimum(Int a, Int b);
+    Int scalar_maximum(Int a, Int b);
 
+    // These move bits. Signed integers are sign-extended, and all else zero-extended. Elements of 4
+    // bits begin at the start of a byte; an odd number of them is stored by reading the last byte
+    // and writing its high half back.
     Vec load(Address address, Elements elements = {});
     void store(Address address, Vec value, Elements elements = {});
-    Vec broadcast(Address address);
+    Vec broadcast(Address address, DataType type = f32);
     void prefetch(Address address, int level);
 
     // Like load and store, for elements that lie `stride` bytes apart.
@@ -193,10 +200,17 @@ public:
     void scatter_f32(Address address, Int stride, Vec value, Elements elements);
     Vec broadcast_f32(Address address, DataType type);
 
-    // Between f32 and the lanes that `load` gives and `store` takes for elements of a type.
+    // Between f32 and the lanes that `load` gives and `store` takes for elements of a type. For a
+    // floating-point type, `decode` ignores the bits above the element's.
     Vec decode(Vec elements, DataType type);
     Vec encode(Vec value, DataType type);
 
+    // Constants, valid anywhere in the kernel. `bits_in(lane)` is called now, for each lane.
+    Vec table(const std::function<std::uint32_t(int)>& bits_in);
+    Vec lane_numbers();
+
+    Vec splat(Int value);
+    Vec permute(Vec value, Vec indices);
     Vec keep_first(int count, Vec first, Vec rest);
     Vec interleave_even(Vec a, Vec b, int group);
     Vec interleave_odd(Vec a, Vec b, int group);
@@ -217,15 +231,35 @@ public:
     Vec select(Vec a, Compare compare, Vec b, Vec if_true, Vec if_false);
     Vec to_f32(Vec value);
     Vec to_s32(Vec value);
+    Vec to_s32_in_range(Vec value);
 
     Vec integer_add(Vec a, Vec b);
+    Vec integer_subtract(Vec a, Vec b);
+    Vec integer_multiply(Vec a, Vec b);
+    Vec integer_minimum(Vec a, Vec b);
+    Vec integer_maximum(Vec a, Vec b);
+    Vec integer_select(Vec a, Compare compare, Vec b, Vec if_true, Vec if_false);
     Vec bit_and(Vec a, Vec b);
     Vec bit_or(Vec a, Vec b);
+    Vec bit_xor(Vec a, Vec b);
     Vec shift_left(Vec value, int bits);
     Vec shift_right(Vec value, int bits);
+    Vec shift_right_logical(Vec value, int bits);
+    Vec shift_left_by(Vec value, Vec bits);
 
+    // See DotAtom. A in every lane: `count` elements of a group, then zeros. Or, for an atom that
+    // is `by_lane`, four whole groups in each four lanes. Both flip or convert as the atom
+    // requires.
     Vec dot_broadcast(const DotAtom& atom, Address address, int count);
     Vec dot_load_quad(const DotAtom& atom, Address address);
+
+    // One group of each of lanes() columns of packed B, converted if the atom requires it.
+    Vec dot_load_b(const DotAtom& atom, Address address);
+
+    // What `dot` takes, given what those loaded. Free where the instruction takes whole groups.
+    Vec dot_part_a(const DotAtom& atom, Vec a, int part);
+    Vec dot_part_b(const DotAtom& atom, Vec b, int part);
+
     void dot(const DotAtom& atom, const VecVariable& sum, Vec a, Vec b, int lane = -1);
 
 private:
@@ -234,6 +268,8 @@ private:
     friend Int operator+(Int a, Int b);
     friend Int operator-(Int a, Int b);
     friend Int operator*(Int a, Int b);
+    friend Int operator&(Int a, Int b);
+    friend Int operator>>(Int value, int bits);
     friend Vec operator+(Vec a, Vec b);
     friend Vec operator-(Vec a, Vec b);
     friend Vec operator*(Vec a, Vec b);
@@ -257,6 +293,11 @@ private:
     void assign(Reg variable, Int value);
     void assign(Reg variable, Vec value);
     Int lane_buffer();
+    Instruction transfer(Op op, const Address& address, Elements elements);
+    Vec load_nibbles(Address address, Elements elements);
+    void store_nibbles(Address address, Vec value, int count);
+    Vec decode_e4m3(Vec aligned);
+    Vec dot_part(const DotAtom& atom, DataType type, Vec groups, int part);
 
     const Target& target_;
     Program program_;

@@ -12,8 +12,6 @@ const char* symbol_of(Compare compare) {
     return symbols.at(static_cast<std::size_t>(compare));
 }
 
-const char* atom_name(Dot dot) { return dot == Dot::f32 ? "f32" : "u8_as_s16"; }
-
 std::string register_text(Reg reg) {
     return text("{}{}", reg.bank == Bank::scalar ? 'r' : 'v', reg.id);
 }
@@ -46,39 +44,47 @@ std::string operands_text(const Instruction& instruction) {
     std::string inputs = registers_text(in);
     std::string address = instruction.base ? address_text(instruction) : "";
     const std::string second = in[1] ? register_text(in[1]) : std::to_string(immediate);
+    const std::string type =
+        text("{}{}", name_of(instruction.type), instruction.converts ? " as f32" : "");
     std::string test =
         text("{} {} {}", register_text(in[0]), symbol_of(instruction.compare), second);
 
     switch (instruction.op) {
         case Op::scratch:
+        case Op::table:
         case Op::set: return std::to_string(immediate);
         case Op::scalar_add:
         case Op::scalar_subtract:
         case Op::scalar_multiply:
+        case Op::scalar_and:
+        case Op::scalar_minimum:
+        case Op::scalar_maximum:
+        case Op::scalar_shift_right:
         case Op::shift_left:
+        case Op::shift_right_logical:
         case Op::shift_right: return text("{}, {}", register_text(in[0]), second);
         case Op::scalar_load: return text("{} bytes {}", count, address);
         case Op::scalar_store: return text("{} bytes {}, {}", count, address, inputs);
         case Op::loop:
         case Op::end_loop:
         case Op::when: return test;
-        case Op::load: return text("{} x {} {}", count, name_of(instruction.type), address);
-        case Op::store:
-            return text("{} x {} {}, {}", count, name_of(instruction.type), address, inputs);
-        case Op::broadcast: return address;
+        case Op::load: return text("{} x {} {}", count, type, address);
+        case Op::store: return text("{} x {} {}, {}", count, type, address, inputs);
+        case Op::broadcast: return text("{} {}", type, address);
         case Op::prefetch: return text("L{} {}", immediate, address);
         case Op::splat: return bits_text(static_cast<std::uint32_t>(immediate));
         case Op::keep_first:
         case Op::interleave_even:
         case Op::interleave_odd: return text("{}, {}", count, inputs);
         case Op::select:
-            return text("{} ? {} : {}", test, register_text(in[2]), register_text(in[3]));
-        case Op::dot_broadcast:
-            return text("{} x {} {}", count, atom_name(instruction.dot), address);
-        case Op::dot_load_quad: return text("{} {}", atom_name(instruction.dot), address);
+            return text("{}{} ? {} : {}", instruction.type == s32 ? "s32 " : "", test,
+                        register_text(in[2]), register_text(in[3]));
+        case Op::dot_load_quad: return address;
+        case Op::dot_part:
+            return text("{} {} of {} {}", name_of(instruction.dot), immediate, type, inputs);
         case Op::dot:
-            return text("{} {} + {}{} . {}", atom_name(instruction.dot), register_text(in[0]),
-                        second, immediate < 0 ? "" : text("[{}]", immediate), register_text(in[2]));
+            return text("{} {} + {}{} . {}", name_of(instruction.dot), register_text(in[0]), second,
+                        immediate < 0 ? "" : text("[{}]", immediate), register_text(in[2]));
         case Op::spill: return text("slot {}, {}", immediate, inputs);
         case Op::reload: return text("slot {}", immediate);
         default: return inputs;
@@ -106,6 +112,10 @@ const char* name_of(Op op) {
         case Op::scalar_add: return "scalar_add";
         case Op::scalar_subtract: return "scalar_subtract";
         case Op::scalar_multiply: return "scalar_multiply";
+        case Op::scalar_and: return "scalar_and";
+        case Op::scalar_minimum: return "scalar_minimum";
+        case Op::scalar_maximum: return "scalar_maximum";
+        case Op::scalar_shift_right: return "scalar_shift_right";
         case Op::scalar_load: return "scalar_load";
         case Op::scalar_store: return "scalar_store";
         case Op::loop: return "loop";
@@ -117,7 +127,10 @@ const char* name_of(Op op) {
         case Op::broadcast: return "broadcast";
         case Op::prefetch: return "prefetch";
         case Op::splat: return "splat";
+        case Op::splat_scalar: return "splat_scalar";
+        case Op::table: return "table";
         case Op::copy: return "copy";
+        case Op::permute: return "permute";
         case Op::keep_first: return "keep_first";
         case Op::interleave_even: return "interleave_even";
         case Op::interleave_odd: return "interleave_odd";
@@ -135,13 +148,24 @@ const char* name_of(Op op) {
         case Op::select: return "select";
         case Op::to_f32: return "to_f32";
         case Op::to_s32: return "to_s32";
+        case Op::to_s32_in_range: return "to_s32_in_range";
+        case Op::from_f16: return "from_f16";
+        case Op::to_f16: return "to_f16";
+        case Op::to_bf16: return "to_bf16";
         case Op::integer_add: return "integer_add";
+        case Op::integer_subtract: return "integer_subtract";
+        case Op::integer_multiply: return "integer_multiply";
+        case Op::integer_minimum: return "integer_minimum";
+        case Op::integer_maximum: return "integer_maximum";
         case Op::bit_and: return "bit_and";
         case Op::bit_or: return "bit_or";
+        case Op::bit_xor: return "bit_xor";
         case Op::shift_left: return "shift_left";
         case Op::shift_right: return "shift_right";
-        case Op::dot_broadcast: return "dot_broadcast";
+        case Op::shift_right_logical: return "shift_right_logical";
+        case Op::shift_left_by: return "shift_left_by";
         case Op::dot_load_quad: return "dot_load_quad";
+        case Op::dot_part: return "dot_part";
         case Op::dot: return "dot";
         case Op::spill: return "spill";
         case Op::reload: return "reload";
@@ -149,11 +173,23 @@ const char* name_of(Op op) {
     internal_error("an operation has no name");
 }
 
+const char* name_of(Dot dot) {
+    constexpr std::array names{"f32",   "f16",   "bf16",  "s16",      "s8_s8",   "u8_u8",
+                               "u8_s8", "s8_u8", "u7_s8", "s8_split", "u8_split"};
+    return names.at(static_cast<std::size_t>(dot));
+}
+
 std::string to_string(const Program& program) {
     std::string listing;
     for (const Constant& constant : program.constants) {
         listing +=
-            text("{} = constant {}\n", register_text(constant.reg), bits_text(constant.bits));
+            text("{} = constant {}\n", register_text(constant.reg),
+                 constant.table < 0 ? bits_text(constant.bits) : text("table {}", constant.table));
+    }
+    for (std::size_t number = 0; number < program.tables.size(); ++number) {
+        listing += text("table {} =", number);
+        for (const std::uint32_t word : program.tables[number]) listing += text(" {:#x}", word);
+        listing += "\n";
     }
     std::size_t depth = 0;
     for (const Instruction& instruction : program.instructions) {

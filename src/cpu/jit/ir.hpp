@@ -15,15 +15,19 @@ namespace lanewise::jit {
 
 enum class Op : std::uint8_t {
     // Scalars. Where in[1] is absent, `immediate` takes its place. Arithmetic wraps.
-    arguments,        // out = the kernel's one parameter; always the first instruction
-    scratch,          // out = the address of the kernel's stack memory, plus `immediate`
-    set,              // out = immediate
-    scalar_copy,      // out = in[0]
-    scalar_add,       // out = in[0] + in[1]
-    scalar_subtract,  // out = in[0] - in[1]
-    scalar_multiply,  // out = in[0] * in[1]
-    scalar_load,      // out = `count` (1, 2, 4 or 8) bytes at the address, zero-extended
-    scalar_store,     // the low `count` bytes of in[0] go to the address
+    arguments,           // out = the kernel's one parameter; always the first instruction
+    scratch,             // out = the address of the kernel's stack memory, plus `immediate`
+    set,                 // out = immediate
+    scalar_copy,         // out = in[0]
+    scalar_add,          // out = in[0] + in[1]
+    scalar_subtract,     // out = in[0] - in[1]
+    scalar_multiply,     // out = in[0] * in[1]
+    scalar_and,          // out = in[0] & in[1]
+    scalar_minimum,      // signed
+    scalar_maximum,      // signed
+    scalar_shift_right,  // by `immediate`, from 0 to 63, keeping the sign
+    scalar_load,         // out = `count` (1, 2, 4 or 8) bytes at the address, zero-extended
+    scalar_store,        // the low `count` bytes of in[0] go to the address
 
     // Control. Each tests `in[0] compare in[1]`, signed; `immediate` stands for an absent in[1].
     loop,      // skips past the matching end_loop unless the test holds
@@ -32,16 +36,20 @@ enum class Op : std::uint8_t {
     end_when,  // tests nothing
 
     // Memory. `count` is from 1 to the vector's length. No byte beyond so many elements is touched,
-    // and no alignment is needed.
-    load,       // the first `count` lanes = elements of `type`, integers widened; the rest = 0
-    store,      // the first `count` lanes of in[0] become elements of `type`, integers truncated
-    broadcast,  // every lane = the 32 bits at the address
+    // and no alignment is needed. Elements have 8, 16 or 32 bits. Those of s8 are sign-extended and
+    // all others zero-extended, unless the instruction `converts`.
+    load,       // the first `count` lanes = elements of `type`; the rest = 0
+    store,      // the first `count` lanes of in[0] become elements of `type`, truncated
+    broadcast,  // every lane = one element of `type`, repeated to fill the lane
     prefetch,   // a hint to bring the line into cache level `immediate` (1 or 2); never faults
 
     // Moves.
-    splat,       // every lane = the low 32 bits of `immediate`
-    copy,        // out = in[0]
-    keep_first,  // the first `count` lanes of in[0], then the other lanes of in[1]
+    splat,         // every lane = the low 32 bits of `immediate`
+    splat_scalar,  // every lane = the low 32 bits of the scalar in[0]
+    table,         // out = the program's table number `immediate`
+    copy,          // out = in[0]
+    permute,       // each lane = the lane of in[0] that this lane of in[1] names; it must name one
+    keep_first,    // the first `count` lanes of in[0], then the other lanes of in[1]
     // With a and b cut into groups of `count` lanes (a power of two below the vector's length):
     interleave_even,  // a0 b0 a2 b2 ...
     interleave_odd,   // a1 b1 a3 b3 ...
@@ -59,20 +67,32 @@ enum class Op : std::uint8_t {
     round,          // to the nearest integer, ties to even
     scale_by_pow2,  // in[0] * 2^in[1], rounded once, for in[0] zero or 1/4 <= |in[0]| <= 4 and
                     // whole in[1] from -200 to 200; NaN if in[0] is and in[1] is not infinite
-    select,         // in[0] compare in[1] ? in[2] : in[3]; with NaN only not_equal holds
+    select,         // in[0] compare in[1] ? in[2] : in[3], compared as `type`, f32 or s32; with NaN
+                    // only not_equal holds
     to_f32,         // from s32
     to_s32,         // from f32: to nearest even, saturated; NaN gives 0
+    to_s32_in_range,  // likewise for |in[0]| < 2^31; NaN gives 0 or the lowest s32
+    from_f16,         // of the low half of each lane
+    to_f16,           // zero-extended
+    to_bf16,          // zero-extended; only where the target `converts_to_bf16`
 
     // s32 and bits. Arithmetic wraps.
     integer_add,
+    integer_subtract,
+    integer_multiply,
+    integer_minimum,
+    integer_maximum,
     bit_and,
     bit_or,
-    shift_left,   // by `immediate`, from 0 to 31
-    shift_right,  // likewise, keeping the sign
+    bit_xor,
+    shift_left,           // by `immediate`, from 0 to 31
+    shift_right,          // likewise, keeping the sign
+    shift_right_logical,  // likewise, with zeros
+    shift_left_by,        // each lane by that lane of in[1], from 0 to 31
 
-    // Dot atoms; `dot` says which. A group is the elements along K that one lane multiplies.
-    dot_broadcast,  // every lane = one group of A: `count` elements at the address, then zeros
-    dot_load_quad,  // each four lanes = four whole groups of A, in order
+    // Dot products, of the kind `dot`. A back end has those that its targets' atoms name.
+    dot_load_quad,  // each four lanes = the 16 bytes at the address
+    dot_part,       // in[0] as an operand of Dot::s16 or a split kind, which say how
     dot,            // in[0] + (each lane of in[1]) . (that lane of in[2]), where in[1] is A. With
                     // `immediate` 0 to 3, A is that lane of each four; with -1, the lane itself
 
@@ -83,10 +103,24 @@ enum class Op : std::uint8_t {
 
 enum class Compare : std::uint8_t { equal, not_equal, less, less_equal, greater, greater_equal };
 
-// The arithmetic of a dot atom.
+// The arithmetic of Op::dot: what a lane of A and a lane of B hold. Integers are summed in s32.
 enum class Dot : std::uint8_t {
-    f32,        // one f32 by one f32, fused into an f32 sum
-    u8_as_s16,  // two u8 of A, widened to s16 as they are loaded, by two s16 of B, into s32
+    f32,   // one f32 each, fused into the sum
+    f16,   // likewise, but "lane" i of A and B is the vector's i-th f16
+    bf16,  // two bf16 each. Subnormals may count as zero, and each step may err by an ulp
+    s16,   // two s16 each; dot_part makes them of the even (0) or the odd (1) bytes of `type`
+
+    // Four bytes each; A's type comes first.
+    s8_s8,
+    u8_u8,
+    u8_s8,
+    s8_u8,
+    u7_s8,  // as u8_s8, for bytes of A below 128
+
+    // The same after dot_part, which moves the lanes' low halves in front of all their high ones.
+    // Never by lane.
+    s8_split,
+    u8_split,
 };
 
 enum class Bank : std::uint8_t { scalar, vector };
@@ -116,6 +150,10 @@ struct Instruction {
     Compare compare = Compare::equal;
     Dot dot = Dot::f32;
 
+    // Whether the lanes are f32, converted from or to the elements in memory: f16 or bf16 in a
+    // load, f16 in a store or a broadcast.
+    bool converts = false;
+
     // Vector registers lent to the back end by the allocator, distinct from all others here.
     std::array<Reg, 3> temporaries{};
 
@@ -125,23 +163,26 @@ struct Instruction {
     }
 };
 
-// A vector register that no instruction writes: every lane holds `bits`.
+// A vector register that no instruction writes. It holds a table, or else `bits` in every lane.
 struct Constant {
     Reg reg;
     std::uint32_t bits = 0;
+    int table = -1;
 };
 
 struct Program {
     int lanes = 0;
     std::vector<Instruction> instructions;
-    std::vector<Constant> constants;  // None after allocation, which turns them into splats.
-    int registers = 0;                // Virtual ids lie below this; the banks share them.
-    Index scratch_bytes = 0;          // Stack memory, aligned to a cache line.
+    std::vector<Constant> constants;  // None after allocation, which makes instructions of them.
+    std::vector<std::vector<std::uint32_t>> tables;  // Each has a word for every lane.
+    int registers = 0;        // Virtual ids lie below this; the banks share them.
+    Index scratch_bytes = 0;  // Stack memory, aligned to a cache line.
     int scalar_slots = 0;
     int vector_slots = 0;
 };
 
 const char* name_of(Op op);
+const char* name_of(Dot dot);
 
 // One instruction a line, loops indented.
 std::string to_string(const Program& program);

@@ -24,6 +24,10 @@ std::vector<Target> list_targets() {
 
 }  // namespace
 
+std::string DotAtom::name() const {
+    return text("{}*{}{}", name_of(a), name_of(b), dot == Dot::u7_s8 ? " below 128" : "");
+}
+
 const DotAtom* Target::atom(DataType a, DataType b) const {
     const auto found = std::ranges::find_if(
         atoms, [&](const DotAtom& candidate) { return candidate.a == a && candidate.b == b; });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,19 +12,50 @@
 namespace lanewise::jit {
 
 // How a target best multiplies one pair of types: sum[1 x lanes] += A[1 x k] B[k x lanes].
-// Packed B holds, in each 32-bit lane, the k elements of one column, each widened to 32 / k bits.
+//
+// The packing depends on the types alone. A is plain. A lane of packed B holds a group of k
+// consecutive elements of one column, as they are, and zeros past the end of K:
+//   s8 or u8 by s8 or u8   k = 4, summed exactly in s32
+//   bf16 by bf16           k = 2
+//   other floating types   k = 1; a row of B is `lanes` elements, however narrow
+//
+// One group is multiplied like this. Each value can be shared over a tile.
+//   for (int part = 0; part < atom.parts; ++part) {
+//       Vec x = b.dot_part_a(atom, b.dot_broadcast(atom, a_address, atom.k), part);
+//       Vec y = b.dot_part_b(atom, b.dot_load_b(atom, b_address), part);
+//       b.dot(atom, sum, x, y);
+//   }
 struct DotAtom {
     Dot dot = Dot::f32;
-    DataType a = f32;
+    DataType a = f32;  // In memory.
     DataType b = f32;
     DataType sum = f32;
     int k = 1;
 
+    // More than 1 where a group takes as many dot products, each on a part of A and of B.
+    int parts = 1;
+
+    // Whether A's top bits are inverted as it is loaded, because the instruction wants the other
+    // signedness. The sum is then too large by a_shift() times the sum of B's column. B is never
+    // flipped: an instruction that mixes signs takes its operands in either order.
+    bool flip_a = false;
+
     // Whether A is best loaded four groups at a time and multiplied by lane, not broadcast.
     bool by_lane = false;
 
-    int temporaries = 0;  // The vector registers that one atom needs beside its operands.
-    int operations = 1;   // The slots of the multiply-add pipes that it takes.
+    int temporaries = 0;   // The vector registers that it needs beside its operands, constants too.
+    int operations = 1;    // The slots of the multiply-add pipes that all its parts take.
+    int a_operations = 0;  // Those that it takes to prepare a loaded vector of A,
+    int b_operations = 0;  // and of B.
+
+    // What the atom adds to each element of A.
+    [[nodiscard]] int a_shift() const { return flip_a ? (a == s8 ? 128 : -128) : 0; }
+
+    // The bytes of one group in packed B.
+    [[nodiscard]] Index lane_bytes() const { return k * bytes_of(b); }
+
+    // Tells apart the atoms of one target.
+    [[nodiscard]] std::string name() const;
 };
 
 // What the cost models know of a core. The figures are fixed for a kind of CPU and never timed,
@@ -55,7 +87,15 @@ struct Target {
     // Whether a loop that streams from L2 gains by prefetching into L1.
     bool prefetch_streams = false;
 
+    // Whether the back end has Op::to_bf16. If not, the Builder expands it.
+    bool converts_to_bf16 = false;
+
+    // For every pair of floating-point types, and every pair of s8 and u8.
     std::vector<DotAtom> atoms;
+
+    // Where there is one, a faster atom for u8 by s8 that is exact only if all of A is below 128.
+    std::optional<DotAtom> seven_bit_atom;
+
     Core core;
     std::shared_ptr<const Backend> backend;  // Null for the interpreter.
 

@@ -56,7 +56,7 @@ public:
           rows_(rows),
           vectors_(static_cast<int>(ceil_div(spec.columns, b.lanes()))),
           a_step_(atom_.k * bytes_of(atom_.a)),
-          b_step_(vectors_ * b.vector_bytes()) {}
+          b_step_(atom_.lane_bytes() * vectors_ * b.lanes()) {}
 
     void generate() {
         for (int i = 0; i < sets() * rows_ * vectors_; ++i)
@@ -131,7 +131,7 @@ private:
 
         b_.loop(panel <= last, [&] {
             if (atom_.by_lane) {
-                multiply_by_lane(a, panel);
+                for (int part = 0; part < atom_.parts; ++part) multiply_by_lane(a, panel, part);
             } else {
                 for (int group = 0; group < Brgemm::unroll; ++group) {
                     multiply_group(a, panel, group, atom_.k);
@@ -157,34 +157,42 @@ private:
         }
     }
 
-    Vec load_b(Int panel, int group, int v) {
-        return b_.load({panel, group * b_step_ + v * b_.vector_bytes()});
+    Vec load_b(Int panel, int group, int v, int part) {
+        const Address address(panel, group * b_step_ + v * b_step_ / vectors_);
+        return b_.dot_part_b(atom_, b_.dot_load_b(atom_, address), part);
     }
 
-    // Holds a row of B, and broadcasts A's elements one after another.
+    // Holds a row of B, and broadcasts A's elements one after another. Each part loads them anew,
+    // which is cheaper than the registers to keep them.
     void multiply_group(const RowCursor& a, Int panel, int group, int count) {
-        std::vector<Vec> b_row(vectors_);
-        for (int v = 0; v < vectors_; ++v) b_row[v] = load_b(panel, group, v);
-        for (int row = 0; row < rows_; ++row) {
-            const Vec element = b_.dot_broadcast(atom_, a.at(row, group * a_step_), count);
-            for (int v = 0; v < vectors_; ++v) b_.dot(atom_, sum(group, row, v), element, b_row[v]);
+        for (int part = 0; part < std::min(atom_.parts, count); ++part) {
+            std::vector<Vec> b_row(vectors_);
+            for (int v = 0; v < vectors_; ++v) b_row[v] = load_b(panel, group, v, part);
+            for (int row = 0; row < rows_; ++row) {
+                const Vec whole = b_.dot_broadcast(atom_, a.at(row, group * a_step_), count);
+                const Vec element = b_.dot_part_a(atom_, whole, part);
+                for (int v = 0; v < vectors_; ++v)
+                    b_.dot(atom_, sum(group, row, v), element, b_row[v]);
+            }
         }
     }
 
     // Holds four groups of each row of A, and loads B's vectors two at a time.
-    void multiply_by_lane(const RowCursor& a, Int panel) {
+    void multiply_by_lane(const RowCursor& a, Int panel, int part) {
         std::vector<Vec> quads(rows_);
-        for (int row = 0; row < rows_; ++row) quads[row] = b_.dot_load_quad(atom_, a.at(row, 0));
+        for (int row = 0; row < rows_; ++row) {
+            quads[row] = b_.dot_part_a(atom_, b_.dot_load_quad(atom_, a.at(row, 0)), part);
+        }
         for (int group = 0; group < Brgemm::unroll; ++group) {
             std::array<Vec, 2> pair;
             for (int v = 0; v < vectors_; ++v) {
-                if (v % 2 == 0) pair[0] = load_b(panel, group, v);
-                if (v % 2 == 0 && v + 1 < vectors_) pair[1] = load_b(panel, group, v + 1);
+                if (v % 2 == 0) pair[0] = load_b(panel, group, v, part);
+                if (v % 2 == 0 && v + 1 < vectors_) pair[1] = load_b(panel, group, v + 1, part);
                 for (int row = 0; row < rows_; ++row) {
                     b_.dot(atom_, sum(group, row, v), quads[row], pair[v % 2], group);
                 }
             }
-            prefetch_panel(panel, group);
+            if (part == 0) prefetch_panel(panel, group);
         }
     }
 
@@ -198,7 +206,9 @@ private:
         }
     }
 
-    Int partial_sums() { return b_.argument(&Arguments::partial) + progress_.row * b_step_; }
+    Int partial_sums() {
+        return b_.argument(&Arguments::partial) + progress_.row * (vectors_ * b_.vector_bytes());
+    }
 
     void add_partial_sums() {
         const IntVariable addend = b_.variable(partial_sums());
@@ -258,9 +268,9 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns)
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}*{}{}{} ahead {} {}", rows, columns, name_of(atom.a),
-                name_of(atom.b), listed_rows ? " listed" : "", large_panel ? " large" : "",
-                ahead_lines, epilogue.name());
+    return text("brgemm {}x{} {}{}{} ahead {} {}", rows, columns, atom.name(),
+                listed_rows ? " listed" : "", large_panel ? " large" : "", ahead_lines,
+                epilogue.name());
 }
 
 void Brgemm::generate(Builder& b) const {

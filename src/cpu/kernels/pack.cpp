@@ -7,105 +7,159 @@ namespace {
 
 using namespace jit;
 using Arguments = PackPanel::Arguments;
+using Source = PackPanel::Source;
 
 class PackGenerator {
 public:
     PackGenerator(Builder& b, const PackPanel& spec)
         : b_(b),
           spec_(spec),
+          k_(spec.atom.k),
+          to_(spec.atom.b),
+          from_(spec.from.value_or(to_)),
+          lane_bytes_(spec.atom.lane_bytes()),
+          group_bytes_(round_up(spec.columns, b.lanes()) * lane_bytes_),
           src_(b.variable(b.argument(&Arguments::src))),
           dst_(b.variable(b.argument(&Arguments::dst))),
           left_(b.variable(b.argument(&Arguments::count))),
           row_stride_(b.argument(&Arguments::row_stride)),
-          column_stride_(spec.source == PackPanel::Source::adjacent_columns
-                             ? Int(bytes_of(spec.atom.b))
-                             : b.argument(&Arguments::column_stride)),
-          group_bytes_(round_up(spec.columns, b.lanes()) * 4) {}
+          column_stride_(spec.source == Source::adjacent_columns
+                             ? Int(bytes_of(from_))
+                             : b.argument(&Arguments::column_stride)) {}
 
     void generate() {
-        const int k = spec_.atom.k;
-        if (spec_.source == PackPanel::Source::adjacent_rows && k == 1) {
-            b_.loop(left_ >= b_.lanes(), [&] {
-                transpose_rows();
-                advance(b_.lanes());
+        const bool transposes = spec_.source == Source::adjacent_rows;
+        if (transposes) each_block(b_.lanes() * (from_ == to_ ? k_ : 1), [&] { transpose_rows(); });
+        if (from_ != to_ || spec_.source == Source::adjacent_columns) {
+            each_block(k_, [&] { combine_rows(k_); });
+            for (int rows = 1; rows < k_; ++rows)
+                b_.when(left_ == rows, [&] { combine_rows(rows); });
+        } else if (transposes || k_ == 1) {
+            each_block(k_, [&] { move_groups(); });
+            if (k_ > 1) b_.when(left_ > 0, [&] { move_elements(left_); });
+        } else {
+            b_.loop(left_ > 0, [&] {
+                move_elements(b_.scalar_minimum(left_, k_));
+                advance(k_);
             });
         }
-        b_.loop(left_ >= k, [&] {
-            copy_group(k);
-            advance(k);
-        });
-        for (int rows = 1; rows < k; ++rows) b_.when(left_ == rows, [&] { copy_group(rows); });
     }
 
 private:
+    void each_block(int rows, const Builder::Body& body) {
+        b_.loop(left_ >= rows, [&] {
+            body();
+            advance(rows);
+        });
+    }
+
     void advance(int rows) {
         src_ += row_stride_ * rows;
-        dst_ += rows / spec_.atom.k * group_bytes_;
+        dst_ += rows / k_ * group_bytes_;
         left_ -= rows;
     }
 
-    // Each lane gets `rows` elements of its column, the first in the lowest bits.
-    void copy_group(int rows) {
-        if (spec_.atom.k == 1 && spec_.source != PackPanel::Source::adjacent_columns) {
-            copy_elements();
-            return;
+    [[nodiscard]] int columns_from(int column) const {
+        return std::min(b_.lanes(), spec_.columns - column);
+    }
+
+    // Stores the lanes of one group of a vector of columns.
+    void store(Index group, int column, Vec lanes) {
+        b_.store({dst_, group * group_bytes_ + column * lane_bytes_}, lanes, {k_ == 1 ? to_ : s32});
+    }
+
+    // Zero-extended elements of the panel's type.
+    Vec read(Address first, Int stride, int count) {
+        if (from_ == to_) return b_.gather(first, stride, {to_ == s8 ? u8 : to_, count});
+        const Vec elements = b_.encode(b_.gather_f32(first, stride, {from_, count}), to_);
+        return to_ == s8 ? b_.bit_and(elements, Vec::from_bits(0xFF)) : elements;
+    }
+
+    // Each lane gets its element of each row, the first in the lowest bits.
+    Vec interleave(std::span<const Vec> rows) {
+        Vec group = rows.front();
+        for (int row = 1; row < std::ssize(rows); ++row) {
+            group = b_.bit_or(group, b_.shift_left(rows[row], row * bits_of(to_)));
         }
-        const int bits = 32 / spec_.atom.k;
+        return group;
+    }
+
+    void combine_rows(int count) {
+        std::vector<Int> starts{src_};
+        while (std::ssize(starts) < count) starts.push_back(starts.back() + row_stride_);
         for (int column = 0; column < spec_.columns; column += b_.lanes()) {
-            const Elements elements{spec_.atom.b, std::min(b_.lanes(), spec_.columns - column)};
-            Vec group;
-            for (int row = 0; row < rows; ++row) {
-                const Address first(src_ + row_stride_ * row, column_stride_ * column, 0);
-                Vec part = b_.gather(first, column_stride_, elements);
-                if (bits < 32) part = b_.bit_and(part, Vec::from_bits((1U << bits) - 1));
-                group = row == 0 ? part : b_.bit_or(group, b_.shift_left(part, row * bits));
+            std::vector<Vec> rows(count);
+            for (int row = 0; row < count; ++row) {
+                rows[row] = read({starts[row], column_stride_ * column, 0}, column_stride_,
+                                 columns_from(column));
             }
-            b_.store({dst_, Index{column} * 4}, group);
+            store(0, column, interleave(rows));
         }
     }
 
-    // A gathered vector would wait for its lanes to pass through memory.
-    void copy_elements() {
-        if (spec_.columns % b_.lanes() != 0)
-            b_.store({dst_, group_bytes_ - b_.vector_bytes()}, 0.0F);
-        Int source = src_;
-        for (Index column = 0; column < spec_.columns; ++column, source = source + column_stride_) {
-            b_.store_scalar({dst_, column * 4}, b_.load_scalar(source, 4), 4);
-        }
-    }
-
-    // A vector's length of rows, as squares that are transposed in registers.
+    // Squares are transposed in registers: of whole groups, or of elements that are converted.
     void transpose_rows() {
+        const bool whole = from_ == to_ && k_ > 1;
+        const int together = whole ? 1 : k_;
         Int source = src_;
         for (int column = 0; column < spec_.columns; column += b_.lanes()) {
             std::vector<Vec> square(b_.lanes());
-            for (int i = 0; i < std::min(b_.lanes(), spec_.columns - column); ++i) {
-                square[i] = b_.load(source);
-                source = source + column_stride_;
+            for (int i = 0; i < columns_from(column); ++i, source = source + column_stride_) {
+                square[i] = whole ? b_.load(source) : read(source, bytes_of(from_), b_.lanes());
             }
             b_.transpose(square);
-            for (int row = 0; row < b_.lanes(); ++row) {
-                b_.store({dst_, row * group_bytes_ + Index{column} * 4}, square[row]);
+            for (int row = 0; row < b_.lanes(); row += together) {
+                store(row / together, column, interleave(std::span(square).subspan(row, together)));
             }
         }
+    }
+
+    // Moves so many bytes of each column. A gathered vector would wait for its lanes to pass
+    // through memory.
+    void move(Int source, Int target, Index bytes) {
+        const auto size = static_cast<int>(bytes);
+        for (Index column = 0; column < spec_.columns; ++column, source = source + column_stride_) {
+            b_.store_scalar({target, column * lane_bytes_}, b_.load_scalar(source, size), size);
+        }
+    }
+
+    void move_groups() {
+        if (const int tail = spec_.columns % b_.lanes(); tail != 0)
+            store(0, spec_.columns - tail, 0.0F);
+        move(src_, dst_, lane_bytes_);
+    }
+
+    void move_elements(Int rows) {
+        for (int column = 0; column < spec_.columns; column += b_.lanes()) store(0, column, 0.0F);
+        const IntVariable source = b_.variable(src_);
+        const IntVariable target = b_.variable(dst_);
+        b_.repeat(rows, [&] {
+            move(source, target, bytes_of(to_));
+            source += row_stride_;
+            target += bytes_of(to_);
+        });
     }
 
     Builder& b_;
     const PackPanel& spec_;
+    int k_;
+    DataType to_;
+    DataType from_;
+    Index lane_bytes_;
+    Index group_bytes_;
     IntVariable src_;
     IntVariable dst_;
     IntVariable left_;
     Int row_stride_;
     Int column_stride_;
-    Index group_bytes_;
 };
 
 }  // namespace
 
 std::string PackPanel::name() const {
     constexpr std::array sources{"plain", "transposed", "strided"};
-    return text("pack {} columns of {} in groups of {} from {}", columns, name_of(atom.b), atom.k,
-                sources[static_cast<int>(source)]);
+    return text("pack {} columns of {} in groups of {} from {} {}", columns, name_of(atom.b),
+                atom.k, sources[static_cast<int>(source)], name_of(from.value_or(atom.b)));
 }
 
 void PackPanel::generate(Builder& b) const { PackGenerator(b, *this).generate(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cpu/jit/builder.hpp"
@@ -22,6 +23,9 @@ struct PackPanel {
     jit::DotAtom atom;
     int columns = 0;
     Source source = Source::strided;
+
+    // The matrix's type, of 8 bits or more, if that is not atom.b: it is converted on the way.
+    std::optional<DataType> from{};
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

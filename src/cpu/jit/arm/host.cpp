@@ -1,6 +1,7 @@
 #include "cpu/jit/arm/host.hpp"
 
 #if defined(__aarch64__) && defined(__linux__)
+#include <asm/hwcap.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 
@@ -27,10 +28,17 @@ std::uint32_t read_midr(bool register_is_readable) {
 
 Host detect_host() {
     const auto has = [features = getauxval(AT_HWCAP)](auto bit) { return (features & bit) != 0; };
+    const auto has_more = [features = getauxval(AT_HWCAP2)](auto bit) {
+        return (features & bit) != 0;
+    };
     const int sve_state = has(HWCAP_SVE) ? prctl(PR_SVE_GET_VL, 0, 0, 0, 0) : 0;
     return {.neon = has(HWCAP_ASIMD),
             .sve_bytes = sve_state > 0 ? sve_state & PR_SVE_VL_LEN_MASK : 0,
-            .midr = read_midr(has(HWCAP_CPUID))};
+            .midr = read_midr(has(HWCAP_CPUID)),
+            .dot = has(HWCAP_ASIMDDP),
+            .neon_i8mm = has(HWCAP_ASIMDDP) && has(HWCAP_ASIMDFHM) && has_more(HWCAP2_I8MM) &&
+                         has_more(HWCAP2_BF16),
+            .sve_i8mm = has_more(HWCAP2_SVEI8MM) && has_more(HWCAP2_SVEBF16)};
 }
 
 #elif defined(__aarch64__)

@@ -42,7 +42,8 @@ std::vector<int> scalar_registers() {
 }
 
 Selection::Selection(const Instruction& instruction)
-    : compare(instruction.compare),
+    : of_integers(instruction.type == s32),
+      compare(instruction.compare),
       a(instruction.in[0].id),
       b(instruction.in[1].id),
       if_true(instruction.in[2].id),
@@ -54,6 +55,12 @@ Selection::Selection(const Instruction& instruction)
         compare = compare == Compare::less ? Compare::greater : Compare::greater_equal;
         std::swap(a, b);
     }
+}
+
+std::size_t Selection::form() const {
+    const std::size_t first = of_integers ? 3 : 0;
+    if (compare == Compare::equal) return first;
+    return first + (compare == Compare::greater ? 1 : 2);
 }
 
 Lowering::Lowering(const Program& program) : program_(program), frame_(program) {
@@ -100,7 +107,13 @@ void Lowering::lower_scalar(const Instruction& instruction) {
         case Op::set: set(out, instruction.immediate); break;
         case Op::scalar_add:
         case Op::scalar_subtract:
+        case Op::scalar_and:
+        case Op::scalar_minimum:
+        case Op::scalar_maximum:
         case Op::scalar_multiply: arithmetic(instruction); break;
+        case Op::scalar_shift_right:
+            emit("asr x{}, x{}, #{}", out, in, instruction.immediate);
+            break;
         case Op::scalar_load: access(loads.at(size), {out}, location); break;
         case Op::scalar_store: access(stores.at(size), {in}, location); break;
         case Op::prefetch:
@@ -117,12 +130,27 @@ void Lowering::lower_scalar(const Instruction& instruction) {
     if (instruction.out) scalar_changed(out);
 }
 
+void Lowering::add_product(const DotForms& forms, int sum, const Instruction& dot) {
+    const int a = dot.in[1].id;
+    const int b = dot.in[2].id;
+    if (dot.immediate >= 0) return emit(forms.by_lane, sum, b, a, dot.immediate);
+    return dot.dot == Dot::s8_u8 ? emit(forms.whole, sum, b, a) : emit(forms.whole, sum, a, b);
+}
+
 void Lowering::arithmetic(const Instruction& instruction) {
     const int out = instruction.out.id;
     const int in = instruction.in[0].id;
     const bool adds = instruction.op == Op::scalar_add;
     if (instruction.op == Op::scalar_multiply) {
         emit("mul x{}, x{}, x{}", out, in, second_operand(instruction));
+    } else if (instruction.op == Op::scalar_and) {
+        emit("and x{}, x{}, x{}", out, in, second_operand(instruction));
+    } else if (instruction.op == Op::scalar_minimum || instruction.op == Op::scalar_maximum) {
+        const int other = second_operand(instruction);
+        emit("cmp x{}, x{}", in, other);
+        emit(instruction.op == Op::scalar_minimum ? Form("csel x{}, x{}, x{}, lt")
+                                                  : Form("csel x{}, x{}, x{}, gt"),
+             out, in, other);
     } else if (instruction.in[1]) {
         emit(adds ? Form("add x{}, x{}, x{}") : Form("sub x{}, x{}, x{}"), out, in,
              instruction.in[1].id);

@@ -18,11 +18,21 @@ inline Location location_of(const Instruction& instruction) {
 struct Selection {
     explicit Selection(const Instruction& instruction);
 
+    // The position of the comparison among those three of f32, and then those of s32.
+    [[nodiscard]] std::size_t form() const;
+
+    bool of_integers;
     Compare compare;
     int a;
     int b;
     int if_true;
     int if_false;
+};
+
+// The forms of one dot product. By lane, B comes first; otherwise A does, but for Dot::s8_u8.
+struct DotForms {
+    Form whole;
+    Form by_lane;
 };
 
 // The part of translating a program that NEON and SVE share: the frame, scalars and control flow.
@@ -39,6 +49,12 @@ public:
 
     // Emits the epilogue and the constants.
     MachineCode finish_kernel();
+
+protected:
+    [[nodiscard]] const Program& program() const { return program_; }
+
+    // Adds the product of an Op::dot to the register `sum`.
+    void add_product(const DotForms& forms, int sum, const Instruction& dot);
 
 private:
     // A loop or a branch that has begun, with the jump past it that is still to be filled in.

@@ -13,31 +13,49 @@ constexpr int lanes = 4;
 // The forms that move data in one direction.
 struct Transfers {
     std::array<Form, 5> low_bytes;  // By the logarithm of their number.
-    Form third_byte;
-    Form third_word;
+    std::array<Form, 3> third;      // The third element, by the logarithm of its size.
     Form indexed;
     Form pair;
     Form advancing;
     Form advancing_pair;
 };
 
-constexpr Transfers loads{{"ldr b{}, [x{}, #{}]", "ldr h{}, [x{}, #{}]", "ldr s{}, [x{}, #{}]",
-                           "ldr d{}, [x{}, #{}]", "ldr q{}, [x{}, #{}]"},
-                          "ld1 {{v{}.b}}[2], [x{}]",
-                          "ld1 {{v{}.s}}[2], [x{}]",
-                          "ldr q{}, [x{}, x{}]",
-                          "ldp q{}, q{}, [x{}, #{}]",
-                          "ldr q{}, [x{}], #{}",
-                          "ldp q{}, q{}, [x{}], #{}"};
+constexpr Transfers loads{
+    {"ldr b{}, [x{}, #{}]", "ldr h{}, [x{}, #{}]", "ldr s{}, [x{}, #{}]", "ldr d{}, [x{}, #{}]",
+     "ldr q{}, [x{}, #{}]"},
+    {"ld1 {{v{}.b}}[2], [x{}]", "ld1 {{v{}.h}}[2], [x{}]", "ld1 {{v{}.s}}[2], [x{}]"},
+    "ldr q{}, [x{}, x{}]",
+    "ldp q{}, q{}, [x{}, #{}]",
+    "ldr q{}, [x{}], #{}",
+    "ldp q{}, q{}, [x{}], #{}"};
 
-constexpr Transfers stores{{"str b{}, [x{}, #{}]", "str h{}, [x{}, #{}]", "str s{}, [x{}, #{}]",
-                            "str d{}, [x{}, #{}]", "str q{}, [x{}, #{}]"},
-                           "st1 {{v{}.b}}[2], [x{}]",
-                           "st1 {{v{}.s}}[2], [x{}]",
-                           "str q{}, [x{}, x{}]",
-                           "stp q{}, q{}, [x{}, #{}]",
-                           "str q{}, [x{}], #{}",
-                           "stp q{}, q{}, [x{}], #{}"};
+constexpr Transfers stores{
+    {"str b{}, [x{}, #{}]", "str h{}, [x{}, #{}]", "str s{}, [x{}, #{}]", "str d{}, [x{}, #{}]",
+     "str q{}, [x{}, #{}]"},
+    {"st1 {{v{}.b}}[2], [x{}]", "st1 {{v{}.h}}[2], [x{}]", "st1 {{v{}.s}}[2], [x{}]"},
+    "str q{}, [x{}, x{}]",
+    "stp q{}, q{}, [x{}, #{}]",
+    "str q{}, [x{}], #{}",
+    "stp q{}, q{}, [x{}], #{}"};
+
+DotForms dot_forms(Dot dot) {
+    switch (dot) {
+        case Dot::f32: return {"fmla v{}.4s, v{}.4s, v{}.4s", "fmla v{}.4s, v{}.4s, v{}.s[{}]"};
+        case Dot::f16: return {"fmlal v{}.4s, v{}.4h, v{}.4h", "fmlal v{}.4s, v{}.4h, v{}.h[{}]"};
+        case Dot::bf16: return {"bfdot v{}.4s, v{}.8h, v{}.8h", "bfdot v{}.4s, v{}.8h, v{}.2h[{}]"};
+        case Dot::s8_s8:
+            return {"sdot v{}.4s, v{}.16b, v{}.16b", "sdot v{}.4s, v{}.16b, v{}.4b[{}]"};
+        case Dot::u8_u8:
+            return {"udot v{}.4s, v{}.16b, v{}.16b", "udot v{}.4s, v{}.16b, v{}.4b[{}]"};
+        case Dot::u8_s8:
+            return {"usdot v{}.4s, v{}.16b, v{}.16b", "sudot v{}.4s, v{}.16b, v{}.4b[{}]"};
+        case Dot::s8_u8:
+            return {"usdot v{}.4s, v{}.16b, v{}.16b", "usdot v{}.4s, v{}.16b, v{}.4b[{}]"};
+        default: internal_error(text("no NEON code for a dot product of {}", name_of(dot)));
+    }
+}
+
+bool is_split(Dot dot) { return dot == Dot::s8_split || dot == Dot::u8_split; }
 
 class NeonLowering : public Lowering {
 public:
@@ -53,7 +71,11 @@ public:
         switch (step.op) {
             case Op::load: return load(step);
             case Op::store: return store(step);
-            case Op::broadcast: return access("ld1r {{v{}.4s}}, [x{}]", {out}, location_of(step));
+            case Op::broadcast: return broadcast(step);
+            case Op::splat_scalar: return emit("dup v{}.4s, w{}", out, a);
+            case Op::table:
+                return refer("ldr q{}, .{:+}", out, program().tables.at(step.immediate));
+            case Op::permute: return permute(step);
             case Op::splat: return splat(out, static_cast<std::uint32_t>(step.immediate));
             case Op::copy: return copy(out, a);
             case Op::keep_first: return keep_first(out, step.count, a, b);
@@ -68,7 +90,7 @@ public:
             case Op::multiply: return binary("fmul v{}.4s, v{}.4s, v{}.4s");
             case Op::divide: return binary("fdiv v{}.4s, v{}.4s, v{}.4s");
             case Op::sqrt: return emit("fsqrt v{}.4s, v{}.4s", out, a);
-            case Op::fma: return multiply_add(step, step.in[2].id, a, b, -1);
+            case Op::fma: return multiply_add(step);
             case Op::maximum:
             case Op::at_least: return binary("fmax v{}.4s, v{}.4s, v{}.4s");
             case Op::at_most: return binary("fmin v{}.4s, v{}.4s, v{}.4s");
@@ -76,21 +98,35 @@ public:
             case Op::scale_by_pow2: return scale_by_pow2(step);
             case Op::select: return select(step);
             case Op::to_f32: return emit("scvtf v{}.4s, v{}.4s", out, a);
-            case Op::to_s32: return emit("fcvtns v{}.4s, v{}.4s", out, a);
+            case Op::to_s32:
+            case Op::to_s32_in_range: return emit("fcvtns v{}.4s, v{}.4s", out, a);
+            case Op::from_f16:
+                emit("xtn v{}.4h, v{}.4s", out, a);
+                return emit("fcvtl v{}.4s, v{}.4h", out, out);
+            case Op::to_f16:
+            case Op::to_bf16:
+                emit(step.op == Op::to_f16 ? Form("fcvtn v{}.4h, v{}.4s")
+                                           : Form("bfcvtn v{}.4h, v{}.4s"),
+                     out, a);
+                return emit("uxtl v{}.4s, v{}.4h", out, out);
             case Op::integer_add: return binary("add v{}.4s, v{}.4s, v{}.4s");
+            case Op::integer_subtract: return binary("sub v{}.4s, v{}.4s, v{}.4s");
+            case Op::integer_multiply: return binary("mul v{}.4s, v{}.4s, v{}.4s");
+            case Op::integer_minimum: return binary("smin v{}.4s, v{}.4s, v{}.4s");
+            case Op::integer_maximum: return binary("smax v{}.4s, v{}.4s, v{}.4s");
+            case Op::bit_xor: return binary("eor v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_and: return binary("and v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_or: return binary("orr v{}.16b, v{}.16b, v{}.16b");
             case Op::shift_left: return emit("shl v{}.4s, v{}.4s, #{}", out, a, step.immediate);
             case Op::shift_right:
                 if (step.immediate == 0) return copy(out, a);
                 return emit("sshr v{}.4s, v{}.4s, #{}", out, a, step.immediate);
-            case Op::dot_broadcast: return dot_broadcast(step);
-            case Op::dot_load_quad:  // Of u8; one of f32 is a whole vector.
-                access("ldr d{}, [x{}, #{}]", {out}, location_of(step));
-                return emit("uxtl v{}.8h, v{}.8b", out, out);
-            case Op::dot:
-                if (step.dot == Dot::u8_as_s16) return dot_s16(step);
-                return multiply_add(step, a, b, step.in[2].id, step.immediate);
+            case Op::shift_right_logical:
+                if (step.immediate == 0) return copy(out, a);
+                return emit("ushr v{}.4s, v{}.4s, #{}", out, a, step.immediate);
+            case Op::shift_left_by: return binary("ushl v{}.4s, v{}.4s, v{}.4s");
+            case Op::dot_part: return split_halves(out, a, step.temporaries[0].id);
+            case Op::dot: return dot(step);
             default: return lower_scalar(step);
         }
     }
@@ -123,7 +159,7 @@ private:
         access(forms.low_bytes.at(logarithm), {reg}, location);
         if (step.count == 3) {
             location.offset = difference(location.offset, -2 * size);
-            access(size == 1 ? forms.third_byte : forms.third_word, {reg}, location);
+            access(forms.third.at(size / 2), {reg}, location);
         }
     }
 
@@ -133,8 +169,11 @@ private:
         if (step.type == s8) {
             emit("sxtl v{}.8h, v{}.8b", out, out);
             emit("sxtl v{}.4s, v{}.4h", out, out);
-        } else if (step.type == u8) {
-            emit("uxtl v{}.8h, v{}.8b", out, out);
+        } else if (step.converts) {
+            emit(step.type == f16 ? Form("fcvtl v{}.4s, v{}.4h") : Form("shll v{}.4s, v{}.4h, #16"),
+                 out, out);
+        } else if (bytes_of(step.type) < 4) {
+            if (bytes_of(step.type) == 1) emit("uxtl v{}.8h, v{}.8b", out, out);
             emit("uxtl v{}.4s, v{}.4h", out, out);
         }
     }
@@ -142,9 +181,28 @@ private:
     void store(const Instruction& step) {
         if (bytes_of(step.type) == 4) return move_part(stores, step.in[0].id, step);
         const int narrow = step.temporaries[0].id;
-        emit("xtn v{}.4h, v{}.4s", narrow, step.in[0].id);
-        emit("xtn v{}.8b, v{}.8h", narrow, narrow);
+        emit(step.converts ? Form("fcvtn v{}.4h, v{}.4s") : Form("xtn v{}.4h, v{}.4s"), narrow,
+             step.in[0].id);
+        if (bytes_of(step.type) == 1) emit("xtn v{}.8b, v{}.8h", narrow, narrow);
         move_part(stores, narrow, step);
+    }
+
+    void broadcast(const Instruction& step) {
+        constexpr std::array<Form, 3> forms{"ld1r {{v{}.16b}}, [x{}]", "ld1r {{v{}.8h}}, [x{}]",
+                                            "ld1r {{v{}.4s}}, [x{}]"};
+        const int out = step.out.id;
+        access(forms.at(bytes_of(step.type) / 2), {out}, location_of(step));
+        if (step.converts) emit("fcvtl v{}.4s, v{}.4h", out, out);
+    }
+
+    // TBL wants the number of each byte.
+    void permute(const Instruction& step) {
+        const int bytes = step.temporaries[0].id;
+        const int fours = step.temporaries[1].id;
+        splat(bytes, 0x03020100);
+        splat(fours, 0x04040404);
+        emit("mla v{}.4s, v{}.4s, v{}.4s", bytes, step.in[1].id, fours);
+        emit("tbl v{}.16b, {{v{}.16b}}, v{}.16b", step.out.id, step.in[0].id, bytes);
     }
 
     void splat(int out, std::uint32_t bits) {
@@ -166,17 +224,18 @@ private:
         }
     }
 
-    // out = addend + a * b. If `lane` is not negative, that lane stands for all of a.
-    void multiply_add(const Instruction& step, int addend, int a, int b, Index lane) {
-        const int out = step.out.id;
-        const int sum = out != addend && (out == a || out == b) ? step.temporaries[0].id : out;
-        copy(sum, addend);
-        if (lane < 0) {
-            emit("fmla v{}.4s, v{}.4s, v{}.4s", sum, a, b);
-        } else {
-            emit("fmla v{}.4s, v{}.4s, v{}.s[{}]", sum, b, a, lane);
-        }
-        copy(out, sum);
+    // Where a sum can grow from its addend, without overwriting a factor.
+    static int sum_register(const Instruction& step, Reg addend, Reg a, Reg b, Reg spare) {
+        const Reg out = step.out;
+        return out != addend && (out == a || out == b) ? spare.id : out.id;
+    }
+
+    void multiply_add(const Instruction& step) {
+        const auto& [a, b, addend, unused] = step.in;
+        const int sum = sum_register(step, addend, a, b, step.temporaries[0]);
+        copy(sum, addend.id);
+        emit("fmla v{}.4s, v{}.4s, v{}.4s", sum, a.id, b.id);
+        copy(step.out.id, sum);
     }
 
     // Multiplies by 2^floor(n/2), which is exact, and then by 2^ceil(n/2). Both are normal numbers.
@@ -197,44 +256,54 @@ private:
     }
 
     void select(const Instruction& step) {
-        const auto [compare, a, b, if_true, if_false] = Selection(step);
+        constexpr std::array<Form, 6> comparisons{
+            "fcmeq v{}.4s, v{}.4s, v{}.4s", "fcmgt v{}.4s, v{}.4s, v{}.4s",
+            "fcmge v{}.4s, v{}.4s, v{}.4s", "cmeq v{}.4s, v{}.4s, v{}.4s",
+            "cmgt v{}.4s, v{}.4s, v{}.4s",  "cmge v{}.4s, v{}.4s, v{}.4s"};
+        const Selection selection(step);
+        const int if_true = selection.if_true;
+        const int if_false = selection.if_false;
         const int out = step.out.id;
         const int mask = out == if_true || out == if_false ? step.temporaries[0].id : out;
-        switch (compare) {
-            case Compare::equal: emit("fcmeq v{}.4s, v{}.4s, v{}.4s", mask, a, b); break;
-            case Compare::greater: emit("fcmgt v{}.4s, v{}.4s, v{}.4s", mask, a, b); break;
-            default: emit("fcmge v{}.4s, v{}.4s, v{}.4s", mask, a, b);
-        }
+        emit(comparisons.at(selection.form()), mask, selection.a, selection.b);
         if (out == if_true) return emit("bif v{}.16b, v{}.16b, v{}.16b", out, if_false, mask);
         if (out == if_false) return emit("bit v{}.16b, v{}.16b, v{}.16b", out, if_true, mask);
         emit("bsl v{}.16b, v{}.16b, v{}.16b", out, if_true, if_false);
     }
 
-    void dot_broadcast(const Instruction& step) {
-        const int out = step.out.id;
-        if (step.dot == Dot::f32) {
-            access("ld1r {{v{}.4s}}, [x{}]", {out}, location_of(step));
-        } else if (step.count == 1) {
-            access("ld1r {{v{}.16b}}, [x{}]", {out}, location_of(step));
-            emit("ushr v{}.4s, v{}.4s, #{}", out, out, 24);
-        } else {
-            access("ld1r {{v{}.8h}}, [x{}]", {out}, location_of(step));
-            emit("uxtl v{}.8h, v{}.8b", out, out);
-        }
+    void split_halves(int out, int in, int order) {
+        refer("ldr q{}, .{:+}", order,
+              std::array<std::uint32_t, 4>{0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A});
+        emit("tbl v{}.16b, {{v{}.16b}}, v{}.16b", out, in, order);
     }
 
-    void dot_s16(const Instruction& step) {
+    void dot(const Instruction& step) {
+        if (is_split(step.dot)) return dot_split(step);
+        const auto& [addend, a, b, unused] = step.in;
+        const int sum = sum_register(step, addend, a, b, step.temporaries[0]);
+        copy(sum, addend.id);
+        add_product(dot_forms(step.dot), sum, step);
+        copy(step.out.id, sum);
+    }
+
+    // A product of two bytes fills 16 bits, so neighbours are widened as they are added. Cores that
+    // lack SDOT multiply in one pipe and add in the other.
+    void dot_split(const Instruction& step) {
+        constexpr std::array<Form, 3> with_signs{"smull v{}.8h, v{}.8b, v{}.8b",
+                                                 "smull2 v{}.8h, v{}.16b, v{}.16b",
+                                                 "sadalp v{}.4s, v{}.8h"};
+        constexpr std::array<Form, 3> without{"umull v{}.8h, v{}.8b, v{}.8b",
+                                              "umull2 v{}.8h, v{}.16b, v{}.16b",
+                                              "uadalp v{}.4s, v{}.8h"};
+        const auto& [multiply_low, multiply_high, add_pairs] =
+            step.dot == Dot::s8_split ? with_signs : without;
         const int low = step.temporaries[0].id;
         const int high = step.temporaries[1].id;
-        int a = step.in[1].id;
-        if (step.immediate >= 0) {
-            emit("dup v{}.4s, v{}.s[{}]", high, a, step.immediate);
-            a = high;
-        }
-        emit("smull v{}.4s, v{}.4h, v{}.4h", low, a, step.in[2].id);
-        emit("smull2 v{}.4s, v{}.8h, v{}.8h", high, a, step.in[2].id);
-        emit("addp v{}.4s, v{}.4s, v{}.4s", low, low, high);
-        emit("add v{}.4s, v{}.4s, v{}.4s", step.out.id, step.in[0].id, low);
+        emit(multiply_low, low, step.in[1].id, step.in[2].id);
+        emit(multiply_high, high, step.in[1].id, step.in[2].id);
+        copy(step.out.id, step.in[0].id);
+        emit(add_pairs, step.out.id, low);
+        emit(add_pairs, step.out.id, high);
     }
 };
 
@@ -256,11 +325,15 @@ public:
                 if (out == third) return {};
                 if (out == first || out == second) return {.temporaries = 1};
                 return {.output_apart = true};
+            case Op::permute:
             case Op::scale_by_pow2: return {.temporaries = 2};
+            case Op::dot_part:
             case Op::select: return {.temporaries = 1};
             case Op::dot:
-                if (instruction.dot == Dot::u8_as_s16) return {.temporaries = 2};
-                return {.temporaries = out == first ? 0 : 1};
+                if (is_split(instruction.dot)) return {.temporaries = 2};
+                return {.temporaries = out == first ? 0 : 1,
+                        .second_input_below =
+                            instruction.dot == Dot::f16 && instruction.immediate >= 0 ? 16 : 0};
             default: return {};
         }
     }

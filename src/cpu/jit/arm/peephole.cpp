@@ -94,7 +94,7 @@ bool fold_increment(std::vector<Fused>& steps, const Fused& add) {
 }  // namespace
 
 bool Fused::moves_whole_vector() const {
-    if (op == Op::dot_load_quad) return dot == Dot::f32;
+    if (op == Op::dot_load_quad) return true;
     return (op == Op::load || op == Op::store) && count * bytes_of(type) == vector_bytes;
 }
 

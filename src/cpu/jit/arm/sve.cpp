@@ -11,6 +11,18 @@ namespace {
 
 constexpr int all = Predicates::all;
 
+DotForms dot_forms(Dot dot) {
+    switch (dot) {
+        case Dot::f32: return {"fmla z{}.s, p{}/m, z{}.s, z{}.s", "fmla z{}.s, z{}.s, z{}.s[{}]"};
+        case Dot::bf16: return {"bfdot z{}.s, z{}.h, z{}.h", "bfdot z{}.s, z{}.h, z{}.h[{}]"};
+        case Dot::s8_s8: return {"sdot z{}.s, z{}.b, z{}.b", "sdot z{}.s, z{}.b, z{}.b[{}]"};
+        case Dot::u8_u8: return {"udot z{}.s, z{}.b, z{}.b", "udot z{}.s, z{}.b, z{}.b[{}]"};
+        case Dot::u8_s8: return {"usdot z{}.s, z{}.b, z{}.b", "sudot z{}.s, z{}.b, z{}.b[{}]"};
+        case Dot::s8_u8: return {"usdot z{}.s, z{}.b, z{}.b", "usdot z{}.s, z{}.b, z{}.b[{}]"};
+        default: internal_error(text("no SVE code for a dot product of {}", name_of(dot)));
+    }
+}
+
 class SveLowering : public Lowering {
 public:
     SveLowering(const Program& program, int hardware_bytes)
@@ -27,7 +39,13 @@ public:
         switch (step.op) {
             case Op::load: return load(step);
             case Op::store: return store(step);
-            case Op::broadcast: return broadcast(out, location_of(step));
+            case Op::broadcast: return broadcast(step);
+            case Op::splat_scalar: return emit("dup z{}.s, w{}", out, a);
+            case Op::table:
+                refer("adr x{}, .{:+}", spare_register, program().tables.at(step.immediate));
+                return access("ld1w z{}.s, p{}/z, [x{}, #{}, mul vl]", {out, all},
+                              {.base = spare_register});
+            case Op::permute: return binary("tbl z{}.s, {{z{}.s}}, z{}.s");
             case Op::splat: return splat(out, static_cast<std::uint32_t>(step.immediate));
             case Op::copy: return copy(out, a);
             case Op::keep_first:
@@ -50,18 +68,33 @@ public:
             case Op::select: return select(step);
             case Op::to_f32: return unary("scvtf z{}.s, p{}/m, z{}.s", out, a);
             case Op::to_s32:
+            case Op::to_s32_in_range:
                 unary("frintn z{}.s, p{}/m, z{}.s", out, a);
                 return unary("fcvtzs z{}.s, p{}/m, z{}.s", out, out);
+            case Op::from_f16: return unary("fcvt z{}.s, p{}/m, z{}.h", out, a);
+            case Op::to_f16: return unary("fcvt z{}.h, p{}/m, z{}.s", out, a);
+            case Op::to_bf16: return unary("bfcvt z{}.h, p{}/m, z{}.s", out, a);
             case Op::integer_add: return binary("add z{}.s, z{}.s, z{}.s");
+            case Op::integer_subtract: return binary("sub z{}.s, z{}.s, z{}.s");
+            case Op::integer_multiply: return commutative("mul z{0}.s, p{1}/m, z{0}.s, z{2}.s");
+            case Op::integer_minimum: return commutative("smin z{0}.s, p{1}/m, z{0}.s, z{2}.s");
+            case Op::integer_maximum: return commutative("smax z{0}.s, p{1}/m, z{0}.s, z{2}.s");
+            case Op::bit_xor: return binary("eor z{}.d, z{}.d, z{}.d");
             case Op::bit_and: return binary("and z{}.d, z{}.d, z{}.d");
             case Op::bit_or: return binary("orr z{}.d, z{}.d, z{}.d");
             case Op::shift_left: return emit("lsl z{}.s, z{}.s, #{}", out, a, step.immediate);
             case Op::shift_right:
                 if (step.immediate == 0) return copy(out, a);
                 return emit("asr z{}.s, z{}.s, #{}", out, a, step.immediate);
-            case Op::dot_broadcast:
-            case Op::dot_load_quad: return load_groups(step);
-            case Op::dot: return step.dot == Dot::f32 ? dot_f32(step) : dot_s16(step);
+            case Op::shift_right_logical:
+                if (step.immediate == 0) return copy(out, a);
+                return emit("lsr z{}.s, z{}.s, #{}", out, a, step.immediate);
+            case Op::shift_left_by:
+                return destructive("lsl z{0}.s, p{1}/m, z{0}.s, z{2}.s",
+                                   "lslr z{0}.s, p{1}/m, z{0}.s, z{2}.s", out, a, b);
+            case Op::dot_load_quad:
+                return access("ld1rqw z{}.s, p{}/z, [x{}, #{}]", {out, all}, location_of(step));
+            case Op::dot: return dot(step);
             default: return lower_scalar(step);
         }
     }
@@ -82,33 +115,46 @@ private:
         if (fills_register(step)) {
             return access("ldr z{}, [x{}, #{}, mul vl]", {out}, location_of(step), hardware_bytes_);
         }
-        switch (step.type) {
-            default: return move_lanes("ld1b z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
-            case s8: return move_lanes("ld1sb z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
-            case s32:
-            case f32: return move_lanes("ld1w z{}.s, p{}/z, [x{}, #{}, mul vl]", out, step);
-        }
+        constexpr std::array<Form, 3> forms{"ld1b z{}.s, p{}/z, [x{}, #{}, mul vl]",
+                                            "ld1h z{}.s, p{}/z, [x{}, #{}, mul vl]",
+                                            "ld1w z{}.s, p{}/z, [x{}, #{}, mul vl]"};
+        move_lanes(step.type == s8 ? Form("ld1sb z{}.s, p{}/z, [x{}, #{}, mul vl]")
+                                   : forms.at(bytes_of(step.type) / 2),
+                   out, step);
+        if (!step.converts) return;
+        step.type == f16 ? unary("fcvt z{}.s, p{}/m, z{}.h", out, out)
+                         : emit("lsl z{}.s, z{}.s, #{}", out, out, 16);
     }
 
     void store(const Instruction& step) {
-        const int in = step.in[0].id;
+        int in = step.in[0].id;
         if (fills_register(step)) {
             return access("str z{}, [x{}, #{}, mul vl]", {in}, location_of(step), hardware_bytes_);
         }
-        move_lanes(bytes_of(step.type) == 4 ? Form("st1w z{}.s, p{}, [x{}, #{}, mul vl]")
-                                            : Form("st1b z{}.s, p{}, [x{}, #{}, mul vl]"),
-                   in, step);
+        if (step.converts) {
+            unary("fcvt z{}.h, p{}/m, z{}.s", step.temporaries[0].id, in);
+            in = step.temporaries[0].id;
+        }
+        constexpr std::array<Form, 3> forms{"st1b z{}.s, p{}, [x{}, #{}, mul vl]",
+                                            "st1h z{}.s, p{}, [x{}, #{}, mul vl]",
+                                            "st1w z{}.s, p{}, [x{}, #{}, mul vl]"};
+        move_lanes(forms.at(bytes_of(step.type) / 2), in, step);
     }
 
-    void broadcast(int out, Location location) {
-        access("ld1rw z{}.s, p{}/z, [x{}, #{}]", {out, all}, location);
+    void broadcast(const Instruction& step) {
+        constexpr std::array<Form, 3> forms{"ld1rb z{}.b, p{}/z, [x{}, #{}]",
+                                            "ld1rh z{}.h, p{}/z, [x{}, #{}]",
+                                            "ld1rw z{}.s, p{}/z, [x{}, #{}]"};
+        const int out = step.out.id;
+        access(forms.at(bytes_of(step.type) / 2), {out, all}, location_of(step));
+        if (step.converts) unary("fcvt z{}.s, p{}/m, z{}.h", out, out);
     }
 
     void splat(int out, std::uint32_t bits) {
         // A NEON instruction clears the rest of the register, and cores execute this one for free.
         if (bits == 0) return emit("movi v{}.2d, #0", out);
         refer("adr x{}, .{:+}", spare_register, std::array{bits});
-        broadcast(out, {.base = spare_register});
+        access("ld1rw z{}.s, p{}/z, [x{}, #{}]", {out, all}, {.base = spare_register});
     }
 
     void copy(int out, int in) {
@@ -174,61 +220,28 @@ private:
     }
 
     void select(const Instruction& step) {
-        const auto [compare, a, b, if_true, if_false] = Selection(step);
+        constexpr std::array<Form, 6> comparisons{
+            "fcmeq p{}.s, p{}/z, z{}.s, z{}.s", "fcmgt p{}.s, p{}/z, z{}.s, z{}.s",
+            "fcmge p{}.s, p{}/z, z{}.s, z{}.s", "cmpeq p{}.s, p{}/z, z{}.s, z{}.s",
+            "cmpgt p{}.s, p{}/z, z{}.s, z{}.s", "cmpge p{}.s, p{}/z, z{}.s, z{}.s"};
+        const Selection selection(step);
         const int mask = Predicates::transient;
-        switch (compare) {
-            case Compare::equal: emit("fcmeq p{}.s, p{}/z, z{}.s, z{}.s", mask, all, a, b); break;
-            case Compare::greater: emit("fcmgt p{}.s, p{}/z, z{}.s, z{}.s", mask, all, a, b); break;
-            default: emit("fcmge p{}.s, p{}/z, z{}.s, z{}.s", mask, all, a, b);
-        }
-        emit("sel z{}.s, p{}, z{}.s, z{}.s", step.out.id, mask, if_true, if_false);
+        emit(comparisons.at(selection.form()), mask, all, selection.a, selection.b);
+        emit("sel z{}.s, p{}, z{}.s, z{}.s", step.out.id, mask, selection.if_true,
+             selection.if_false);
     }
 
-    // One group of A in every lane, or four in every four.
-    void load_groups(const Instruction& step) {
-        const int out = step.out.id;
-        const bool quad = step.op == Op::dot_load_quad;
-        const auto replicate = [&](Form form) { access(form, {out, all}, location_of(step)); };
-        if (step.dot == Dot::f32) {
-            replicate(quad ? Form("ld1rqw z{}.s, p{}/z, [x{}, #{}]")
-                           : Form("ld1rw z{}.s, p{}/z, [x{}, #{}]"));
-        } else if (!quad && step.count == 1) {
-            replicate("ld1rb z{}.s, p{}/z, [x{}, #{}]");
-        } else {
-            replicate(quad ? Form("ld1rd z{}.d, p{}/z, [x{}, #{}]")
-                           : Form("ld1rh z{}.h, p{}/z, [x{}, #{}]"));
-            emit("uunpklo z{}.h, z{}.b", out, out);
-        }
-    }
-
-    void dot_f32(const Instruction& step) {
+    void dot(const Instruction& step) {
         const int out = step.out.id;
         const int addend = step.in[0].id;
         const int a = step.in[1].id;
         const int b = step.in[2].id;
-        if (step.immediate < 0) return multiply_add(out, addend, a, b);
+        if (step.dot == Dot::f32 && step.immediate < 0) return multiply_add(out, addend, a, b);
 
         const int sum = out != addend && (out == a || out == b) ? step.temporaries[0].id : out;
         prefix(sum, addend);
-        emit("fmla z{}.s, z{}.s, z{}.s[{}]", sum, b, a, step.immediate);
+        add_product(dot_forms(step.dot), sum, step);
         copy(out, sum);
-    }
-
-    void dot_s16(const Instruction& step) {
-        const auto [products, a_half, b_half] = step.temporaries;
-        int a = step.in[1].id;
-        if (step.immediate >= 0) {
-            interleave_short(step.immediate % 2 == 1, 1, a_half.id, a, a);
-            a = a_half.id;
-            interleave_short(step.immediate >= 2, 2, a, a, a);
-        }
-        unary("sxth z{}.s, p{}/m, z{}.s", products.id, a);
-        unary("sxth z{}.s, p{}/m, z{}.s", b_half.id, step.in[2].id);
-        emit("mul z{0}.s, p{1}/m, z{0}.s, z{2}.s", products.id, all, b_half.id);
-        emit("asr z{}.s, z{}.s, #{}", a_half.id, a, 16);
-        emit("asr z{}.s, z{}.s, #{}", b_half.id, step.in[2].id, 16);
-        emit("mla z{}.s, p{}/m, z{}.s, z{}.s", products.id, all, a_half.id, b_half.id);
-        emit("add z{}.s, z{}.s, z{}.s", step.out.id, step.in[0].id, products.id);
     }
 
     int hardware_bytes_;
@@ -248,12 +261,12 @@ public:
         switch (instruction.op) {
             case Op::interleave_even:
             case Op::interleave_odd: return {.temporaries = instruction.count < 4 ? 0 : 1};
+            case Op::store: return {.temporaries = instruction.converts ? 1 : 0};
             case Op::scale_by_pow2: return {.temporaries = 1};
             case Op::dot:
-                if (instruction.dot == Dot::u8_as_s16) return {.temporaries = 3};
-                if (instruction.immediate < 0) return {};
-                return {.temporaries = instruction.out == instruction.in[0] ? 0 : 1,
-                        .second_input_below = sve_indexable_registers};
+                return {
+                    .temporaries = instruction.out == instruction.in[0] ? 0 : 1,
+                    .second_input_below = instruction.immediate < 0 ? 0 : sve_indexable_registers};
             default: return {};
         }
     }

@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "cpu/jit/arm/backends.hpp"
+#include "cpu/jit/atoms.hpp"
 
 namespace lanewise::jit::arm {
 namespace {
@@ -47,29 +48,25 @@ const Kind& kind_of(const Host& host, bool runnable, const Kind& typical) {
     return known != nullptr ? *known : typical;
 }
 
-// What NEON and SVE have in common. An atom of u8 by s8 widens to s16, and so is exact on any core.
-Target make_target(int lanes, int byte_temporaries, int byte_operations) {
+// What NEON and SVE have in common.
+Target make_target(std::string name, bool runnable, int lanes, DotProducts products) {
+    products.by_lane = true;
     Target target;
+    target.name = std::move(name);
     target.architecture = "aarch64";
+    target.runnable = runnable;
     target.lanes = lanes;
     target.vector_registers = 32;
     target.max_tile_rows = sve_indexable_registers;
-    target.atoms = {{.by_lane = true},
-                    {.dot = Dot::u8_as_s16,
-                     .a = u8,
-                     .b = s8,
-                     .sum = s32,
-                     .k = 2,
-                     .temporaries = byte_temporaries,
-                     .operations = byte_operations}};
+    target.converts_to_bf16 = products.bf16_pairs;
+    target.atoms = atoms_for(products, lanes);
     return target;
 }
 
-Target neon_target(const Host& host) {
-    Target target = make_target(4, 2, 4);
-    target.name = "neon";
-    target.runnable = host.neon;
-    target.core = kind_of(host, target.runnable, neoverse_n1).neon;
+Target neon_target(const Host& host, const char* name, bool runnable, const DotProducts& products,
+                   const Kind& typical) {
+    Target target = make_target(name, runnable, 4, products);
+    target.core = kind_of(host, runnable, typical).neon;
     target.backend = neon_backend();
     return target;
 }
@@ -79,10 +76,10 @@ int usable_bytes(const Host& host) {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(host.sve_bytes)));
 }
 
-Target sve_target(const Host& host, int bytes, const Kind& typical) {
-    Target target = make_target(bytes / 4, 3, 7);
-    target.name = text("sve{}", 8 * bytes);
-    target.runnable = usable_bytes(host) == bytes;
+Target sve_target(const Host& host, int bytes, bool i8mm, const Kind& typical) {
+    Target target = make_target(text("sve{}{}", 8 * bytes, i8mm ? "_i8mm" : ""),
+                                usable_bytes(host) == bytes && (host.sve_i8mm || !i8mm), bytes / 4,
+                                {.same_signs = true, .mixed_signs = i8mm, .bf16_pairs = i8mm});
     const Kind& kind = kind_of(host, target.runnable, typical);
     target.core = kind.neon;
     target.core.multiply_adds = kind.sve_multiply_adds;
@@ -95,13 +92,20 @@ Target sve_target(const Host& host, int bytes, const Kind& typical) {
 
 std::vector<Target> targets(const Host& host) {
     std::vector<Target> all;
-    if (usable_bytes(host) > 64) all.push_back(sve_target(host, usable_bytes(host), a64fx));
-    all.push_back(sve_target(host, 64, a64fx));
-    all.push_back(sve_target(host, 32, neoverse_v1));
+    const auto add_sve = [&](int bytes, const Kind& typical) {
+        for (const bool i8mm : {true, false}) all.push_back(sve_target(host, bytes, i8mm, typical));
+    };
+    if (usable_bytes(host) > 64) add_sve(usable_bytes(host), a64fx);
+    add_sve(64, a64fx);
+    add_sve(32, neoverse_v1);
 
     // At equal width, llvm-mca's Neoverse V2 rates NEON's loops faster: see docs/arm.md.
-    all.push_back(neon_target(host));
-    all.push_back(sve_target(host, 16, neoverse_v2));
+    constexpr DotProducts every{
+        .same_signs = true, .mixed_signs = true, .bf16_pairs = true, .widening_f16 = true};
+    all.push_back(neon_target(host, "neon_i8mm", host.neon_i8mm, every, neoverse_v2));
+    all.push_back(neon_target(host, "neon_dot", host.dot, {.same_signs = true}, neoverse_n1));
+    all.push_back(neon_target(host, "neon", host.neon, {.split_bytes = true}, neoverse_n1));
+    add_sve(16, neoverse_v2);
     return all;
 }
 

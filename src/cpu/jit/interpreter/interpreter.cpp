@@ -5,71 +5,24 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
-#include <limits>
 
 #include "core/fail.hpp"
 #include "core/per_thread.hpp"
+#include "cpu/jit/atoms.hpp"
+#include "cpu/jit/interpreter/lanes.hpp"
 
 namespace lanewise::jit {
 namespace {
 
+using namespace lanes;
+
 static_assert(std::endian::native == std::endian::little);
 
-// Both are unsigned, so that their arithmetic wraps.
-using Lane = std::uint32_t;
-using Scalar = std::uint64_t;
+using Scalar = std::uint64_t;  // Unsigned, so that its arithmetic wraps.
 
 constexpr int max_lanes = 64;
 constexpr int real_registers = 64;
 constexpr Lane clobbered = 0xDEADBEEF;
-
-float as_f32(Lane lane) { return std::bit_cast<float>(lane); }
-std::int32_t as_s32(Lane lane) { return static_cast<std::int32_t>(lane); }
-
-float maximum(float a, float b) { return std::isnan(a) || a > b ? a : b; }
-float at_least(float value, float bound) { return value < bound ? bound : value; }
-float at_most(float value, float bound) { return value > bound ? bound : value; }
-
-std::int32_t to_s32(float value) {
-    if (std::isnan(value)) return 0;
-    if (value >= 0x1p31F) return std::numeric_limits<std::int32_t>::max();
-    return static_cast<std::int32_t>(std::nearbyint(std::max(value, -0x1p31F)));
-}
-
-float scale_by_pow2(float value, float exponent) { return std::ldexp(value, to_s32(exponent)); }
-
-Lane read_element(const std::uint8_t* elements, DataType type, Index position) {
-    if (type == u8) return elements[position];
-    if (type == s8) return static_cast<Lane>(static_cast<std::int8_t>(elements[position]));
-    Lane lane = 0;
-    std::memcpy(&lane, elements + 4 * position, 4);
-    return lane;
-}
-
-void write_element(std::uint8_t* elements, DataType type, Index position, Lane lane) {
-    if (type == u8 || type == s8) {
-        elements[position] = static_cast<std::uint8_t>(lane);
-    } else {
-        std::memcpy(elements + 4 * position, &lane, 4);
-    }
-}
-
-int group_size(Dot dot) { return dot == Dot::f32 ? 1 : 2; }
-
-// A group of A as it lies in a lane, from `count` elements that start at `first`.
-Lane read_group(Dot dot, const std::uint8_t* elements, Index first, int count) {
-    if (dot == Dot::f32) return read_element(elements, f32, first);
-    return Lane{elements[first]} | (count > 1 ? Lane{elements[first + 1]} << 16U : 0);
-}
-
-Lane add_group_product(Dot dot, Lane sum, Lane a, Lane b) {
-    if (dot == Dot::f32) return std::bit_cast<Lane>(std::fma(as_f32(a), as_f32(b), as_f32(sum)));
-    const auto product = [&](unsigned shift) {
-        return static_cast<Lane>(static_cast<std::int16_t>(a >> shift) *
-                                 static_cast<std::int16_t>(b >> shift));
-    };
-    return sum + product(0) + product(16);
-}
 
 // Given a loop or a when, its end.
 const Instruction* matching_end(const Instruction* instruction) {
@@ -97,7 +50,8 @@ Element* grow(std::vector<Element>& elements, Index size) {
 class Call {
 public:
     Call(const Program& program, const void* arguments, Storage& storage)
-        : lanes_(program.lanes),
+        : tables_(program.tables),
+          lanes_(program.lanes),
           first_slot_(std::max(program.registers, real_registers)),
           scalars_(grow(storage.scalars, first_slot_ + program.scalar_slots)),
           vectors_(grow(storage.vectors, (first_slot_ + program.vector_slots) * lanes_)),
@@ -106,7 +60,10 @@ public:
               std::bit_cast<Scalar>(grow(storage.scratch, program.scratch_bytes + cache_line))),
           end_(program.instructions.data() + program.instructions.size()) {
         scratch_ += -scratch_ % cache_line;
-        for (const Constant& constant : program.constants) fill(constant.reg, constant.bits);
+        for (const Constant& constant : program.constants) {
+            constant.table < 0 ? fill(constant.reg, constant.bits)
+                               : load_table(constant.reg, constant.table);
+        }
     }
 
     // Runs up to the end of the enclosing loop or branch, or of the program, and returns that end.
@@ -151,6 +108,10 @@ private:
     }
 
     void fill(Reg out, Lane lane) const { std::fill_n(vector(out), lanes_, lane); }
+
+    void load_table(Reg out, Index number) const {
+        std::ranges::copy(tables_[number], vector(out));
+    }
 
     void copy(Reg to, Reg from) const {
         if (to.bank == Bank::scalar) {
@@ -197,20 +158,67 @@ private:
         });
     }
 
-    void dot(const Instruction& instruction) const {
-        const auto add = [&](Lane sum, Lane a, Lane b) {
-            return add_group_product(instruction.dot, sum, a, b);
-        };
-        if (instruction.immediate < 0) return map<Lane, Lane, Lane>(instruction, add);
-        const auto a = snapshot(instruction.in[1]);
+    void load(const Instruction& instruction, const std::uint8_t* memory) const {
+        each_lane(instruction.out, [&, bytes = bytes_of(instruction.type)](int lane) {
+            return lane < instruction.count ? read_element(instruction, memory, bytes, lane) : 0;
+        });
+    }
+
+    void store(const Instruction& instruction, std::uint8_t* memory) const {
+        const Index bytes = bytes_of(instruction.type);
+        for (int lane = 0; lane < instruction.count; ++lane) {
+            write_element(instruction, memory, bytes, lane, vector(instruction.in[0])[lane]);
+        }
+    }
+
+    void select(const Instruction& instruction) const {
+        map<Lane, Lane, Lane, Lane>(instruction, [&](Lane a, Lane b, Lane yes, Lane no) {
+            const Compare compare = instruction.compare;
+            const bool chosen = instruction.type == s32 ? holds(as_s32(a), compare, as_s32(b))
+                                                        : holds(as_f32(a), compare, as_f32(b));
+            return chosen ? yes : no;
+        });
+    }
+
+    // Counts a vector in units of 16 bits.
+    static Lane half(const std::array<Lane, max_lanes>& lanes, int position) {
+        return lanes[position / 2] >> 16 * (position % 2) & 0xFFFFU;
+    }
+
+    void dot_part(const Instruction& instruction) const {
+        const auto groups = snapshot(instruction.in[0]);
+        const auto split = [&](int at) { return half(groups, 2 * (at % lanes_) + at / lanes_); };
         each_lane(instruction.out, [&](int lane) {
-            return add(vector(instruction.in[0])[lane], a[lane - lane % 4 + instruction.immediate],
-                       vector(instruction.in[2])[lane]);
+            if (instruction.dot != Dot::s16) return split(2 * lane) | split(2 * lane + 1) << 16U;
+            return bytes_as_s16(groups[lane], static_cast<unsigned>(instruction.immediate),
+                                instruction.type == s8);
+        });
+    }
+
+    void dot(const Instruction& instruction) const {
+        const Dot dot = instruction.dot;
+        const auto chosen = static_cast<int>(instruction.immediate);
+        if (dot == Dot::f32 && chosen < 0) {  // By far the most common.
+            return map<float, float, float>(
+                instruction, [](float sum, float a, float b) { return std::fma(a, b, sum); });
+        }
+        const auto group = [&](const std::array<Lane, max_lanes>& lanes, int lane) {
+            if (dot == Dot::f16) return half(lanes, lane);
+            if (dot != Dot::s8_split && dot != Dot::u8_split) return lanes[lane];
+            return half(lanes, lane) | half(lanes, lanes_ + lane) << 16U;
+        };
+        const auto a = snapshot(instruction.in[1]);
+        const auto b = snapshot(instruction.in[2]);
+        each_lane(instruction.out, [&](int lane) {
+            return add_product(dot, vector(instruction.in[0])[lane],
+                               group(a, chosen < 0 ? lane : lane - lane % 4 + chosen),
+                               group(b, lane));
         });
     }
 
     void execute(const Instruction& instruction) const;
 
+    const std::vector<std::vector<Lane>>& tables_;
     int lanes_;
     Index first_slot_;
     Scalar* scalars_;
@@ -226,6 +234,8 @@ void Call::execute(const Instruction& instruction) const {
     const Index immediate = instruction.immediate;
     const int count = instruction.count;
     std::uint8_t* const memory = instruction.base ? address(instruction) : nullptr;
+    const auto signed_first = [&] { return static_cast<Index>(scalar(in[0])); };
+    const auto signed_second = [&] { return static_cast<Index>(second(instruction)); };
     for (const Reg temporary : instruction.temporaries) {
         if (temporary) fill(temporary, clobbered);
     }
@@ -237,6 +247,14 @@ void Call::execute(const Instruction& instruction) const {
         case Op::scalar_add: scalar(out) = scalar(in[0]) + second(instruction); break;
         case Op::scalar_subtract: scalar(out) = scalar(in[0]) - second(instruction); break;
         case Op::scalar_multiply: scalar(out) = scalar(in[0]) * second(instruction); break;
+        case Op::scalar_and: scalar(out) = scalar(in[0]) & second(instruction); break;
+        case Op::scalar_minimum:
+            scalar(out) = std::min<Index>(signed_first(), signed_second());
+            break;
+        case Op::scalar_maximum:
+            scalar(out) = std::max<Index>(signed_first(), signed_second());
+            break;
+        case Op::scalar_shift_right: scalar(out) = signed_first() >> immediate; break;
         case Op::scalar_load:
             scalar(out) = 0;
             std::memcpy(&scalar(out), memory, static_cast<std::size_t>(count));
@@ -251,19 +269,18 @@ void Call::execute(const Instruction& instruction) const {
         case Op::end_when:
         case Op::prefetch: break;
 
-        case Op::load:
-            each_lane(out, [&](int lane) {
-                return lane < count ? read_element(memory, instruction.type, lane) : 0;
-            });
-            break;
-        case Op::store:
-            for (int lane = 0; lane < count; ++lane) {
-                write_element(memory, instruction.type, lane, vector(in[0])[lane]);
-            }
-            break;
-        case Op::broadcast: fill(out, read_element(memory, s32, 0)); break;
+        case Op::load: load(instruction, memory); break;
+        case Op::store: store(instruction, memory); break;
+        case Op::broadcast: fill(out, read_repeated(instruction, memory)); break;
 
         case Op::splat: fill(out, static_cast<Lane>(immediate)); break;
+        case Op::splat_scalar: fill(out, static_cast<Lane>(scalar(in[0]))); break;
+        case Op::table: load_table(out, immediate); break;
+        case Op::permute:
+            each_lane(out, [&, from = snapshot(in[0])](int lane) {
+                return from[vector(in[1])[lane] % lanes_];
+            });
+            break;
         case Op::scalar_copy:
         case Op::copy: copy(out, in[0]); break;
         case Op::keep_first:
@@ -283,30 +300,44 @@ void Call::execute(const Instruction& instruction) const {
         case Op::at_most: map<float, float>(instruction, at_most); break;
         case Op::round: map<float>(instruction, std::nearbyintf); break;
         case Op::scale_by_pow2: map<float, float>(instruction, scale_by_pow2); break;
-        case Op::select:
-            map<float, float, Lane, Lane>(instruction, [&](float a, float b, Lane yes, Lane no) {
-                return holds(a, instruction.compare, b) ? yes : no;
-            });
-            break;
+        case Op::select: select(instruction); break;
         case Op::to_f32:
             map<Lane>(instruction, [](Lane a) { return static_cast<float>(as_s32(a)); });
             break;
-        case Op::to_s32: map<float>(instruction, to_s32); break;
+        case Op::to_s32:
+        case Op::to_s32_in_range: map<float>(instruction, to_s32); break;
+        case Op::from_f16: map<Lane>(instruction, from_f16); break;
+        case Op::to_f16: map<float>(instruction, to_f16); break;
+        case Op::to_bf16: map<float>(instruction, to_bf16); break;
 
         case Op::integer_add: map<Lane, Lane>(instruction, std::plus{}); break;
+        case Op::integer_subtract: map<Lane, Lane>(instruction, std::minus{}); break;
+        case Op::integer_multiply: map<Lane, Lane>(instruction, std::multiplies{}); break;
+        case Op::integer_minimum:
+            map<std::int32_t, std::int32_t>(instruction, std::ranges::min);
+            break;
+        case Op::integer_maximum:
+            map<std::int32_t, std::int32_t>(instruction, std::ranges::max);
+            break;
+        case Op::bit_xor: map<Lane, Lane>(instruction, std::bit_xor{}); break;
         case Op::bit_and: map<Lane, Lane>(instruction, std::bit_and{}); break;
         case Op::bit_or: map<Lane, Lane>(instruction, std::bit_or{}); break;
         case Op::shift_left: map<Lane>(instruction, [&](Lane a) { return a << immediate; }); break;
         case Op::shift_right:
             map<Lane>(instruction, [&](Lane a) { return as_s32(a) >> immediate; });
             break;
-
-        case Op::dot_broadcast: fill(out, read_group(instruction.dot, memory, 0, count)); break;
-        case Op::dot_load_quad:
-            each_lane(out, [&, k = group_size(instruction.dot)](int lane) {
-                return read_group(instruction.dot, memory, Index{k} * (lane % 4), k);
-            });
+        case Op::shift_right_logical:
+            map<Lane>(instruction, [&](Lane a) { return a >> immediate; });
             break;
+        case Op::shift_left_by:
+            map<Lane, Lane>(instruction, [](Lane a, Lane by) { return a << by % 32; });
+            break;
+
+        case Op::dot_load_quad:
+            each_lane(out,
+                      [&](int lane) { return read_element(instruction, memory, 4, lane % 4); });
+            break;
+        case Op::dot_part: dot_part(instruction); break;
         case Op::dot: dot(instruction); break;
 
         case Op::spill: copy(slot(immediate, in[0].bank), in[0]); break;
@@ -324,6 +355,7 @@ void interpret(const Program& program, const void* arguments) {
         .run_block(program.instructions.data());
 }
 
+// Its atoms are those of AVX-512 with VNNI and BF16, so that generators meet them on any CPU.
 Target interpreter_target() {
     return {
         .name = "interpreter",
@@ -333,7 +365,8 @@ Target interpreter_target() {
         .vector_registers = 32,
         .max_tile_rows = 8,
         .indexed_addressing = true,
-        .atoms = {DotAtom{}, DotAtom{.dot = Dot::u8_as_s16, .a = u8, .b = s8, .sum = s32, .k = 2}},
+        .atoms = atoms_for({.mixed_signs = true, .bf16_pairs = true}, 8),
+        .seven_bit_atom = {},
         .core = {},
         .backend = nullptr,
     };

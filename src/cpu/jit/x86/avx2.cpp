@@ -17,11 +17,13 @@ public:
         switch (instruction.op) {
             case Op::store:
                 if (bytes_of(instruction.type) == 1) return count > 4 ? 2 : 1;
+                if (bytes_of(instruction.type) == 2) return 1;
                 return count > 4 && count < 8 ? 1 : 0;
             case Op::interleave_even:
             case Op::interleave_odd: return count == 1 ? 1 : 0;
             case Op::maximum:
             case Op::select:
+            case Op::to_bf16:
             case Op::to_s32: return 1;
             case Op::scale_by_pow2: return 2;
             default: return shared_temporaries(instruction);
@@ -39,10 +41,10 @@ private:
         const Xbyak::RegExp from = address(instruction);
         const Xbyak::Ymm out = vector(instruction.out);
         const Xbyak::Xmm low = low_half(instruction.out);
-        if (bytes_of(instruction.type) == 1) {
-            if (count == 8) return widen(instruction.type, out, ptr[from]);
-            load_bytes(low, from, count);
-            return widen(instruction.type, out, low);
+        if (const auto bytes = static_cast<int>(bytes_of(instruction.type)); bytes < 4) {
+            if (count == 8) return widen(instruction, out, ptr[from]);
+            load_bytes(low, from, bytes * count);
+            return widen(instruction, out, low);
         }
         if (count == 8) return vmovups(out, ptr[from]);
         if (count <= 4) return load_bytes(low, from, 4 * count);
@@ -56,6 +58,15 @@ private:
         const Xbyak::RegExp to = address(instruction);
         const Reg value = instruction.in[0];
         if (bytes_of(instruction.type) == 1) return store_bytes(to, truncate(instruction), count);
+        if (instruction.converts) {
+            if (count == 8) return vcvtps2ph(ptr[to], vector(value), to_nearest);
+            const Xbyak::Xmm halves = low_half(instruction.temporaries[0]);
+            vcvtps2ph(halves, vector(value), to_nearest);
+            return store_bytes(to, halves, 2 * count);
+        }
+        if (bytes_of(instruction.type) == 2) {
+            return store_bytes(to, low_halves(instruction.temporaries[0], value), 2 * count);
+        }
         if (count == 8) return vmovups(ptr[to], vector(value));
         store_bytes(to, low_half(value), 4 * std::min(count, 4));
         if (count > 4) {
@@ -76,6 +87,12 @@ private:
             vpunpckldq(low_half(bytes), low_half(bytes), high);
         }
         return low_half(bytes);
+    }
+
+    Xbyak::Xmm low_halves(Reg out, Reg in) override {
+        vpshufb(vector(out), vector(in), ptr[pattern({0x05040100, 0x0D0C0908})]);
+        vpermq(vector(out), vector(out), 0x08);
+        return low_half(out);
     }
 
     void keep_first(const Instruction& instruction) override {
@@ -131,8 +148,34 @@ private:
     void select(const Instruction& instruction) override {
         const auto& in = instruction.in;
         const Xbyak::Ymm holds = vector(instruction.temporaries[0]);
-        vcmpps(holds, vector(in[0]), vector(in[1]), predicate(instruction.compare));
-        vblendvps(vector(instruction.out), vector(in[3]), vector(in[2]), holds);
+        const Compare compare = instruction.compare;
+        bool inverted = false;
+        if (instruction.type == f32) {
+            vcmpps(holds, vector(in[0]), vector(in[1]), predicate(compare));
+        } else if (compare == Compare::equal || compare == Compare::not_equal) {
+            vpcmpeqd(holds, vector(in[0]), vector(in[1]));
+            inverted = compare == Compare::not_equal;
+        } else {
+            const bool swapped = compare == Compare::less || compare == Compare::greater_equal;
+            vpcmpgtd(holds, vector(in[swapped ? 1 : 0]), vector(in[swapped ? 0 : 1]));
+            inverted = compare == Compare::less_equal || compare == Compare::greater_equal;
+        }
+        vblendvps(vector(instruction.out), vector(in[inverted ? 2 : 3]),
+                  vector(in[inverted ? 3 : 2]), holds);
+    }
+
+    // Adds just under half of the last place that stays, and one more if that place is odd.
+    void to_bf16(const Instruction& instruction) override {
+        const Xbyak::Ymm out = vector(instruction.out);
+        const Xbyak::Ymm value = vector(instruction.in[0]);
+        const Xbyak::Ymm rounded = vector(instruction.temporaries[0]);
+        vpsrld(rounded, value, 16);
+        vpand(rounded, rounded, ptr[constant(1)]);
+        vpaddd(rounded, rounded, value);
+        vpaddd(rounded, rounded, ptr[constant(0x7FFF)]);
+        vcmpunordps(out, value, value);
+        vpor(out, out, rounded);
+        vpsrld(out, out, 16);
     }
 
     // VCVTPS2DQ gives the lowest s32 for all that is out of range; its complement is the highest.

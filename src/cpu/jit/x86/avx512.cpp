@@ -93,7 +93,7 @@ private:
         const Xbyak::RegExp from = address(instruction);
         Xbyak::Xmm out = first_lanes(instruction.out, count);
         if (mask != k0) out = out | mask | T_z;
-        if (bytes_of(instruction.type) == 1) return widen(instruction.type, out, ptr[from]);
+        if (bytes_of(instruction.type) < 4) return widen(instruction, out, ptr[from]);
         return count <= 2 ? load_bytes(out, from, 4 * count) : vmovups(out, ptr[from]);
     }
 
@@ -103,7 +103,14 @@ private:
         const Xbyak::RegExp to = address(instruction);
         const Xbyak::Xmm value = first_lanes(instruction.in[0], count);
         if (bytes_of(instruction.type) == 1) return vpmovdb(ptr[to], value | mask);
+        if (instruction.converts) return vcvtps2ph(ptr[to] | mask, value, to_nearest);
+        if (bytes_of(instruction.type) == 2) return vpmovdw(ptr[to], value | mask);
         return count <= 2 ? store_bytes(to, value, 4 * count) : vmovups(ptr[to] | mask, value);
+    }
+
+    Xbyak::Xmm low_halves(Reg out, Reg in) override {
+        vpmovdw(first_lanes(out, 8), vector(in));
+        return first_lanes(out, 8);
     }
 
     void keep_first(const Instruction& instruction) override {
@@ -147,7 +154,13 @@ private:
 
     void select(const Instruction& instruction) override {
         const auto& in = instruction.in;
-        vcmpps(k1, vector(in[0]), vector(in[1]), predicate(instruction.compare));
+        if (instruction.type == f32) {
+            vcmpps(k1, vector(in[0]), vector(in[1]), predicate(instruction.compare));
+        } else {
+            constexpr std::array<std::uint8_t, 6> predicates{0, 4, 1, 2, 6, 5};
+            vpcmpd(k1, vector(in[0]), vector(in[1]),
+                   predicates.at(static_cast<std::size_t>(instruction.compare)));
+        }
         vblendmps(vector(instruction.out) | k1, vector(in[3]), vector(in[2]));
     }
 
@@ -159,6 +172,18 @@ private:
         vcmpps(k2, value, ptr_b[constant(two_to_the_31)], predicate(Compare::greater_equal));
         vcvtps2dq(out | k1 | T_z, value);
         vpbroadcastd(out | k2, ptr[constant(std::numeric_limits<std::int32_t>::max())]);
+    }
+
+    // Rounds as an integer, once each NaN is one that stays NaN. VCVTNEPS2BF16 flushes subnormals.
+    void to_bf16(const Instruction& instruction) override {
+        constexpr std::uint32_t default_nan_or_unchanged = 0x11111133;
+        const Xbyak::Ymm out = vector(instruction.out);
+        copy(instruction.out, instruction.in[0]);
+        vptestmd(k1, out, ptr_b[constant(0x10000)]);
+        vfixupimmps(out, out, ptr_b[constant(default_nan_or_unchanged)], 0);
+        vpaddd(out, out, ptr_b[constant(0x7FFF)]);
+        vpaddd(out | k1, out, ptr_b[constant(1)]);
+        vpsrld(out, out, 16);
     }
 
     void broadcast_128_bits(Reg out, const Xbyak::Address& from) override {

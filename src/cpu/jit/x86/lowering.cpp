@@ -127,18 +127,35 @@ void Lowering::lower(const Instruction& instruction) {
     }
 }
 
-Xbyak::RegRip Lowering::constant(std::uint32_t bits) {
-    const Index position = std::ranges::find(constants_, bits) - constants_.begin();
-    if (position == std::ssize(constants_)) constants_.push_back(bits);
-    return rip + pool_ + position * constant_bytes_;
+Xbyak::RegRip Lowering::constant(std::uint32_t bits) { return pooled({bits}, constant_bytes_); }
+
+Xbyak::RegRip Lowering::pattern(const std::vector<std::uint32_t>& words) {
+    return pooled(words, 4 * program_.lanes);
+}
+
+// Each entry is aligned to its size.
+Xbyak::RegRip Lowering::pooled(const std::vector<std::uint32_t>& words, int bytes) {
+    std::vector<std::uint32_t> entry;
+    while (4 * std::ssize(entry) < bytes) entry.insert(entry.end(), words.begin(), words.end());
+    const Index size = std::ssize(entry);
+    Index start = 0;
+    while (start + size <= std::ssize(constants_) &&
+           !std::equal(entry.begin(), entry.end(), constants_.begin() + start)) {
+        start += size;
+    }
+    if (start + size > std::ssize(constants_)) {
+        start = round_up(std::ssize(constants_), size);
+        constants_.resize(start);
+        constants_.insert(constants_.end(), entry.begin(), entry.end());
+    }
+    pool_alignment_ = std::max(pool_alignment_, bytes);
+    return rip + pool_ + 4 * start;
 }
 
 void Lowering::emit_pool() {
-    pad_to(static_cast<std::size_t>(constant_bytes_));
+    pad_to(static_cast<std::size_t>(pool_alignment_));
     L(pool_);
-    for (const std::uint32_t bits : constants_) {
-        for (int done = 0; done < constant_bytes_; done += 4) dd(bits);
-    }
+    for (const std::uint32_t bits : constants_) dd(bits);
 }
 
 // The code is assumed to start on a cache line.

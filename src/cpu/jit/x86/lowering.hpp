@@ -41,6 +41,8 @@ protected:
     virtual void scale_by_pow2(const Instruction& instruction) = 0;
     virtual void select(const Instruction& instruction) = 0;
     virtual void to_s32(const Instruction& instruction) = 0;
+    virtual void to_bf16(const Instruction& instruction) = 0;
+    virtual Xbyak::Xmm low_halves(Reg out, Reg in) = 0;  // Of each lane, side by side.
     virtual void broadcast_128_bits(Reg out, const Xbyak::Address& from) = 0;
 
     // An interleave leaves one input's groups where they are, and moves the other's in between.
@@ -56,6 +58,7 @@ protected:
     static std::uint8_t predicate(Compare compare);
 
     static constexpr std::uint8_t to_nearest_quietly = 0x08;  // The immediate of VROUNDPS.
+    static constexpr std::uint8_t to_nearest = 0;             // That of VCVTPS2PH.
     static constexpr std::uint32_t two_to_the_31 = 0x4F000000;
 
     [[nodiscard]] const Program& program() const { return program_; }
@@ -72,13 +75,14 @@ protected:
     // The instruction's address, to which up to a vector's bytes can be added. It may use RAX.
     Xbyak::RegExp address(const Instruction& instruction);
 
-    // Where these bits lie in the pool after the code.
+    // Where these lie in the pool after the code. A pattern is repeated over a whole vector.
     Xbyak::RegRip constant(std::uint32_t bits);
+    Xbyak::RegRip pattern(const std::vector<std::uint32_t>& words);
 
     void copy(Reg to, Reg from);
 
-    // Loads s8 or u8 into as many lanes as `out` has.
-    void widen(DataType type, const Xbyak::Xmm& out, const Xbyak::Operand& bytes);
+    // Puts a load's narrow elements into as many lanes as `out` has.
+    void widen(const Instruction& load, const Xbyak::Xmm& out, const Xbyak::Operand& elements);
 
     // Move 1 to 16 bytes in pieces, touching no others. The rest of `out` becomes zero.
     void load_bytes(const Xbyak::Xmm& out, const Xbyak::RegExp& from, int bytes);
@@ -104,6 +108,7 @@ private:
     [[nodiscard]] std::vector<Xbyak::Reg64> registers_to_save() const;
     void enter_frame();
     void lower(const Instruction& instruction);
+    Xbyak::RegRip pooled(const std::vector<std::uint32_t>& words, int bytes);
     void emit_pool();
     void pad_to(std::size_t alignment);
     [[nodiscard]] Xbyak::Address slot(Index number, Bank bank) const;
@@ -118,7 +123,8 @@ private:
     // vectors.cpp
     void lower_vector(const Instruction& instruction);
     void multiply_add(Reg out, Reg a, Reg b, Reg addend);
-    void dot_load(const Instruction& instruction);
+    void broadcast(const Instruction& instruction);
+    void dot_part(const Instruction& instruction);
     void dot(const Instruction& instruction);
 
     const Program& program_;
@@ -126,6 +132,7 @@ private:
     std::deque<Block> blocks_;
     int constant_bytes_;
     std::vector<std::uint32_t> constants_;
+    int pool_alignment_ = 0;
     Xbyak::Label pool_;
 };
 

@@ -62,7 +62,13 @@ void Lowering::lower_scalar(const Instruction& instruction) {
         case Op::scalar_copy: return add_number(out, scalar(instruction.in[0]), 0);
         case Op::scalar_add:
         case Op::scalar_subtract:
+        case Op::scalar_and:
+        case Op::scalar_minimum:
+        case Op::scalar_maximum:
         case Op::scalar_multiply: return arithmetic(instruction);
+        case Op::scalar_shift_right:
+            add_number(out, scalar(instruction.in[0]), 0);
+            return sar(out, static_cast<int>(immediate));
         case Op::scalar_load:
             if (bits >= 32) return mov(out.changeBit(bits), ptr[address(instruction)]);
             return movzx(out.cvt32(), (bits == 8 ? byte : word)[address(instruction)]);
@@ -93,7 +99,8 @@ void Lowering::arithmetic(const Instruction& instruction) {
     if (!instruction.in[1]) {
         if (op == Op::scalar_add) return add_number(out, a, immediate);
         if (op == Op::scalar_subtract) return add_number(out, a, negated(immediate));
-        if (is_short(immediate)) return imul(out, a, static_cast<int>(immediate));
+        if (op == Op::scalar_multiply && is_short(immediate))
+            return imul(out, a, static_cast<int>(immediate));
         mov(rax, static_cast<std::uint64_t>(immediate));
     }
 
@@ -106,7 +113,12 @@ void Lowering::arithmetic(const Instruction& instruction) {
     }
     if (op == Op::scalar_add) return out == a ? add(out, b) : lea(out, ptr[a + b]);
     add_number(out, a, 0);
-    return op == Op::scalar_subtract ? sub(out, b) : imul(out, b);
+    switch (op) {
+        case Op::scalar_subtract: return sub(out, b);
+        case Op::scalar_multiply: return imul(out, b);
+        case Op::scalar_and: return and_(out, b);
+        default: cmp(out, b); return op == Op::scalar_minimum ? cmovg(out, b) : cmovl(out, b);
+    }
 }
 
 // Jumps if the test has this outcome. Since their fix for an erratum, Skylake's cores do not cache

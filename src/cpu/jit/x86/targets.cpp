@@ -1,5 +1,7 @@
 #include "cpu/jit/x86/targets.hpp"
 
+#include "cpu/jit/atoms.hpp"
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -15,7 +17,10 @@ struct Cpu {
     unsigned family = 0;
     unsigned model = 0;
     bool avx2 = false;
+    bool avx2_vnni = false;
     bool avx512 = false;
+    bool avx512_vnni = false;
+    bool avx512_bf16 = false;
 };
 
 #if defined(__x86_64__)
@@ -28,9 +33,9 @@ struct Leaf {
 };
 
 // Zeros if the CPU has no such leaf.
-Leaf cpuid(unsigned number) {
+Leaf cpuid(unsigned number, unsigned subleaf = 0) {
     Leaf leaf;
-    __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+    __get_cpuid_count(number, subleaf, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
     return leaf;
 }
 
@@ -46,9 +51,12 @@ bool has(unsigned flags, unsigned wanted) { return (flags & wanted) == wanted; }
 Cpu detect() {
     constexpr unsigned ymm_state = 0x06;
     constexpr unsigned zmm_and_mask_state = 0xE0;
+    constexpr unsigned avx_vnni = 0x10;
+    constexpr unsigned avx512_bf16 = 0x20;
     const unsigned signature = cpuid(0).ebx;
     const Leaf basic = cpuid(1);
     const Leaf extended = cpuid(7);
+    const Leaf further = extended.eax >= 1 ? cpuid(7, 1) : Leaf{};
     const unsigned state = has(basic.ecx, bit_OSXSAVE) ? saved_state() : 0;
 
     Cpu cpu;
@@ -56,10 +64,13 @@ Cpu detect() {
     if (signature == signature_AMD_ebx) cpu.vendor = Vendor::amd;
     cpu.family = (basic.eax >> 8U & 0xFU) + (basic.eax >> 20U & 0xFFU);
     cpu.model = (basic.eax >> 4U & 0xFU) | (basic.eax >> 12U & 0xF0U);
-    cpu.avx2 =
-        has(state, ymm_state) && has(basic.ecx, bit_AVX | bit_FMA) && has(extended.ebx, bit_AVX2);
+    cpu.avx2 = has(state, ymm_state) && has(basic.ecx, bit_AVX | bit_FMA | bit_F16C) &&
+               has(extended.ebx, bit_AVX2);
     cpu.avx512 = cpu.avx2 && has(state, zmm_and_mask_state) &&
                  has(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    cpu.avx2_vnni = cpu.avx2 && has(further.eax, avx_vnni);
+    cpu.avx512_vnni = cpu.avx512 && has(extended.ecx, bit_AVX512VNNI);
+    cpu.avx512_bf16 = cpu.avx512_vnni && has(further.eax, avx512_bf16);
     return cpu;
 }
 
@@ -84,16 +95,13 @@ Core core_of(const Cpu& cpu, int lanes) {
     return {.l3_bandwidth = 8, .memory_bandwidth = 4.5};
 }
 
+// VPMADDUBSW adds each two products in 16 bits, where they fit if A has 7.
+constexpr DotAtom seven_bit_atom{
+    .dot = Dot::u7_s8, .a = u8, .b = s8, .sum = s32, .k = 4, .temporaries = 1, .operations = 3};
+
 Target make_target(const Cpu& cpu, const char* name, bool runnable, int lanes,
-                   const std::shared_ptr<const Backend>& backend) {
-    // VPMADDWD and VPADDD are exact. VPMADDUBSW would take four bytes a lane, but saturates.
-    const DotAtom bytes{.dot = Dot::u8_as_s16,
-                        .a = u8,
-                        .b = s8,
-                        .sum = s32,
-                        .k = 2,
-                        .temporaries = 1,
-                        .operations = 2};
+                   const DotProducts& products) {
+    const std::shared_ptr<const Backend> backend = lanes == 16 ? avx512_backend() : avx2_backend();
     return {
         .name = name,
         .architecture = "x86-64",
@@ -103,7 +111,9 @@ Target make_target(const Cpu& cpu, const char* name, bool runnable, int lanes,
         .max_tile_rows = 8,
         .indexed_addressing = true,
         .prefetch_streams = cpu.vendor == Vendor::intel,
-        .atoms = {DotAtom{}, bytes},
+        .converts_to_bf16 = true,
+        .atoms = atoms_for(products, lanes),
+        .seven_bit_atom = products.mixed_signs ? std::nullopt : std::optional(seven_bit_atom),
         .core = core_of(cpu, lanes),
         .backend = backend,
     };
@@ -113,8 +123,13 @@ Target make_target(const Cpu& cpu, const char* name, bool runnable, int lanes,
 
 std::vector<Target> targets() {
     const Cpu cpu = detect();
-    return {make_target(cpu, "avx512", cpu.avx512, 16, avx512_backend()),
-            make_target(cpu, "avx2", cpu.avx2, 8, avx2_backend())};
+    constexpr DotProducts vnni{.mixed_signs = true};
+    constexpr DotProducts vnni_and_bf16{.mixed_signs = true, .bf16_pairs = true};
+    return {make_target(cpu, "avx512_bf16", cpu.avx512_bf16, 16, vnni_and_bf16),
+            make_target(cpu, "avx512_vnni", cpu.avx512_vnni, 16, vnni),
+            make_target(cpu, "avx512", cpu.avx512, 16, {}),
+            make_target(cpu, "avx2_vnni", cpu.avx2_vnni, 8, vnni),
+            make_target(cpu, "avx2", cpu.avx2, 8, {})};
 }
 
 }  // namespace lanewise::jit::x86

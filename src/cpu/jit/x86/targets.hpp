@@ -6,7 +6,8 @@
 
 namespace lanewise::jit::x86 {
 
-// avx512 (F, BW, DQ and VL), then avx2 (with FMA). They generate code on any host.
+// avx512 (F, BW, DQ and VL) and avx2 (with FMA and F16C), each after its variants with dot
+// products. They generate code on any host.
 std::vector<Target> targets();
 
 std::shared_ptr<const Backend> avx512_backend();

@@ -21,8 +21,11 @@ void for_each_piece(int bytes, Move move) {
 }  // namespace
 
 int Lowering::shared_temporaries(const Instruction& instruction) {
-    const bool is_one_fma = instruction.dot == Dot::f32 && instruction.immediate < 0;
-    return instruction.op == Op::dot && !is_one_fma ? 1 : 0;
+    if (instruction.op != Op::dot) return 0;
+    const Dot dot = instruction.dot;
+    const bool is_in_place = dot == Dot::f32 || instruction.out == instruction.in[0];
+    if (dot == Dot::s16 || dot == Dot::u7_s8) return 1;
+    return (instruction.immediate < 0 ? 0 : 1) + (is_in_place ? 0 : 1);
 }
 
 Lowering::Interleaving Lowering::interleaving(const Instruction& instruction) {
@@ -48,8 +51,13 @@ void Lowering::copy(Reg to, Reg from) {
     if (to != from) vmovaps(vector(to), vector(from));
 }
 
-void Lowering::widen(DataType type, const Xbyak::Xmm& out, const Xbyak::Operand& bytes) {
-    return type == s8 ? vpmovsxbd(out, bytes) : vpmovzxbd(out, bytes);
+void Lowering::widen(const Instruction& load, const Xbyak::Xmm& out,
+                     const Xbyak::Operand& elements) {
+    if (load.type == s8) return vpmovsxbd(out, elements);
+    if (bytes_of(load.type) == 1) return vpmovzxbd(out, elements);
+    if (load.type == f16 && load.converts) return vcvtph2ps(out, elements);
+    vpmovzxwd(out, elements);
+    if (load.converts) vpslld(vector(load.out), vector(load.out), 16);
 }
 
 void Lowering::load_bytes(const Xbyak::Xmm& out, const Xbyak::RegExp& from, int bytes) {
@@ -89,36 +97,66 @@ void Lowering::multiply_add(Reg out, Reg a, Reg b, Reg addend) {
     vfmadd231ps(vector(out), vector(a), vector(b));
 }
 
-void Lowering::dot_load(const Instruction& instruction) {
+void Lowering::broadcast(const Instruction& instruction) {
     const Xbyak::Address from = ptr[address(instruction)];
     const Xbyak::Ymm out = vector(instruction.out);
-    const bool is_quad = instruction.op == Op::dot_load_quad;
-    if (instruction.dot == Dot::f32) {
-        return is_quad ? broadcast_128_bits(instruction.out, from) : vbroadcastss(out, from);
+    if (instruction.converts) {
+        const Xbyak::Xmm halves = first_lanes(instruction.out, program_.lanes / 2);
+        vpbroadcastw(halves, from);
+        return vcvtph2ps(out, halves);
     }
-    if (!is_quad && instruction.count == 1) {
-        const Xbyak::Xmm bytes(instruction.out.id);
-        vpbroadcastb(bytes, from);
-        return vpmovzxbd(out, bytes);
+    switch (bytes_of(instruction.type)) {
+        case 1: return vpbroadcastb(out, from);
+        case 2: return vpbroadcastw(out, from);
+        default: return vbroadcastss(out, from);
     }
-    const Xbyak::Xmm half = first_lanes(instruction.out, program_.lanes / 2);
-    is_quad ? vpbroadcastq(half, from) : vpbroadcastw(half, from);
-    vpmovzxbw(out, half);
+}
+
+void Lowering::dot_part(const Instruction& instruction) {
+    const Xbyak::Ymm out = vector(instruction.out);
+    const Xbyak::Ymm groups = vector(instruction.in[0]);
+    const bool is_signed = instruction.type == s8;
+    if (instruction.immediate == 1)
+        return is_signed ? vpsraw(out, groups, 8) : vpsrlw(out, groups, 8);
+    if (!is_signed) return vandps(out, groups, ptr[pattern({0x00FF00FF})]);
+    vpsllw(out, groups, 8);
+    vpsraw(out, out, 8);
 }
 
 void Lowering::dot(const Instruction& instruction) {
+    const Dot dot = instruction.dot;
+    const bool by_lane = instruction.immediate >= 0;
     const Reg temporary = instruction.temporaries[0];
-    const Reg sum = instruction.in[0];
+    const Reg addend = instruction.in[0];
     const Reg b = instruction.in[2];
-    Reg a = instruction.in[1];
-    if (instruction.immediate >= 0) {
-        vpshufd(vector(temporary), vector(a),
+    const Reg a = by_lane ? temporary : instruction.in[1];
+    if (by_lane) {
+        vpshufd(vector(a), vector(instruction.in[1]),
                 static_cast<std::uint8_t>(0x55 * instruction.immediate));
-        a = temporary;
     }
-    if (instruction.dot == Dot::f32) return multiply_add(instruction.out, a, b, sum);
-    vpmaddwd(vector(temporary), vector(a), vector(b));
-    vpaddd(vector(instruction.out), vector(sum), vector(temporary));
+    if (dot == Dot::f32) return multiply_add(instruction.out, a, b, addend);
+    if (dot == Dot::s16 || dot == Dot::u7_s8) {
+        const Xbyak::Ymm products = vector(temporary);
+        if (dot == Dot::s16) {
+            vpmaddwd(products, vector(a), vector(b));
+        } else {
+            vpmaddubsw(products, vector(a), vector(b));
+            vpmaddwd(products, products, ptr[pattern({0x00010001})]);
+        }
+        return vpaddd(vector(instruction.out), vector(addend), products);
+    }
+
+    const Reg sum =
+        instruction.out == addend ? addend : instruction.temporaries.at(by_lane ? 1 : 0);
+    const auto encoding = program_.lanes == 16 ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
+    copy(sum, addend);
+    switch (dot) {
+        case Dot::bf16: vdpbf16ps(vector(sum), vector(a), vector(b)); break;
+        case Dot::u8_s8: vpdpbusd(vector(sum), vector(a), vector(b), encoding); break;
+        case Dot::s8_u8: vpdpbusd(vector(sum), vector(b), vector(a), encoding); break;
+        default: internal_error(text("no x86-64 code for a dot product of {}", name_of(dot)));
+    }
+    copy(instruction.out, sum);
 }
 
 void Lowering::lower_vector(const Instruction& instruction) {
@@ -130,13 +168,18 @@ void Lowering::lower_vector(const Instruction& instruction) {
     switch (instruction.op) {
         case Op::load: return load(instruction);
         case Op::store: return store(instruction);
-        case Op::broadcast: return vbroadcastss(out, ptr[address(instruction)]);
+        case Op::broadcast: return broadcast(instruction);
 
         case Op::splat:
             if (const auto bits = static_cast<std::uint32_t>(immediate); bits != 0) {
                 return vbroadcastss(out, ptr[constant(bits)]);
             }
             return vxorps(first_lanes(instruction.out, 4), first_lanes(instruction.out, 4));
+        case Op::splat_scalar:
+            vmovd(first_lanes(instruction.out, 4), Xbyak::Reg32(in[0].id));
+            return vpbroadcastd(out, first_lanes(instruction.out, 4));
+        case Op::table: return vmovups(out, ptr[pattern(program_.tables.at(immediate))]);
+        case Op::permute: return vpermps(out, b, a);
         case Op::copy: return copy(instruction.out, in[0]);
         case Op::keep_first: return keep_first(instruction);
         case Op::interleave_even:
@@ -159,15 +202,29 @@ void Lowering::lower_vector(const Instruction& instruction) {
         case Op::select: return select(instruction);
         case Op::to_f32: return vcvtdq2ps(out, a);
         case Op::to_s32: return to_s32(instruction);
+        case Op::to_s32_in_range: return vcvtps2dq(out, a);
+        case Op::from_f16: return vcvtph2ps(out, low_halves(instruction.out, in[0]));
+        case Op::to_f16:
+            vcvtps2ph(first_lanes(instruction.out, program_.lanes / 2), a, to_nearest);
+            return vpmovzxwd(out, first_lanes(instruction.out, program_.lanes / 2));
+        case Op::to_bf16: return to_bf16(instruction);
 
         case Op::integer_add: return vpaddd(out, a, b);
+        case Op::integer_subtract: return vpsubd(out, a, b);
+        case Op::integer_multiply: return vpmulld(out, a, b);
+        case Op::integer_minimum: return vpminsd(out, a, b);
+        case Op::integer_maximum: return vpmaxsd(out, a, b);
+        case Op::bit_xor: return vxorps(out, a, b);
         case Op::bit_and: return vandps(out, a, b);
         case Op::bit_or: return vorps(out, a, b);
         case Op::shift_left: return vpslld(out, a, static_cast<std::uint8_t>(immediate));
         case Op::shift_right: return vpsrad(out, a, static_cast<std::uint8_t>(immediate));
+        case Op::shift_right_logical: return vpsrld(out, a, static_cast<std::uint8_t>(immediate));
+        case Op::shift_left_by: return vpsllvd(out, a, b);
 
-        case Op::dot_broadcast:
-        case Op::dot_load_quad: return dot_load(instruction);
+        case Op::dot_load_quad:
+            return broadcast_128_bits(instruction.out, ptr[address(instruction)]);
+        case Op::dot_part: return dot_part(instruction);
         case Op::dot: return dot(instruction);
 
         case Op::spill: return vmovaps(slot(immediate, Bank::vector), a);
