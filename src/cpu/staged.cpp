@@ -31,7 +31,7 @@ struct Detour {
         if (from == to || to.elements() == 0) return;
         reorder = direct_reorder().build(reorder_between(from, to), planner);
         at = round_up(shared_bytes, cache_line);
-        const auto end = checked_multiply_add(copy.elements(), bytes_of(copy.type), at);
+        const auto end = checked_multiply_add(copy.layout.reach().end, bytes_of(copy.type), at);
         if (!end) reject("workspace", "a copy of {} overflows it", copy.to_string());
         shared_bytes = *end;
     }
@@ -129,10 +129,13 @@ double staging_cycles(const ops::Problem& given, const ops::Problem& plain,
     double cycles = 0;
     for_each_tensor(given, plain, [&](const Tensor& from, const Tensor& to) {
         if (from == to || to.elements() == 0) return;
-        // The copy is also written to memory and read back.
-        const auto bytes = static_cast<double>(to.elements() * bytes_of(to.type));
+        // The copy is also written and read back.
+        const jit::Core& core = planner.target().core;
+        const Index bytes = to.elements() * bytes_of(to.type);
+        const double bandwidth =
+            bytes <= planner.caches().l2 / 2 ? core.l3_bandwidth : core.memory_bandwidth;
         cycles += direct_reorder().offer(reorder_between(from, to), planner).cycles +
-                  2 * bytes / planner.target().core.memory_bandwidth;
+                  2 * static_cast<double>(bytes) / bandwidth;
     });
     return cycles;
 }

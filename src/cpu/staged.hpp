@@ -4,8 +4,19 @@
 #include "ops/problem.hpp"
 
 // Serves layouts that a strategy cannot read. `plain` is the given problem with other, dense
-// layouts for some of its tensors; those are reordered, whole, to and from the workspace.
+// layouts, or other types, for some of its tensors; those are reordered, whole, to and from the
+// workspace.
 namespace lanewise::cpu {
+
+// Calls a function of a problem, which may take the target too.
+template <auto function, class Problem>
+auto ask(const Problem& problem, const Planner& planner) {
+    if constexpr (requires { function(problem); }) {
+        return function(problem);
+    } else {
+        return function(problem, planner.target());
+    }
+}
 
 // Weights are not counted: their reorder is part of packing.
 double staging_cycles(const ops::Problem& given, const ops::Problem& plain, const Planner& planner);
@@ -15,16 +26,16 @@ std::unique_ptr<Routine> stage(const ops::Problem& given, std::unique_ptr<ops::P
                                std::unique_ptr<Routine> inner, Planner& planner);
 
 // The strategy `inner()`, run on `simplify(problem)`.
-template <class Problem, Problem (*simplify)(Problem), Strategy<Problem> (*inner)()>
+template <class Problem, auto simplify, Strategy<Problem> (*inner)()>
 constexpr Strategy<Problem> staged() {
     const auto offer = [](const Problem& problem, const Planner& planner) {
-        const Problem plain = simplify(problem);
+        const Problem plain = ask<simplify>(problem, planner);
         Offer answer = inner().offer(plain, planner);
         if (answer.refusal == nullptr) answer.cycles += staging_cycles(problem, plain, planner);
         return answer;
     };
     const auto build = [](const Problem& problem, Planner& planner) {
-        auto plain = std::make_unique<Problem>(simplify(problem));
+        auto plain = std::make_unique<Problem>(ask<simplify>(problem, planner));
         auto routine = inner().build(*plain, planner);
         return stage(problem, std::move(plain), std::move(routine), planner);
     };
@@ -32,14 +43,13 @@ constexpr Strategy<Problem> staged() {
 }
 
 // One strategy under the name of `first()`: that one where `fits`, and `otherwise()` elsewhere.
-template <class Problem, bool (*fits)(const Problem&), Strategy<Problem> (*first)(),
-          Strategy<Problem> (*otherwise)()>
+template <class Problem, auto fits, Strategy<Problem> (*first)(), Strategy<Problem> (*otherwise)()>
 Strategy<Problem> either() {
     const auto offer = [](const Problem& problem, const Planner& planner) {
-        return (fits(problem) ? first() : otherwise()).offer(problem, planner);
+        return (ask<fits>(problem, planner) ? first() : otherwise()).offer(problem, planner);
     };
     const auto build = [](const Problem& problem, Planner& planner) {
-        return (fits(problem) ? first() : otherwise()).build(problem, planner);
+        return (ask<fits>(problem, planner) ? first() : otherwise()).build(problem, planner);
     };
     return {first().name, offer, build};
 }

@@ -93,9 +93,9 @@ void quantize(ConvolutionFamily& problem, const Operator& convolution) {
         Dims strides(problem.dst.rank());
         strides[1] = output_stride(problem, Role::weights_scales, transposed);
         problem.epilogue.insert(
-            problem.epilogue.begin(),
+            problem.epilogue.begin() + std::ssize(problem.leading_steps),
             multiply(Tensor::strided(scales->type, problem.dst.shape(), strides)));
-        problem.leading_steps.insert(problem.leading_steps.begin(), Role::weights_scales);
+        problem.leading_steps.push_back(Role::weights_scales);
     }
     if (const Tensor* points = problem.extra(Role::src_zero_points)) {
         problem.src_zero_points = {points->type, points->layout.stride(1) * bytes_of(points->type)};

@@ -1,18 +1,13 @@
 #pragma once
 
 #include "lanewise/convolution.hpp"
+#include "ops/channel_values.hpp"
 #include "ops/problem.hpp"
 #include "ops/window.hpp"
 
 // A convolution, a transposed one and their four gradients are three problems. Each joins a
 // convolution's input image, its filters and its output image, and computes one from the other two.
 namespace lanewise::ops {
-
-// One number for each channel, or with a stride of 0 one for all.
-struct ChannelValues {
-    DataType type = s32;
-    Index stride = 0;  // In bytes.
-};
 
 // What the three share, always in the terms of the forward convolution.
 struct ConvolutionFamily : Problem {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "support/numbers.hpp"
 #include "support/random_layout.hpp"
 
 namespace lanewise::test {
@@ -14,7 +15,9 @@ using Kind = Step::Kind;
 
 constexpr double unknown = HUGE_VAL;
 
-DataType random_type(Random& random) { return random.pick({f32, f32, f32, s32, s8, u8}); }
+DataType random_type(Random& random) {
+    return random.pick({f32, f32, f32, bf16, f16, s32, s8, u8});
+}
 
 Input random_operand(Random& random, const Dims& shape) {
     const DataType type = random_type(random);
@@ -111,7 +114,7 @@ EpilogueInputs random_epilogue(Random& random, const Dims& shape, int channel_di
     }
     std::optional<Input> old_dst;
     if (dst.layout && random.chance(0.4)) {
-        old_dst = random_input(random, {f32, *dst.layout});
+        old_dst = random_input(random, {dst.type.value_or(f32), *dst.layout});
         old_dst->in_place = true;
     }
 
@@ -129,7 +132,8 @@ EpilogueInputs random_epilogue(Random& random, const Dims& shape, int channel_di
             steps.push_back(bias(vector.type));
         } else if (old_dst && random.chance(0.35)) {
             operands.emplace_back(*old_dst).passed = false;
-            steps.push_back(add_dst(random.pick({1.0F, -0.7F})));
+            steps.push_back(
+                add_dst(random.pick({1.0F, -0.7F}), is_floating(old_dst->tensor.type) ? 0 : 3));
         } else {
             const bool in_place = old_dst && random.chance(0.6);
             operands.push_back(in_place ? *old_dst : random_operand(random, shape));
@@ -184,7 +188,7 @@ double exact_step(const Step& step, double x, double y) {
         case Kind::is_greater: return x > y;
         case Kind::is_greater_equal: return x >= y;
         case Kind::prelu: return x > 0 ? x : y * x;
-        case Kind::add_dst: return x + first * y;
+        case Kind::add_dst: return x + first * (y - second);
     }
     return std::nan("");
 }

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "support/epilogue.hpp"
+#include "support/numbers.hpp"
 
 namespace lanewise::test {
 namespace {
@@ -39,11 +40,14 @@ struct Sums {
         return result;
     }
 
-    [[nodiscard]] Expected expected() const { return {values, error_bound(values, squares)}; }
+    [[nodiscard]] Expected expected() const {
+        return {values, exact ? 0 : error_bound(values, squares)};
+    }
 
     Array values;
     Array squares;
     double terms = 0;
+    bool exact = false;
 };
 
 template <class Operator>
@@ -226,18 +230,31 @@ Sums channel_sums(const Array& image) {
     return sums;
 }
 
-Trial with_result(Trial trial, const Sums& sums, const Epilogue& epilogue) {
+Trial with_result(Trial trial, const Sums& sums, const Epilogue& epilogue, int channel_dim = 1) {
     trial.work = work_of(trial, sums);
     trial.expected = sums.expected();
-    apply_epilogue(epilogue, trial.operands, 1, trial.expected);
+    apply_epilogue(epilogue, trial.operands, channel_dim, trial.expected);
     return trial;
+}
+
+// Integer sums are exact. They pass through f32 unless they go straight to s32.
+template <class Operator>
+Trial with_forward_result(Trial trial, Sums sums, const Operator& operation, int channel_dim = 1) {
+    if (!is_floating(operation.src.type)) {
+        if (!operation.epilogue.empty() || operation.dst.type.value_or(s32) != s32) {
+            sums.values = sums.values.rounded_to(f32);
+        }
+        sums.exact = true;
+    }
+    return with_result(std::move(trial), sums, operation.epilogue, channel_dim);
 }
 
 template <class Gradient>
 Input dst_gradient_of(const Gradient& gradient, const Array& values) {
-    if (gradient.dst_gradient.layout)
-        return make_input({f32, *gradient.dst_gradient.layout}, values);
-    return make_input(plan(gradient.forward).dst(), values);
+    const Output& given = gradient.dst_gradient;
+    const Tensor usual = plan(gradient.forward).dst();
+    return make_input({given.type.value_or(usual.type), given.layout.value_or(usual.layout)},
+                      values);
 }
 
 // The batch dimensions of a matmul's result.
@@ -301,14 +318,14 @@ Trial make_trial(const Convolution& convolution, const Array& src, const Array& 
                  const std::vector<Input>& operands) {
     Trial trial = with_inputs(convolution, src, weights, operands);
     const Sums sums = Trio(convolution).output_from(trial.src.values, trial.weights->values);
-    return with_result(std::move(trial), sums, convolution.epilogue);
+    return with_forward_result(std::move(trial), sums, convolution);
 }
 
 Trial make_trial(const TransposedConvolution& convolution, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
     Trial trial = with_inputs(convolution, src, weights, operands);
     const Sums sums = Trio(convolution).input_from(trial.src.values, trial.weights->values);
-    return with_result(std::move(trial), sums, convolution.epilogue);
+    return with_forward_result(std::move(trial), sums, convolution);
 }
 
 template <class Operator>
@@ -351,16 +368,8 @@ Trial make_trial(const Matmul& matmul, const Array& src, const Array& weights,
                  const std::vector<Input>& operands) {
     Trial trial = with_inputs(matmul, src, weights, operands);
     const Sums sums = multiply(matmul, trial.src.values, trial.weights->values);
-    trial.work = work_of(trial, sums);
-    trial.expected = {sums.values};
-    if (matmul.src.type == f32) {
-        trial.expected.bound = error_bound(sums.values, sums.squares);
-    } else if (matmul.dst.type == f32 || !matmul.epilogue.empty()) {
-        for (double& sum : trial.expected.values.values) sum = static_cast<float>(sum);
-    }
     const int last_dim = static_cast<int>(sums.values.shape.size()) - 1;
-    apply_epilogue(matmul.epilogue, operands, last_dim, trial.expected);
-    return trial;
+    return with_forward_result(std::move(trial), sums, matmul, last_dim);
 }
 
 Budget Budget::usual(Random& random) {

@@ -139,9 +139,9 @@ private:
     // Half of L2, but every band reads all the weights: large ones need more pixels to pay.
     [[nodiscard]] Index wanted_pixels(const Planner& planner) const {
         constexpr Index for_large_weights = 1024;
-        const Index elements = problem_.src.elements() + problem_.dst.elements();
-        const Index pixel_bytes =
-            4 * ceil_div(elements, problem_.batch * problem_.window.outputs());
+        const Index bytes = (is_float(problem_.src.type) ? 4 : 1) * problem_.src.elements() +
+                            bytes_of(problem_.dst.type) * problem_.dst.elements();
+        const Index pixel_bytes = ceil_div(bytes, problem_.batch * problem_.window.outputs());
         const Index l2 = planner.caches().l2;
         const bool large = 4 * problem_.weights->elements() > l2 / 4;
         return std::max(l2 / 2 / pixel_bytes, large ? for_large_weights : 1);

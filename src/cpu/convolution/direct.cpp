@@ -38,9 +38,7 @@ struct Edges {
 
 struct DirectShape {
     DirectShape(const ConvolutionProblem& problem, const Planner& planner)
-        : gemm{FilterPacker::panels(problem, planner.target()),
-               Chunks(problem.window.taps() * problem.group_inputs), EpilogueSpec(f32, problem, 1),
-               true},
+        : gemm(FilterPacker::shape(problem, planner.target(), true)),
           pixels(problem.batch * problem.window.outputs()),
           blocking(planner, gemm, pixels, new_bytes_per_pixel(problem), preferred_pixels) {
         // Each further kind of pixel costs about half a tile of one row.
@@ -54,7 +52,7 @@ struct DirectShape {
 
     // Neighbouring windows overlap, so a pixel adds only a stride's worth of src.
     static Index new_bytes_per_pixel(const ConvolutionProblem& problem) {
-        Index bytes = problem.group_inputs * Index{sizeof(float)};
+        Index bytes = problem.group_inputs * bytes_of(problem.src.type);
         for (const ops::WindowAxis& axis : problem.window.axes) {
             bytes *= std::min(axis.stride, axis.taps);
         }
@@ -110,6 +108,14 @@ private:
         const std::byte* src = buffers.src + group * images_.src_group;
         const std::byte* weights = buffers.weights + group * panels.bytes();
         Gemm::Block block{.panels = task.panels, .weights = weights, .views = views.data()};
+        if (const auto& points = problem_.src_zero_points) {
+            block.a_zero_points =
+                buffers[Role::src_zero_points] + group * problem_.group_inputs * points->stride;
+        }
+        if (const auto& points = problem_.weights_zero_points) {
+            block.b_zero_points = buffers[Role::weights_zero_points] +
+                                  group * problem_.group_outputs * points->stride;
+        }
         block.cold = !shape_.blocking.weights_fit || problem_.groups > 1 || task.rows.begin == 0;
         if (block.cold) {
             // Behind a group's last panel come the next group's weights, or this one's again.
@@ -121,10 +127,11 @@ private:
             // Right where dst has no gaps, and only a hint elsewhere.
             const Index stride = images_.views.front().space[2];
             block.next = following_rows(buffers.dst + task.rows.begin * stride, stride,
-                                        task.rows.size(), panels.n() * Index{sizeof(float)});
+                                        task.rows.size(), panels.n() * bytes_of(problem_.dst.type));
         }
-        gemm_.multiply(PixelBlock(problem_, images_, task.rows, src, scratch), block,
-                       scratch + list_bytes_);
+        gemm_.multiply(
+            PixelBlock(problem_, images_, shape_.gemm.zero_points.period, task.rows, src, scratch),
+            block, scratch + list_bytes_);
     }
 
     const ConvolutionProblem& problem_;
@@ -137,8 +144,6 @@ private:
 };
 
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
-    if (problem.algorithm == Algorithm::winograd)
-        return decline("Winograd's algorithm is demanded");
     const DirectShape shape(problem, planner);
     const Panels& panels = shape.gemm.panels;
     return {

@@ -8,11 +8,11 @@
 namespace lanewise::cpu {
 namespace {
 
-constexpr Index element = sizeof(float);
 constexpr Index rows_per_part = 576;
 constexpr Index streams = 16;  // That a hardware prefetcher follows with ease.
 
-bool has_taps_innermost(const ops::Window& window, const ops::ImageStrides& strides) {
+bool has_taps_innermost(const ops::Window& window, const ops::ImageStrides& strides,
+                        Index element) {
     Index expected = element;
     for (int axis = 2; axis >= 0; --axis) {
         if (window.axes[axis].taps > 1 && strides.space[axis] != expected) return false;
@@ -27,19 +27,25 @@ FilterReader::FilterReader(Planner& planner, const ops::ConvolutionProblem& prob
                            const Panels& panels)
     : problem_(problem),
       panels_(panels),
-      strides_(ops::image_strides(problem.weights->layout, f32)),
+      strides_(ops::image_strides(problem.weights->layout, problem.weights->type)),
       panels_first_(std::abs(strides_.batch) < std::abs(strides_.channel)),
-      block_inputs_(std::clamp<Index>(
-          rows_per_part / problem.window.taps(), 1,
-          std::clamp<Index>(problem.group_inputs, 1, panels_first_ ? streams : rows_per_part))),
+      block_inputs_(round_up(
+          std::clamp<Index>(
+              rows_per_part / problem.window.taps(), 1,
+              std::clamp<Index>(problem.group_inputs, 1, panels_first_ ? streams : rows_per_part)),
+          panels.atom().k)),
       input_blocks_(ceil_div(problem.group_inputs, block_inputs_)) {
-    if (!has_taps_innermost(problem.window, strides_)) {
-        pack_tap_.emplace(planner, panels, strides_.channel, strides_.batch);
+    const DataType type = problem.weights->type;
+    if (!has_taps_innermost(problem.window, strides_, bytes_of(type))) {
+        pack_tap_.emplace(planner, panels, strides_.channel, strides_.batch, type);
         return;
     }
-    transpose_.emplace(planner, panels, element, strides_.batch);
+    const jit::Target& target = planner.target();
+    transpose_.emplace(planner, Panels(target, *target.atom(f32, f32), panels.k(), panels.n()),
+                       bytes_of(type), strides_.batch, type);
     pick_rows_ = {planner, panels, [&](int columns) {
-                      return PackPanel{panels.atom(), columns, PackPanel::Source::adjacent_columns};
+                      return PackPanel{panels.atom(), columns, PackPanel::Source::adjacent_columns,
+                                       f32};
                   }};
 }
 
@@ -54,7 +60,7 @@ FilterReader::Part FilterReader::part(Index number) const {
 }
 
 Index FilterReader::scratch_bytes() const {
-    return transpose_ ? block_inputs_ * problem_.window.taps() * panels_.row_bytes(0) : 0;
+    return transpose_ ? block_inputs_ * problem_.window.taps() * panels_.sum_bytes(0) : 0;
 }
 
 void FilterReader::read(const std::byte* plain, const Part& part, std::byte* dst, Index tap_stride,
@@ -62,7 +68,7 @@ void FilterReader::read(const std::byte* plain, const Part& part, std::byte* dst
     const std::byte* group = plain + part.group * problem_.group_outputs * strides_.batch;
     if (transpose_) {
         const Index taps = problem_.window.taps();
-        const Index row_bytes = panels_.row_bytes(part.panel);
+        const Index row_bytes = panels_.sum_bytes(part.panel);
         (*transpose_)(group, part.panel, {part.inputs.begin * taps, part.inputs.end * taps},
                       scratch);
         for (Index tap = 0; tap < taps; ++tap) {
@@ -91,9 +97,27 @@ FilterPacker::FilterPacker(Planner& planner, const ops::ConvolutionProblem& prob
       cycles_(static_cast<double>(problem.groups) *
               PanelPacker::cycles(planner.target(), panels_)) {}
 
+const jit::DotAtom& FilterPacker::atom(const ops::ConvolutionProblem& problem, DataType src,
+                                       const jit::Target& target) {
+    return *target.atom(src, is_float(src) ? src : problem.weights->type);
+}
+
 Panels FilterPacker::panels(const ops::ConvolutionProblem& problem, const jit::Target& target) {
-    return {target, *target.atom(f32, f32), problem.window.taps() * problem.group_inputs,
-            problem.group_outputs};
+    const jit::DotAtom& dot = atom(problem, problem.src.type, target);
+    const Index before_last = (problem.window.taps() - 1) * round_up(problem.group_inputs, dot.k);
+    return {target, dot, before_last + problem.group_inputs, problem.group_outputs};
+}
+
+GemmShape FilterPacker::shape(const ops::ConvolutionProblem& problem, const jit::Target& target,
+                              bool listed_rows) {
+    const Panels matrix = panels(problem, target);
+    const jit::DotAtom& dot = matrix.atom();
+    const Index period = round_up(problem.group_inputs, dot.k);
+    return {matrix,
+            Chunks::of(matrix.k(), dot.sum),
+            EpilogueSpec(dot.sum, problem, 1),
+            listed_rows,
+            {problem.src_zero_points, problem.weights_zero_points, problem.group_inputs, period}};
 }
 
 std::string FilterPacker::format(const ops::ConvolutionProblem& problem, const Panels& panels) {
@@ -112,21 +136,23 @@ void FilterPacker::pack(const std::byte* plain, std::byte* packed, const Team& t
         const FilterReader::Part part = reader_.part(task);
         std::byte* rows =
             packed + part.group * panels_.bytes() + panels_.offset(part.panel, part.inputs.begin);
-        reader_.read(plain, part, rows, problem_.group_inputs * panels_.row_bytes(part.panel),
-                     scratch);
+        reader_.read(
+            plain, part, rows,
+            ceil_div(problem_.group_inputs, panels_.atom().k) * panels_.row_bytes(part.panel),
+            scratch);
     });
 }
 
-ReorderPacker::ReorderPacker(const Tensor& weights, const Layout& packed, Planner& planner) {
+ReorderPacker::ReorderPacker(const Tensor& weights, const Tensor& packed, Planner& planner)
+    : bytes_(static_cast<Index>(packed.bytes())), changes_nothing_(weights == packed) {
     ops::ReorderProblem reorder;
-    reorder.src = reorder.dst = weights;
-    reorder.dst.layout = packed;
-    bytes_ = static_cast<Index>(reorder.dst.bytes());
+    reorder.src = weights;
+    reorder.dst = packed;
     copy_ = direct_reorder().build(reorder, planner);
 }
 
-std::string ReorderPacker::row_major_format(const Tensor& weights) {
-    return text("row-major f32 {}", tuple_text(weights.shape()));
+std::string ReorderPacker::row_major_format(const Tensor& weights, DataType type) {
+    return text("row-major {} {}", name_of(type), tuple_text(weights.shape()));
 }
 
 }  // namespace lanewise::cpu

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cpu/gemm/panels.hpp"
+#include "cpu/gemm/gemm.hpp"
 #include "cpu/routine.hpp"
 #include "ops/convolution.hpp"
 
@@ -33,22 +33,29 @@ private:
     const ops::ConvolutionProblem& problem_;
     Panels panels_;
     ops::ImageStrides strides_;  // Its `batch` is the output channel's stride.
-    bool panels_first_;  // Parts follow the memory: backward data has its outputs innermost.
-    Index block_inputs_;
+    bool panels_first_;   // Parts follow the memory: backward data has its outputs innermost.
+    Index block_inputs_;  // Whole groups of the atom.
     Index input_blocks_;
 
-    // Row-major weights have their taps innermost. They are transposed whole into the scratch,
-    // where the rows of one tap then lie at a fixed stride.
+    // Row-major weights have their taps innermost. They are transposed whole into the scratch, as
+    // f32, where the rows of one tap then lie at a fixed stride.
     std::optional<PanelPacker> transpose_;
     PanelKernels<PackPanel> pick_rows_;
     std::optional<PanelPacker> pack_tap_;
 };
 
 // The weights of the direct strategies: for each group a matrix with K = (tap, input channel).
+// The channels of each tap are padded to whole groups of the atom.
 class FilterPacker final : public Packer {
 public:
     FilterPacker(Planner& planner, const ops::ConvolutionProblem& problem);
 
+    // For a src of this type. Floating-point weights are converted to it.
+    static const jit::DotAtom& atom(const ops::ConvolutionProblem& problem, DataType src,
+                                    const jit::Target& target);
+
+    static GemmShape shape(const ops::ConvolutionProblem& problem, const jit::Target& target,
+                           bool listed_rows);
     static Panels panels(const ops::ConvolutionProblem& problem, const jit::Target& target);
     static std::string format(const ops::ConvolutionProblem& problem, const Panels& panels);
 
@@ -69,15 +76,16 @@ private:
     double cycles_;
 };
 
-// Packed weights whose arrangement is a Layout: row-major unless one is given.
+// Packed weights that are a Tensor: row-major unless one is given.
 class ReorderPacker final : public Packer {
 public:
-    ReorderPacker(const Tensor& weights, const Layout& packed, Planner& planner);
-    ReorderPacker(const Tensor& weights, Planner& planner)
-        : ReorderPacker(weights, Layout::dense(weights.shape()), planner) {}
+    ReorderPacker(const Tensor& weights, const Tensor& packed, Planner& planner);
+    ReorderPacker(const Tensor& weights, DataType type, Planner& planner)
+        : ReorderPacker(weights, Tensor::dense(type, weights.shape()), planner) {}
 
-    static std::string row_major_format(const Tensor& weights);
+    static std::string row_major_format(const Tensor& weights, DataType type);
 
+    [[nodiscard]] bool changes_nothing() const { return changes_nothing_; }
     [[nodiscard]] Index packed_bytes() const override { return bytes_; }
 
     void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {
@@ -85,7 +93,8 @@ public:
     }
 
 private:
-    Index bytes_ = 0;
+    Index bytes_;
+    bool changes_nothing_;
     std::unique_ptr<Routine> copy_;
 };
 

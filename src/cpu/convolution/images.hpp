@@ -7,6 +7,11 @@
 
 namespace lanewise::cpu {
 
+inline Index image_bytes(const ops::Problem& problem) {
+    return problem.src.elements() * bytes_of(problem.src.type) +
+           problem.dst.elements() * bytes_of(problem.dst.type);
+}
+
 // The strides of a convolution's src, and of the tensors behind its epilogue's views. The channels
 // of src may be blocked by group.
 struct Images {

@@ -22,20 +22,24 @@ struct NarrowShape {
         const auto& [depth, height, width] = problem.window.axes;
         const Index groups =
             std::clamp<Index>(target.lanes / problem.group_inputs, 1, problem.groups);
-        stencil = {.groups = static_cast<int>(groups),
-                   .tail_groups = static_cast<int>(problem.groups % groups),
-                   .inputs = problem.group_inputs,
-                   .outputs = static_cast<int>(problem.group_outputs),
-                   .position_bytes = ops::image_strides(problem.src.layout, f32).space[2],
-                   .tap_bytes = problem.group_outputs * target.vector_bytes(),
-                   .epilogue = EpilogueSpec(f32, problem, 1)};
+        stencil = {
+            .groups = static_cast<int>(groups),
+            .tail_groups = static_cast<int>(problem.groups % groups),
+            .inputs = problem.group_inputs,
+            .outputs = static_cast<int>(problem.group_outputs),
+            .type = problem.src.type,
+            .src_zero_points = problem.src_zero_points,
+            .weights_zero_points = problem.weights_zero_points,
+            .position_bytes = ops::image_strides(problem.src.layout, problem.src.type).space[2],
+            .tap_bytes = problem.group_outputs * target.vector_bytes(),
+            .epilogue = EpilogueSpec(f32, problem, 1)};
         blocks = ceil_div(problem.groups, groups);
         chunks = ceil_div(problem.group_inputs, target.lanes);
         lines = problem.batch * depth.output * height.output;
         segment_bytes = chunks * width.taps * stencil.tap_bytes;
         block_bytes = segments_of(problem.window) * segment_bytes;
 
-        const Index bytes = f32_bytes * (problem.src.elements() + problem.dst.elements());
+        const Index bytes = image_bytes(problem);
         const double memory = static_cast<double>(bytes) / target.core.l3_bandwidth;
         const auto compute = [&](double block) {
             constexpr double line_overhead = 20;
@@ -82,7 +86,7 @@ struct NarrowShape {
         constexpr Index products_per_line = 16;
         const bool flat = problem.window.axes[1].output == 1;
         const Index positions = flat ? stencil.rows * stencil.stride : reach();
-        ahead_step = ceil_div(f32_bytes * stencil.groups * stencil.inputs * positions,
+        ahead_step = ceil_div(bytes_of(stencil.type) * stencil.groups * stencil.inputs * positions,
                               segments_of(problem.window) * chunks);
         const Index step_lines = ceil_div(ahead_step, cache_line);
         const bool hidden =
@@ -122,14 +126,14 @@ ReorderPacker make_packer(const ConvolutionProblem& problem, const NarrowShape& 
     const Index group_lanes = std::min(problem.group_inputs, lanes);
     const Index tap = problem.group_outputs * lanes;
     const Index segment = shape.segment_bytes / f32_bytes;
-    return {Tensor::strided(f32, sizes, strides),
-            Layout::from_pieces(sizes, {{{shape.blocks, shape.block_bytes / f32_bytes},
-                                         {shape.stencil.groups, group_lanes}},
-                                        {{problem.group_outputs, lanes}},
-                                        {{shape.chunks, width.taps * tap}, {group_lanes, 1}},
-                                        {{depth.taps, height.taps * segment}},
-                                        {{height.taps, segment}},
-                                        {{width.taps, tap}}}),
+    return {Tensor::strided(problem.weights->type, sizes, strides),
+            {f32, Layout::from_pieces(sizes, {{{shape.blocks, shape.block_bytes / f32_bytes},
+                                               {shape.stencil.groups, group_lanes}},
+                                              {{problem.group_outputs, lanes}},
+                                              {{shape.chunks, width.taps * tap}, {group_lanes, 1}},
+                                              {{depth.taps, height.taps * segment}},
+                                              {{height.taps, segment}},
+                                              {{width.taps, tap}}})},
             planner};
 }
 
@@ -246,6 +250,14 @@ private:
             .tail_blocks = has_tail ? 1 : 0,
             .segments = segments,
             .segments_end = list_segments(lines, segments)};
+        if (const auto& points = stencil.src_zero_points) {
+            arguments.src_zero_points =
+                buffers[Role::src_zero_points] + group * stencil.inputs * points->stride;
+        }
+        if (const auto& points = stencil.weights_zero_points) {
+            arguments.weights_zero_points =
+                buffers[Role::weights_zero_points] + group * points->stride;
+        }
         const Index x = stencil.select(width, tiles, arguments);
         arguments.src = buffers.src + lines.image * src.batch + group * images_.src_group +
                         width.input_at(x, 0) * src.space[2];

@@ -6,8 +6,6 @@
 namespace lanewise::cpu {
 namespace {
 
-constexpr Index element = sizeof(float);
-
 // Where a window starts may lie far outside the tensor, and the offset of a tap brings it back.
 // Only their sum is an address, so each is computed modulo 2^64.
 Index wrapping_multiply_add(Index a, Index b, Index c) {
@@ -38,10 +36,11 @@ Index PixelBlock::memory_bytes(const Images& images, Index most_pixels) {
 }
 
 PixelBlock::PixelBlock(const ops::ConvolutionProblem& problem, const Images& images,
-                       Interval pixels, const std::byte* src, std::byte* memory)
+                       Index tap_length, Interval pixels, const std::byte* src, std::byte* memory)
     : RowSource(pixels.size()),
       problem_(problem),
       images_(images),
+      tap_length_(tap_length),
       src_(src),
       record_size_(1 + std::ssize(images.views)),
       header_(reinterpret_cast<Header*>(memory)),
@@ -128,14 +127,19 @@ void PixelBlock::list_pixels() {
 // segment where its taps are neighbours in src, and otherwise one segment for each tap.
 void PixelBlock::multiply(ChunkProduct& product) const {
     const auto& axes = problem_.window.axes;
-    const Index channels = problem_.group_inputs;
+    const Index element = bytes_of(problem_.src.type);
+    const Index channels = tap_length_;
     const Index row_length = axes[2].taps * channels;
     const Interval chunk = product.k();
     std::array<Index, 3> tap_stride{};
     for (int axis = 0; axis < 3; ++axis) {
         tap_stride[axis] = wrapping_multiply_add(axes[axis].dilation, images_.src.space[axis], 0);
     }
-    const bool taps_adjacent = tap_stride[2] == channels * element;
+
+    // Only a copy of src has zeros behind a tap's channels.
+    const Index readable =
+        problem_.groups == 1 ? problem_.src.layout.padded_size(1) : problem_.group_inputs;
+    const bool taps_adjacent = readable == channels && tap_stride[2] == channels * element;
 
     const Index first_row = chunk.empty() ? 0 : chunk.begin / row_length;
     const Index first_w = chunk.empty() ? 0 : chunk.begin % row_length / channels;
@@ -151,14 +155,15 @@ void PixelBlock::multiply(ChunkProduct& product) const {
             if (depths.contains(d) && heights.contains(h) && !inside.empty()) {
                 const Index row = wrapping_multiply_add(d, tap_stride[0],
                                                         wrapping_multiply_add(h, tap_stride[1], 0));
-                const Index tap_length = taps_adjacent ? row_length : channels;
+                const Index length = taps_adjacent ? row_length : readable;
                 Index w = taps_adjacent ? 0 : std::max(widths.begin, k < chunk.begin ? first_w : 0);
-                for (Index at = inside.begin; at < inside.end; at += end++->count, ++w) {
+                for (Index at = inside.begin; at < inside.end; at = k + ++w * channels) {
                     const Index tap = k + w * channels;
                     const Index a = wrapping_multiply_add(at - tap, element, row);
-                    *end = {.a = wrapping_multiply_add(w, tap_stride[2], a),
-                            .b = at - chunk.begin,
-                            .count = std::min(inside.end, tap + tap_length) - at};
+                    *end++ = {.a = wrapping_multiply_add(w, tap_stride[2], a),
+                              .b = at - chunk.begin,
+                              .count = std::min(inside.end, tap + length) - at};
+                    if (taps_adjacent) break;
                 }
             }
             if (++h == axes[1].taps) {
@@ -184,6 +189,38 @@ void PixelBlock::multiply(ChunkProduct& product) const {
         rows += run.count;
     }
     product.listed(src_, records, rows, pending);
+}
+
+// Looks at the box of src around the block's part of each plane.
+bool PixelBlock::has_seven_bits(Index /*k*/) const {
+    const auto& [depth, height, width] = problem_.window.axes;
+    const auto inputs = [](const ops::WindowAxis& axis, Index first, Index last) {
+        return intersect({axis.input_at(first, 0), axis.input_at(last, axis.taps - 1) + 1},
+                         {0, axis.input});
+    };
+    const ops::ImageStrides& strides = images_.src;
+    const Index area = height.output * width.output;
+    const Index channels =
+        problem_.groups == 1 ? problem_.src.layout.padded_size(1) : problem_.group_inputs;
+    for (Index at = header_->pixels.begin; at < header_->pixels.end; at += area - at % area) {
+        const Index first = at % area;
+        const Index last = std::min(area, first + header_->pixels.end - at) - 1;
+        const Interval zs = inputs(depth, at / area % depth.output, at / area % depth.output);
+        const Interval ys = inputs(height, first / width.output, last / width.output);
+        const Interval xs = first / width.output == last / width.output
+                                ? inputs(width, first % width.output, last % width.output)
+                                : Interval{0, width.input};
+        if (xs.empty()) continue;
+        const std::byte* image =
+            src_ + at / area / depth.output * strides.batch + xs.begin * strides.space[2];
+        for (Index z = zs.begin; z < zs.end; ++z) {
+            for (Index y = ys.begin; y < ys.end; ++y) {
+                const std::byte* line = image + z * strides.space[0] + y * strides.space[1];
+                if (!cpu::has_seven_bits(line, channels, xs.size(), strides.space[2])) return false;
+            }
+        }
+    }
+    return true;
 }
 
 }  // namespace lanewise::cpu

@@ -14,11 +14,13 @@ public:
     static Index memory_bytes(const Images& images, Index most_pixels);
 
     // Pixels count through batch, depth, height and width. If `memory` still holds the lists of
-    // the same pixels, they are used again. `src` is at the group's first channel.
-    PixelBlock(const ops::ConvolutionProblem& problem, const Images& images, Interval pixels,
-               const std::byte* src, std::byte* memory);
+    // the same pixels, they are used again. `src` is at the group's first channel. A tap takes
+    // `tap_length` of K.
+    PixelBlock(const ops::ConvolutionProblem& problem, const Images& images, Index tap_length,
+               Interval pixels, const std::byte* src, std::byte* memory);
 
     void multiply(ChunkProduct& product) const override;
+    [[nodiscard]] bool has_seven_bits(Index k) const override;
 
 private:
     using Taps = std::array<Interval, 3>;
@@ -30,6 +32,7 @@ private:
 
     const ops::ConvolutionProblem& problem_;
     const Images& images_;
+    Index tap_length_;
     const std::byte* src_;
     Index record_size_;
     Header* header_;

@@ -27,13 +27,22 @@ std::optional<Tensor> as_matrices(const Tensor& image, Index groups) {
                            {layout.stride(0), channels * layout.stride(1), layout.stride(1), step});
 }
 
-std::optional<ops::MatmulProblem> as_matmul(const ConvolutionProblem& problem) {
+// The weights are converted once, since each is broadcast for every panel of pixels.
+DataType row_type(const ConvolutionProblem& problem, const jit::Target& target) {
+    const DataType type = problem.weights->type;
+    return !is_float(type) || (type == problem.src.type && multiplies_natively(target, type)) ? type
+                                                                                              : f32;
+}
+
+std::optional<ops::MatmulProblem> as_matmul(const ConvolutionProblem& problem,
+                                            const jit::Target& target) {
     const auto src = as_matrices(problem.src, problem.groups);
     const auto dst = as_matrices(problem.dst, problem.groups);
     if (!src || !dst) return std::nullopt;
 
     ops::MatmulProblem matmul;
-    matmul.src = Tensor::dense(f32, {problem.groups, problem.group_outputs, problem.group_inputs});
+    matmul.src = Tensor::dense(row_type(problem, target),
+                               {problem.groups, problem.group_outputs, problem.group_inputs});
     matmul.weights = src;
     matmul.dst = *dst;
     matmul.batch = {problem.batch, problem.groups};
@@ -55,8 +64,7 @@ public:
     Planar(const ConvolutionProblem& problem, ops::MatmulProblem matmul, Planner& planner)
         : matmul_(std::move(matmul)),
           product_(brgemm_matmul().build(matmul_, planner)),
-          packer_(*problem.weights, planner),
-          row_major_(problem.weights->layout == Layout::dense(problem.weights->shape())) {}
+          packer_(*problem.weights, matmul_.src.type, planner) {}
 
     void run(const Buffers& buffers, const Team& team) const override {
         Buffers swapped = buffers;
@@ -68,37 +76,35 @@ public:
     [[nodiscard]] std::string describe() const override { return product_->describe(); }
     [[nodiscard]] Workspace workspace() const override { return product_->workspace(); }
     [[nodiscard]] const Packer* packer() const override { return &packer_; }
-    [[nodiscard]] bool reads_plain_weights() const override { return row_major_; }
+    [[nodiscard]] bool reads_plain_weights() const override { return packer_.changes_nothing(); }
 
 private:
     ops::MatmulProblem matmul_;
     std::unique_ptr<Routine> product_;
     ReorderPacker packer_;
-    bool row_major_;
 };
 
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
-    if (problem.algorithm == Algorithm::winograd)
-        return decline("Winograd's algorithm is demanded");
     if (problem.window.taps() != 1) return decline("the filter has several taps");
     for (const ops::WindowAxis& axis : problem.window.axes) {
         if (axis.padding != 0 || axis.output != axis.input || axis.stride != 1) {
             return decline("there is a stride or padding");
         }
     }
+    if (problem.has_zero_points()) return decline("there are zero points");
     if (problem.src.elements() == 0) return decline("src is empty");
-    const auto matmul = as_matmul(problem);
+    const auto matmul = as_matmul(problem, planner.target());
     if (!matmul) return decline("the images are not channels first");
 
     // A single pixel is channels last too. Weights that are packed for it must also serve larger
     // images of that layout, which this strategy cannot read, so it is then a last resort.
     const double reluctance = problem.constant_weights && matmul->n == 1 ? 100 : 1;
     return {.cycles = reluctance * brgemm_matmul().offer(*matmul, planner).cycles,
-            .weights_format = ReorderPacker::row_major_format(*problem.weights)};
+            .weights_format = ReorderPacker::row_major_format(*problem.weights, matmul->src.type)};
 }
 
 std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
-    const auto matmul = as_matmul(problem);
+    const auto matmul = as_matmul(problem, planner.target());
     return matmul ? std::make_unique<Planar>(problem, *matmul, planner) : nullptr;
 }
 

@@ -62,7 +62,7 @@ struct PlanarShape {
             (3 + run_cycles * static_cast<double>(ceil_div(width.input, lanes * width.stride)));
         const double plane = copy + column * static_cast<double>(problem.group_outputs *
                                                                  ceil_div(width.output, lanes));
-        const Index bytes = f32_bytes * (problem.src.elements() + problem.dst.elements());
+        const Index bytes = image_bytes(problem);
         cycles = overlapped(plane * static_cast<double>(problem.batch * problem.groups),
                             static_cast<double>(bytes) / target.core.l3_bandwidth);
     }
@@ -86,15 +86,15 @@ public:
           images_(problem),
           shape_(problem, planner),
           kernel_(planner.kernel(shape_.stencil)),
-          packer_(*problem.weights, planner),
-          row_major_(problem.weights->layout == Layout::dense(problem.weights->shape())),
+          packer_(*problem.weights, f32, planner),
           mask_((shape_.margin_bytes + shape_.row_bytes + planner.target().vector_bytes()) /
                 f32_bytes) {
         const ops::WindowAxis& width = problem.window.axes[2];
         const Index run = width.stride * planner.target().lanes;
-        runs_ = {width.input / run, run * f32_bytes, planner.target().vector_bytes()};
-        split_ = planner.kernel(
-            SplitRows{static_cast<int>(width.stride), static_cast<int>(width.input % run)});
+        runs_ = {width.input / run, run * bytes_of(problem.src.type),
+                 planner.target().vector_bytes()};
+        split_ = planner.kernel(SplitRows{static_cast<int>(width.stride),
+                                          static_cast<int>(width.input % run), problem.src.type});
 
         const auto place_of = [&](Index x) {
             const Index index = floor_div(x, width.stride);
@@ -138,7 +138,7 @@ public:
     }
 
     [[nodiscard]] const Packer* packer() const override { return &packer_; }
-    [[nodiscard]] bool reads_plain_weights() const override { return row_major_; }
+    [[nodiscard]] bool reads_plain_weights() const override { return packer_.changes_nothing(); }
 
 private:
     void compute(const Buffers& buffers, Index image, Interval groups, Interval tiles,
@@ -191,7 +191,6 @@ private:
     PlanarShape shape_;
     KernelRef<Stencil::Arguments> kernel_;
     ReorderPacker packer_;
-    bool row_major_;
     std::vector<std::int32_t> mask_;
     std::vector<Stencil::Segment> segments_;
     Sweep runs_;
@@ -211,6 +210,7 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const auto& [depth, height, width] = problem.window.axes;
     if (problem.group_inputs != 1) return decline("a group has several input channels");
     if (const char* refusal = Stencil::refusal(problem)) return decline(refusal);
+    if (problem.has_zero_points()) return decline("there are zero points");
     if (depth.input * depth.output * depth.taps != 1 || depth.padding != 0)
         return decline("the images have depth");
     if (!is_channels_first(problem)) return decline("the images are not channels first");
@@ -220,7 +220,7 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const PlanarShape shape(problem, planner);
     if (shape.band_rows > room / shape.row_bytes) return decline("a band does not fit the cache");
     return {.cycles = shape.cycles,
-            .weights_format = ReorderPacker::row_major_format(*problem.weights)};
+            .weights_format = ReorderPacker::row_major_format(*problem.weights, f32)};
 }
 
 std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {

@@ -10,18 +10,21 @@ namespace {
 using ops::ConvolutionProblem;
 
 Products products_of(const ConvolutionProblem& problem, const Planner& planner) {
-    const Panels panels = FilterPacker::panels(problem, planner.target());
+    const GemmShape shape = FilterPacker::shape(problem, planner.target(), false);
+    const ZeroPoints& points = shape.zero_points;
     const Images images(problem);
-    LoopNest loops(Products::first_view + static_cast<int>(images.views.size()));
+    LoopNest loops(Products::first_view + static_cast<int>(images.views.size()) + 2);
     std::vector<Index> strides;
-    const auto push = [&](Index extent, Index src_stride, Index weights_stride, auto view_stride) {
+    const auto push = [&](Index extent, Index src_stride, Index groups, auto view_stride) {
         if (extent == 1) return;
-        strides = {src_stride, weights_stride, 0};
+        strides = {src_stride, groups * shape.panels.bytes(), 0};
         for (const ops::ImageStrides& view : images.views) strides.push_back(view_stride(view));
+        strides.push_back(points.a ? groups * problem.group_inputs * points.a->stride : 0);
+        strides.push_back(points.b ? groups * problem.group_outputs * points.b->stride : 0);
         loops.push(extent, strides);
     };
 
-    push(problem.groups, problem.group_inputs * Index{sizeof(float)}, panels.bytes(),
+    push(problem.groups, problem.group_inputs * bytes_of(problem.src.type), 1,
          [&](const auto& view) { return problem.group_outputs * view.channel; });
     push(problem.batch, images.src.batch, 0, [](const auto& view) { return view.batch; });
     for (int axis = 0; axis < 3; ++axis) {
@@ -33,15 +36,10 @@ Products products_of(const ConvolutionProblem& problem, const Planner& planner) 
 
     std::vector<Index> column_strides;
     for (const ops::ImageStrides& view : images.views) column_strides.push_back(view.channel);
-    return {planner,
-            {panels, Chunks(panels.k()), EpilogueSpec(f32, problem, 1)},
-            std::move(loops),
-            std::move(column_strides)};
+    return {planner, shape, std::move(loops), std::move(column_strides)};
 }
 
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
-    if (problem.algorithm == Algorithm::winograd)
-        return decline("Winograd's algorithm is demanded");
     if (problem.window.taps() != 1) return decline("the filter has several taps");
     for (const ops::WindowAxis& axis : problem.window.axes) {
         if (axis.padding != 0 || axis.input_at(axis.output - 1, 0) >= axis.input) {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cpu/convolution/bands.hpp"
+#include "cpu/convolution/filters.hpp"
 #include "cpu/gemm/layouts.hpp"
 #include "cpu/staged.hpp"
 
@@ -13,6 +14,20 @@ using ops::ConvolutionProblem;
 
 constexpr ProductLayouts channels_last{.src_k_dim = 1, .column_dim = 1};
 
+// A narrow src is widened, a band at a time, unless the target multiplies its type as it is: the
+// product would convert each element once for every tap and panel. The choice must not depend on
+// the size of the images, since it decides the format of the weights.
+DataType product_type(const ConvolutionProblem& problem, const jit::Target& target) {
+    constexpr Index uses_worth_rounding = 32;
+    const DataType src = problem.src.type;
+    const DataType weights = problem.weights->type;
+    if (!is_float(src)) return src;
+    if (src == weights && multiplies_natively(target, src)) return src;
+    const bool rounds = problem.math == MathMode::allow_bf16 && src != f16 && weights != f16 &&
+                        problem.group_outputs * problem.window.taps() >= uses_worth_rounding;
+    return rounds && multiplies_natively(target, bf16) ? bf16 : f32;
+}
+
 bool fits(const ConvolutionProblem& problem) { return channels_last.fit(problem); }
 
 ConvolutionProblem simplify(ConvolutionProblem problem) {
@@ -20,41 +35,72 @@ ConvolutionProblem simplify(ConvolutionProblem problem) {
     return problem;
 }
 
-template <ConvolutionStrategy (*inner)()>
-ConvolutionStrategy any_layout() {
-    return either<ConvolutionProblem, fits, inner,
-                  in_bands<staged<ConvolutionProblem, simplify, inner>>>();
+bool fits_product(const ConvolutionProblem& problem, const jit::Target& target) {
+    return fits(problem) && problem.src.type == product_type(problem, target);
 }
 
-// A narrow group reads a line or two of each pixel, once for every tap, and those lines crowd into
-// a few sets of the L1 cache. A copy that keeps each group's channels together then pays.
-bool has_wide_groups(const ConvolutionProblem& problem) {
-    return problem.groups < 8 || problem.group_inputs < 8 || problem.group_inputs > 32 ||
-           problem.window.taps() == 1 || !problem.src.layout.is_strided();
-}
-
-ConvolutionProblem group_by_group(ConvolutionProblem problem) {
+ConvolutionProblem for_product(ConvolutionProblem problem, const jit::Target& target) {
     channels_last.simplify(problem);
-    problem.src.layout = Layout::channels_blocked(problem.src.shape(), problem.group_inputs);
+    if (const DataType type = product_type(problem, target); type != problem.src.type) {
+        problem.src = Tensor::channels_last(type, problem.src.shape());
+    }
     return problem;
 }
 
-ConvolutionStrategy direct_in_any_layout() {
-    return either<ConvolutionProblem, has_wide_groups, any_layout<direct_convolution>,
-                  in_bands<staged<ConvolutionProblem, group_by_group, direct_convolution>>>();
+// The blocks of channels in which `direct` wants a copy of src, or 0.
+Index channel_block(const ConvolutionProblem& problem, const jit::Target& target) {
+    const Index inputs = problem.group_inputs;
+    if (problem.window.taps() == 1 || inputs > 32) return 0;
+
+    // A narrow group reads a line or two of each pixel, once for every tap, and those lines crowd
+    // into a few sets of the L1 cache. A copy that keeps each group's channels together then pays.
+    if (problem.groups >= 8 && inputs >= 8 && problem.src.layout.is_strided()) return inputs;
+
+    // With a few channels padded to the atom's, a row of the filter is one run of K.
+    const DataType type = product_type(problem, target);
+    const Index k = FilterPacker::atom(problem, type, target).k;
+    return problem.groups == 1 && inputs % k != 0 ? round_up(inputs, k) : 0;
+}
+
+bool fits_direct(const ConvolutionProblem& problem, const jit::Target& target) {
+    return fits_product(problem, target) && channel_block(problem, target) == 0;
+}
+
+ConvolutionProblem for_direct(ConvolutionProblem problem, const jit::Target& target) {
+    const Index block = channel_block(problem, target);
+    problem = for_product(std::move(problem), target);
+    if (block > 0) problem.src.layout = Layout::channels_blocked(problem.src.shape(), block);
+    return problem;
+}
+
+template <ConvolutionStrategy (*inner)(), auto takes = fits, auto prepare = simplify>
+ConvolutionStrategy any_layout() {
+    return either<ConvolutionProblem, takes, inner,
+                  in_bands<staged<ConvolutionProblem, prepare, inner>>>();
+}
+
+// A strategy that computes the products of the definition.
+template <ConvolutionStrategy (*inner)()>
+ConvolutionStrategy by_definition() {
+    const auto offer = [](const ConvolutionProblem& problem, const Planner& planner) {
+        if (problem.algorithm == Algorithm::winograd)
+            return decline("Winograd's algorithm is demanded");
+        return inner().offer(problem, planner);
+    };
+    return {inner().name, offer, inner().build};
 }
 
 }  // namespace
 
 std::span<const ConvolutionStrategy> convolution_strategies() {
     static const std::array list{
-        any_layout<pointwise_convolution>(),
-        planar_convolution(),
+        by_definition<any_layout<pointwise_convolution, fits_product, for_product>>(),
+        by_definition<planar_convolution>(),
         any_layout<winograd2_convolution>(),
         any_layout<winograd4_convolution>(),
-        any_layout<narrow_convolution>(),
-        planar_depthwise_convolution(),
-        direct_in_any_layout(),
+        by_definition<any_layout<narrow_convolution>>(),
+        by_definition<planar_depthwise_convolution>(),
+        by_definition<any_layout<direct_convolution, fits_direct, for_direct>>(),
     };
     return list;
 }

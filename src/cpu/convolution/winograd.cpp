@@ -38,8 +38,8 @@ public:
           gemm_(planner, shape_.gemm, shape_.limits.rows, 1),
           packer_(planner, problem, shape_),
           zeros_bytes_(round_up(problem.group_inputs * Index{sizeof(float)}, cache_line)),
-          input_(planner.kernel(
-              WinogradInput{tile, static_cast<int>(problem.group_inputs % lanes_), shape_.axes})) {
+          input_(planner.kernel(WinogradInput{tile, static_cast<int>(problem.group_inputs % lanes_),
+                                              shape_.axes, problem.src.type})) {
         for (int position = 0; position < shape_.positions; ++position) {
             patch_[position] = position / (tile + 2) * images_.src.space[1] +
                                position % (tile + 2) * images_.src.space[2];
@@ -223,6 +223,7 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     if (!WinogradShape::can_transform(problem.window.axes[2])) {
         return decline("the last axis needs three taps, and no stride or dilation");
     }
+    if (!is_float(problem.src.type)) return decline("integer sums must be exact");
     if (problem.src.elements() == 0) return decline("src is empty");
 
     const WinogradShape shape(problem, planner, Tile);

@@ -70,7 +70,7 @@ bool reads_in_place(const Division& d) {
     constexpr Index crowding_stride = 1024 / f32_bytes;
     const FilterGradientProblem& problem = *d.problem;
     if (d.lanes == Lanes::groups || problem.group_inputs % d.row_inputs != 0 ||
-        !ImageTile::lies_like_a_tile(problem.src.layout)) {
+        !ImageTile::lies_like_a_tile(problem.src)) {
         return false;
     }
     const Index pixel = problem.src.layout.stride(-1);

@@ -175,12 +175,12 @@ ImageTile Division::input_tile(Planner& planner, Index pixel_bytes, bool in_plac
     for (int i = 0; i < 3; ++i) {
         if (tap_box[i] == 1) tile.sampling[i] = problem->window.axes[i].stride;
     }
-    return {planner, problem->src.layout, problem->groups, tile, largest_stage[0], in_place};
+    return {planner, problem->src, problem->groups, tile, largest_stage[0], in_place};
 }
 
 ImageTile Division::output_tile(Planner& planner, Index pixel_bytes, bool in_place) const {
     const TileCopy::Tile tile = dense_tile(*this, stage, outputs_of({0, 1}).size(), pixel_bytes);
-    return {planner, problem->weights->layout, problem->groups, tile, largest_stage[0], in_place};
+    return {planner, *problem->weights, problem->groups, tile, largest_stage[0], in_place};
 }
 
 TileBox Division::input_box(const FilterBlock& block, const Stage& pixels) const {

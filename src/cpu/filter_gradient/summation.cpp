@@ -81,7 +81,7 @@ Summation::Summation(Planner& planner, const Division& division, const ImageTile
       inputs_(inputs),
       outputs_(outputs),
       sheet_(sheet_tile(division, planner.target().vector_bytes())),
-      filters_(planner, TileCopy::Kind::tile_to_filters, division.problem->dst.layout,
+      filters_(planner, TileCopy::Kind::tile_to_filters, division.problem->dst,
                division.problem->groups, sheet_) {}
 
 const std::byte* Summation::ones() const {

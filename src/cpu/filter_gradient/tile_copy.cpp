@@ -44,9 +44,13 @@ void for_each_outer(const Sweeps& s, const Visit& visit) {
 
 }  // namespace
 
-TileCopy::TileCopy(Planner& planner, Kind kind, const Layout& layout, Index groups,
+TileCopy::TileCopy(Planner& planner, Kind kind, const Tensor& tensor, Index groups,
                    const Tile& tile)
-    : layout_(layout), writes_(kind == Kind::tile_to_filters), strided_(layout.is_strided()) {
+    : layout_(tensor.layout),
+      element_bytes_(bytes_of(tensor.type)),
+      writes_(kind == Kind::tile_to_filters),
+      strided_(layout_.is_strided()) {
+    const Layout& layout = layout_;
     if (layout.elements() == 0) return;
     const int channel_dim = writes_ ? 0 : 1;
     loops_ = {{{1 - channel_dim}, {channel_dim, layout.size(channel_dim) / groups}, {channel_dim}}};
@@ -62,8 +66,8 @@ TileCopy::TileCopy(Planner& planner, Kind kind, const Layout& layout, Index grou
         const Layout::Piece inner = pieces.back();
         if (pieces.size() > 1) loop.block = inner.extent;
         usual_[i].count = std::min(tile.usual[i], ceil_div(inner.extent, loop.step));
-        if (loop.step < inner.extent) usual_[i].src = inner.stride * loop.step * f32_bytes;
-        loop.unit = i == group_loop ? usual_[i].src : inner.stride * f32_bytes;
+        if (loop.step < inner.extent) usual_[i].src = inner.stride * loop.step * element_bytes_;
+        loop.unit = i == group_loop ? usual_[i].src : inner.stride * element_bytes_;
     }
 
     const auto sort_by = [](std::array<int, tile_loops>& order, const auto& key) {
@@ -80,7 +84,9 @@ TileCopy::TileCopy(Planner& planner, Kind kind, const Layout& layout, Index grou
         return usual_[i].dst == f32_bytes ? 0 : distance(i);
     });
     const Sweeps sweeps = for_kernel(usual_);
-    copy_ = BlockCopy(planner.target(), {f32, f32}, sweeps[1], sweeps[0]);
+    copy_ = BlockCopy(planner.target(),
+                      writes_ ? Conversion{f32, tensor.type} : Conversion{tensor.type, f32},
+                      sweeps[1], sweeps[0]);
     copy_.fetch_kernel(planner);
 }
 
@@ -116,7 +122,7 @@ void TileCopy::for_each_part(const TileBox& box, const Visit& visit) const {
             const auto in_blocks = [&] {
                 return layout_.offset_of(std::span(index).first(layout_.rank())) - layout_.offset();
             };
-            visit(strided_ ? offset_of(box) : in_blocks() * f32_bytes, tile, sweeps);
+            visit(strided_ ? offset_of(box) : in_blocks() * element_bytes_, tile, sweeps);
             return;
         }
         const auto [dim, step, unit, block] = loops_[i];
@@ -145,13 +151,13 @@ void TileCopy::operator()(const std::byte* from, std::byte* to, const TileBox& b
 }
 
 void TileCopy::list(const std::byte* tensor, const TileBox& box, AheadList& ahead) const {
-    if (usual_[by_stride_[0]].src != f32_bytes) return;
+    if (usual_[by_stride_[0]].src != element_bytes_) return;
     for_each_part(box, [&](Index first, Index, const Sweeps& part) {
         Sweeps s;
         for (int i = 0; i < tile_loops; ++i)
             s[i] = {part[by_stride_[i]].count, part[by_stride_[i]].src};
         fold(s);
-        const Index entries = ceil_div(s[0].count * f32_bytes, OuterProducts::ahead_bytes);
+        const Index entries = ceil_div(s[0].count * element_bytes_, OuterProducts::ahead_bytes);
         for_each_outer(s, [&](Index outer, Index) {
             const std::byte** next = ahead.next;
             for (Index i = 0; i < s[2].count; ++i) {
@@ -166,17 +172,19 @@ void TileCopy::list(const std::byte* tensor, const TileBox& box, AheadList& ahea
     });
 }
 
-ImageTile::ImageTile(Planner& planner, const Layout& layout, Index groups,
+ImageTile::ImageTile(Planner& planner, const Tensor& tensor, Index groups,
                      const TileCopy::Tile& tile, Index images, bool in_place)
-    : copy_(planner, TileCopy::Kind::image_to_tile, layout, groups, tile),
+    : copy_(planner, TileCopy::Kind::image_to_tile, tensor, groups, tile),
       strides_(tile.strides),
       scratch_bytes_(in_place ? 0 : round_up(images * image_stride(), cache_line)),
       in_place_(in_place) {
     for (int i = 0; i < tile_loops && in_place; ++i) strides_[i] = copy_.stride(i);
 }
 
-bool ImageTile::lies_like_a_tile(const Layout& layout) {
-    return layout.elements() > 0 && layout.is_strided() && ops::is_contiguous(layout, 1);
+bool ImageTile::lies_like_a_tile(const Tensor& tensor) {
+    const Layout& layout = tensor.layout;
+    return tensor.type == f32 && layout.elements() > 0 && layout.is_strided() &&
+           ops::is_contiguous(layout, 1);
 }
 
 const std::byte* ImageTile::fetch(const std::byte* image, const TileBox& box,

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "cpu/reorder/block_copy.hpp"
-#include "lanewise/layout.hpp"
+#include "lanewise/tensor.hpp"
 
 namespace lanewise::cpu {
 
@@ -20,7 +20,8 @@ struct AheadList {
     const std::byte** limit = nullptr;
 };
 
-// Moves boxes of an f32 tensor of any layout to or from a strided tile, on the calling thread.
+// Moves boxes of a tensor of any layout and type to or from a strided f32 tile, on the calling
+// thread.
 class TileCopy {
 public:
     enum class Kind : std::uint8_t {
@@ -36,8 +37,8 @@ public:
         std::array<Index, 3> sampling{1, 1, 1};
     };
 
-    // `layout` must outlive the copy.
-    TileCopy(Planner& planner, Kind kind, const Layout& layout, Index groups, const Tile& tile);
+    // `tensor` must outlive the copy.
+    TileCopy(Planner& planner, Kind kind, const Tensor& tensor, Index groups, const Tile& tile);
 
     // The tensor is given by its element (0, 0, ...), and the tile by the box's first.
     void operator()(const std::byte* from, std::byte* to, const TileBox& box) const;
@@ -66,6 +67,7 @@ private:
     [[nodiscard]] Sweeps for_kernel(const Sweeps& sweeps) const;
 
     const Layout& layout_;
+    Index element_bytes_;
     bool writes_;
     bool strided_;
     std::array<Loop, tile_loops> loops_{};
@@ -79,10 +81,10 @@ private:
 class ImageTile {
 public:
     // A tile holds up to `images`. Only one that `lies_like_a_tile` can be read `in_place`.
-    ImageTile(Planner& planner, const Layout& layout, Index groups, const TileCopy::Tile& tile,
+    ImageTile(Planner& planner, const Tensor& tensor, Index groups, const TileCopy::Tile& tile,
               Index images, bool in_place);
 
-    static bool lies_like_a_tile(const Layout& layout);
+    static bool lies_like_a_tile(const Tensor& tensor);
 
     [[nodiscard]] Index scratch_bytes() const { return scratch_bytes_; }
     [[nodiscard]] Index image_stride() const { return strides_[outer_loop]; }

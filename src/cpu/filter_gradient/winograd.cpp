@@ -173,9 +173,9 @@ public:
     Winograd(Planner& planner, const Division& d, int tile)
         : Summation(planner, d,
                     d.input_tile(planner, d.most_rows * f32_bytes,
-                                 ImageTile::lies_like_a_tile(d.problem->src.layout)),
+                                 ImageTile::lies_like_a_tile(d.problem->src)),
                     d.output_tile(planner, d.line_bytes,
-                                  ImageTile::lies_like_a_tile(d.problem->weights->layout))),
+                                  ImageTile::lies_like_a_tile(*d.problem->weights))),
           tile_(tile),
           patch_bytes_(d.most_rows * f32_bytes),
           zeros_bytes_(round_up(std::max(patch_bytes_, d.line_bytes), cache_line)),

@@ -90,7 +90,8 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     const auto weight_bytes = static_cast<double>(panels.bytes());
     const double weights_again = weights_fit ? 0 : static_cast<double>(blocks - 1) * weight_bytes;
     const double activations =
-        static_cast<double>(rows) * static_cast<double>(passes_over_a * row_bytes + 4 * panels.n());
+        static_cast<double>(rows) *
+        static_cast<double>(passes_over_a * row_bytes + bytes_of(panels.atom().a) * panels.n());
     const Index block = std::min(rows, limits.rows);
     compute_cycles =
         shape.cycles(target, block) * static_cast<double>(rows) / static_cast<double>(block);

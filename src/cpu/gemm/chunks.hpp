@@ -26,6 +26,11 @@ public:
           size_(round_up(ceil_div(terms, std::max<Index>(ceil_div(terms, limit), 1)), granule)),
           count_(terms == 0 ? 1 : ceil_div(terms, size_)) {}
 
+    // Sums of bytes are exact, and take four terms to a lane.
+    static Chunks of(Index terms, DataType sum) {
+        return Chunks(terms, sum == s32 ? 4 * longest : longest);
+    }
+
     [[nodiscard]] Index count() const { return count_; }
     [[nodiscard]] Index size() const { return size_; }
 

@@ -1,6 +1,7 @@
 #include "cpu/gemm/gemm.hpp"
 
 #include "core/text.hpp"
+#include "cpu/kernels/dot_tile.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -14,14 +15,15 @@ double panel_cycles(const jit::Target& target, const GemmShape& shape, Index pan
     const double height = static_cast<double>(rows) / tiles;
     const auto vectors = static_cast<double>(ceil_div(columns, target.lanes));
 
-    const double a_loads = atom.by_lane ? height / Brgemm::unroll : height;
-    const double group = std::max(
-        {height * vectors * atom.operations / core.multiply_adds, (a_loads + vectors) / core.loads,
-         static_cast<double>(shape.panels.row_bytes(panel)) / core.l2_bandwidth, core.latency});
+    const double group =
+        std::max(DotTile::cycles(target, atom, height, vectors + (shape.zero_points.b ? 1 : 0)),
+                 static_cast<double>(shape.panels.row_bytes(panel)) / core.l2_bandwidth);
+    const auto groups = static_cast<double>(ceil_div(shape.panels.k(), atom.k));
+    const double zero_row =
+        shape.has_zero_row() ? groups * DotTile::cycles(target, atom, 1, vectors, 2) : 0;
     const double chunk = tile_overhead + height * vectors;
-    return tiles * (static_cast<double>(ceil_div(shape.panels.k(), atom.k)) * group +
-                    static_cast<double>(shape.chunks.count()) * chunk +
-                    height * vectors * shape.epilogue.cycles(target.lanes));
+    return zero_row + tiles * (groups * group + static_cast<double>(shape.chunks.count()) * chunk +
+                               height * vectors * shape.epilogue.cycles(target.lanes));
 }
 
 // The bytes that a turn of the inner loop must prefetch to cover `bytes` in a product of this size.
@@ -36,8 +38,8 @@ Index ahead_step(Index bytes, double tiles, Index k) {
 int ahead_lines(const Panels& panels, Index rows, Index tile_rows) {
     const Index bytes_a_turn = Brgemm::unroll * panels.row_bytes(0);
     const Index for_weights = ceil_div(bytes_a_turn, ceil_div(rows, tile_rows) * cache_line);
-    const Index for_dst =
-        ceil_div(bytes_a_turn * tile_rows, std::max<Index>(panels.k(), 1) * cache_line);
+    const Index for_dst = ceil_div(bytes_a_turn * tile_rows,
+                                   std::max<Index>(panels.k() / panels.atom().k, 1) * cache_line);
     const Index needed = std::max(for_weights, for_dst);
     if (needed > 2) return 4;
     return needed > 1 || panels.row_bytes(0) > 2 * cache_line ? 2 : 1;
@@ -79,7 +81,8 @@ void StridedRows::multiply(ChunkProduct& product) const {
 }
 
 int GemmShape::tile_rows(const jit::Target& target, Index panel) const {
-    return Brgemm::tallest_tile(target, panels.atom(), panels.columns(panel));
+    return Brgemm::tallest_tile(target, panels.atom(), panels.columns(panel),
+                                zero_points.b.has_value());
 }
 
 double GemmShape::cycles(const jit::Target& target, Index rows) const {
@@ -96,18 +99,33 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
       ahead_lines_(ahead_lines(panels(), max_rows, full_tile_rows_)),
-      kernels_(planner, panels(), [&](int columns) {
-          const int rows = Brgemm::tallest_tile(planner.target(), panels().atom(), columns);
-          return Brgemm{
-              panels().atom(), rows,
-              columns,         shape_.listed_rows,
-              ahead_lines_,    panels().offset(0, shape_.chunks.size()) > planner.caches().l1 / 2,
-              shape_.epilogue};
-      }) {}
+      zero_row_bytes_(shape_.has_zero_row() ? round_up(shape_.chunks.size(), cache_line) : 0),
+      kernels_(fetch_kernels(planner, panels().atom())) {
+    const auto& faster = planner.target().seven_bit_atom;
+    if (faster && faster->a == panels().atom().a && faster->b == panels().atom().b) {
+        seven_bit_kernels_ = fetch_kernels(planner, *faster);
+    }
+}
+
+PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
+    const auto spec_for = [&](int columns) {
+        return Brgemm{
+            .atom = atom,
+            .rows = columns == panels().columns(0) ? full_tile_rows_ : last_tile_rows_,
+            .columns = columns,
+            .listed_rows = shape_.listed_rows,
+            .ahead_lines = ahead_lines_,
+            .large_panel = panels().offset(0, shape_.chunks.size()) > planner.caches().l1 / 2,
+            .epilogue = shape_.epilogue,
+            .has_zero_row = shape_.has_zero_row(),
+            .b_zero_points = shape_.zero_points.b};
+    };
+    return {planner, panels(), spec_for};
+}
 
 Index Gemm::scratch_bytes(bool plain_weights) const {
     const Index packed_chunk = plain_weights ? panels().offset(0, shape_.chunks.size()) : 0;
-    return panel_group_ * stack_bytes_ + round_up(packed_chunk, cache_line);
+    return panel_group_ * stack_bytes_ + zero_row_bytes_ + round_up(packed_chunk, cache_line);
 }
 
 std::string Gemm::describe() const {
@@ -130,11 +148,14 @@ Span Gemm::chunk_after(const Block& block, Interval group, Index panel, Index ch
 void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratch) const {
     const Chunks& chunks = shape_.chunks;
     const double tiles = static_cast<double>(rows.rows()) / full_tile_rows_ / panels().atom().k;
-    std::byte* packed_chunk = scratch + panel_group_ * stack_bytes_;
+    std::byte* zero_row = scratch + panel_group_ * stack_bytes_;
+    std::byte* packed_chunk = zero_row + zero_row_bytes_;
+    const bool seven_bit_rows = seven_bit_kernels_ && rows.has_seven_bits(panels().k());
 
     ChunkProduct product;
     Brgemm::Arguments& arguments = product.arguments_;
     arguments.partial_stride = partial_bytes_;
+    arguments.zero_row = zero_row;
     const auto prefetch = [&](Span span, Index k) {
         arguments.ahead = span.bytes > 0 ? span.data : scratch;
         arguments.ahead_step =
@@ -149,6 +170,11 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
             product.k_ = chunks[chunk];
             arguments.addends = addition.addends;
             arguments.views = chunk + 1 == chunks.count() ? block.views : nullptr;
+            bool seven_bits = seven_bit_rows;
+            if (zero_row_bytes_ > 0) {
+                shape_.zero_points.write_row(block.a_zero_points, product.k_, zero_row);
+                seven_bits = seven_bits && has_seven_bits(zero_row, product.k_.size());
+            }
 
             for (Index panel = group.begin; panel < group.end; ++panel) {
                 if (block.packer != nullptr) {
@@ -163,7 +189,11 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
                     scratch + (panel - first) * stack_bytes_ + addition.level * partial_bytes_;
                 arguments.first_row = 0;
                 arguments.first_column = panel * panels().width() - block.view_column;
-                product.kernel_ = kernels_[panel];
+                if (const auto& points = shape_.zero_points.b) {
+                    arguments.b_zero_points =
+                        block.b_zero_points + panel * panels().width() * points->stride;
+                }
+                product.kernel_ = (seven_bits ? *seven_bit_kernels_ : kernels_)[panel];
                 product.tile_rows_ =
                     panel + 1 < panels().count() ? full_tile_rows_ : last_tile_rows_;
                 product.row_bytes_ = panels().sum_bytes(panel);

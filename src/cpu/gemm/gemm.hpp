@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cpu/gemm/chunks.hpp"
+#include "cpu/gemm/integers.hpp"
 #include "cpu/gemm/panels.hpp"
 #include "cpu/kernels/brgemm.hpp"
 
@@ -58,6 +59,9 @@ public:
     // Passes each of its rows to the product once, always in the same order.
     virtual void multiply(ChunkProduct& product) const = 0;
 
+    // For bytes: whether all that it reads, of so many along K, are known to be below 128.
+    [[nodiscard]] virtual bool has_seven_bits(Index /*k*/) const { return false; }
+
 private:
     Index rows_;
 };
@@ -69,6 +73,10 @@ public:
         : RowSource(rows), a_(a), stride_(stride), element_bytes_(element_bytes) {}
 
     void multiply(ChunkProduct& product) const override;
+
+    [[nodiscard]] bool has_seven_bits(Index k) const override {
+        return cpu::has_seven_bits(a_, k, rows(), stride_);
+    }
 
 private:
     const std::byte* a_;
@@ -82,6 +90,9 @@ struct GemmShape {
     Chunks chunks;
     EpilogueSpec epilogue;
     bool listed_rows = false;
+    ZeroPoints zero_points{};
+
+    [[nodiscard]] bool has_zero_row() const { return zero_points.a || panels.atom().flip_a; }
 
     [[nodiscard]] int tile_rows(const jit::Target& target, Index panel) const;
 
@@ -99,6 +110,8 @@ public:
         const PanelPacker* packer = nullptr;  // If set, the weights are plain.
         const View* views = nullptr;          // At the block's first row and at `view_column`.
         Index view_column = 0;
+        const std::byte* a_zero_points = nullptr;
+        const std::byte* b_zero_points = nullptr;
 
         // Whether the weights come from beyond L2. If so they are prefetched a chunk ahead, and
         // `next` during the last chunk; otherwise `next` is, all along.
@@ -122,6 +135,8 @@ public:
     void multiply(const RowSource& rows, const Block& block, std::byte* scratch) const;
 
 private:
+    [[nodiscard]] PanelKernels<Brgemm> fetch_kernels(Planner& planner,
+                                                     const jit::DotAtom& atom) const;
     [[nodiscard]] Span chunk_of(const std::byte* weights, Index panel, Index chunk) const;
     [[nodiscard]] Span chunk_after(const Block& block, Interval group, Index panel,
                                    Index chunk) const;
@@ -133,7 +148,9 @@ private:
     int full_tile_rows_;
     int last_tile_rows_;
     int ahead_lines_;
+    Index zero_row_bytes_;
     PanelKernels<Brgemm> kernels_;
+    std::optional<PanelKernels<Brgemm>> seven_bit_kernels_;
 };
 
 }  // namespace lanewise::cpu

@@ -7,6 +7,11 @@
 
 namespace lanewise::cpu {
 
+// Whether the target multiplies two of a narrow floating-point type without widening them first.
+inline bool multiplies_natively(const jit::Target& target, DataType type) {
+    return target.atom(type, type)->dot != jit::Dot::f32;
+}
+
 // A packed K x N matrix: panels of equal width, one after another, of which the last may be
 // narrower. The width depends on N and the target alone, so one packing serves any number of rows.
 class Panels {

@@ -5,18 +5,18 @@
 namespace lanewise::cpu {
 namespace {
 
-using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views>>;
+using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views> + 2>;
 
 // With small weights: enough rows to hide the cost of a call, and few enough to prefetch.
 constexpr Index preferred_rows = 96;
 
-LoopNest::Loop take_rows(LoopNest& loops, int tensors) {
+LoopNest::Loop take_rows(LoopNest& loops) {
     const auto all = loops.loops();
-    if (!all.empty() && all.back().strides[Products::packed_weights] == 0 &&
-        all.back().strides[Products::plain_weights] == 0) {
+    if (all.empty() || (all.back().strides[Products::packed_weights] == 0 &&
+                        all.back().strides[Products::plain_weights] == 0)) {
         return loops.pop();
     }
-    return {1, std::vector<Index>(tensors)};
+    return {1, std::vector<Index>(all.back().strides.size())};
 }
 
 class ProductsRoutine final : public Routine {
@@ -71,6 +71,10 @@ private:
         const Index a_stride = row_strides[Products::src];
 
         Gemm::Block block{.panels = task.panels, .views = views.data()};
+        const ZeroPoints& points = products_.shape.zero_points;
+        const Index* more = &offsets[Products::first_view + gemm_.epilogue().views()];
+        if (points.a) block.a_zero_points = buffers[Role::src_zero_points] + more[0];
+        if (points.b) block.b_zero_points = buffers[Role::weights_zero_points] + more[1];
         if (buffers.weights_packed) {
             block.weights = buffers.weights + offsets[Products::packed_weights];
             auto& cached = *reinterpret_cast<const std::byte**>(scratch);
@@ -109,7 +113,7 @@ Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_lo
                    std::vector<Index> view_column_strides)
     : shape(std::move(gemm_shape)),
       loops(std::move(all_loops)),
-      rows(take_rows(loops, first_view + shape.epilogue.views())),
+      rows(take_rows(loops)),
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
                preferred_rows) {}

@@ -10,7 +10,8 @@ namespace lanewise::cpu {
 
 // A batch of products of strided rows by packed matrices: a matmul, or a pointwise convolution.
 struct Products {
-    // The tensors that `loops` walks, in bytes. The epilogue's views follow the last of these.
+    // The tensors that `loops` walks, in bytes. The epilogue's views follow the last of these, and
+    // then, if the shape has any, the zero points of src and those of the weights.
     enum Tensors : std::uint8_t { src, packed_weights, plain_weights, first_view };
 
     // The innermost of the loops becomes the rows, unless the weights change along it.

@@ -1,6 +1,7 @@
 #include "cpu/kernels/brgemm.hpp"
 
 #include "core/text.hpp"
+#include "cpu/kernels/dot_tile.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -43,6 +44,7 @@ private:
 struct Progress {
     IntVariable row;  // Counted from the call's first.
     IntVariable ahead;
+    Int start;  // The address of -F(za).
 };
 
 // Generates one register tile.
@@ -59,42 +61,61 @@ public:
           b_step_(atom_.lane_bytes() * vectors_ * b.lanes()) {}
 
     void generate() {
-        for (int i = 0; i < sets() * rows_ * vectors_; ++i)
-            sums_.push_back(b_.vector_variable(0.0F));
-        const std::vector<Int> a_rows = locate_rows();
-        const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
-        b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
-            multiply(a_rows, segment);
-            segment += Index{sizeof(Segment)};
+        DotTile tile = make_tile([&](int, int v) {
+            return spec_.has_zero_row && v < vectors_ ? b_.load(start(v)) : 0.0F;
         });
-        merge_sets();
-        add_partial_sums();
+        sum_segments(tile, locate_rows(), &Segment::a);
+        add_partial_sums(tile);
         const Int views = b_.argument(&Arguments::views);
-        b_.when(views == 0, [&] { store_partial_sums(); });
-        b_.when(views != 0, [&] { spec_.epilogue.generate(b_, tile_at(views)); });
+        b_.when(views == 0, [&] { store_partial_sums(tile); });
+        b_.when(views != 0, [&] { spec_.epilogue.generate(b_, results(tile, views)); });
         progress_.row += rows_;
     }
 
+    void generate_zero_row() {
+        DotTile tile = make_tile({});
+        sum_segments(tile, {b_.argument(&Arguments::zero_row)}, &Segment::b);
+        for (int v = 0; v < vectors_; ++v)
+            b_.store(start(v), b_.integer_subtract(0.0F, tile.sum(0, v)));
+    }
+
 private:
+    [[nodiscard]] Address start(int v) const { return {progress_.start, v * b_.vector_bytes()}; }
+
     // A tile of one vector has too few sums to hide their latency, so even and odd groups get a set
-    // each. This must not depend on the tile's height, which follows the number of threads.
-    [[nodiscard]] int sets() const {
+    // each. For f32 this must not depend on the tile's height, which follows the number of threads.
+    DotTile make_tile(const std::function<Vec(int, int)>& start) {
+        const int vectors = vectors_ + (spec_.b_zero_points ? 1 : 0);
         const bool fit = 3 * spec_.rows + 2 + atom_.temporaries <= b_.target().vector_registers;
-        return vectors_ == 1 && fit ? 2 : 1;
+        const bool few = atom_.sum == s32 && rows_ == 1 && spec_.rows > 1;
+        return {b_, atom_, rows_, vectors, few || (vectors == 1 && fit) ? 2 : 1, start};
     }
 
-    [[nodiscard]] const VecVariable& sum(int group, int row, int v) const {
-        return sums_[(group % sets() * rows_ + row) * vectors_ + v];
+    void sum_segments(DotTile& tile, const std::vector<Int>& a_rows, Index Segment::* offset) {
+        const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
+        b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
+            multiply(tile, RowCursor(b_, a_rows, field(segment, offset)), segment);
+            segment += Index{sizeof(Segment)};
+        });
+        tile.merge_sets();
+        if (!spec_.b_zero_points) return;
+
+        const auto [type, stride] = *spec_.b_zero_points;
+        const Int points = b_.argument(&Arguments::b_zero_points);
+        for (int v = 0; v < vectors_; ++v) {
+            const int count = std::min(b_.lanes(), spec_.columns - v * b_.lanes());
+            const Vec point =
+                stride == 0 ? b_.broadcast(points, type)
+                            : b_.gather({points, stride * v * b_.lanes()}, stride, {type, count});
+            const Vec factor = b_.integer_subtract(0.0F, point);
+            for (int row = 0; row < rows_; ++row) {
+                tile.add(row, v, b_.integer_multiply(tile.sum(row, vectors_), factor));
+            }
+        }
     }
 
-    void accumulate(const VecVariable& total, Vec part) {
-        total.set(atom_.sum == f32 ? total + part : b_.integer_add(total, part));
-    }
-
-    void merge_sets() {
-        const int size = rows_ * vectors_;
-        for (int i = size; i < std::ssize(sums_); ++i) accumulate(sums_[i % size], sums_[i]);
-        sums_.erase(sums_.begin() + size, sums_.end());
+    Int field(Int segment, Index Segment::* member) {
+        return b_.load_scalar(Builder::member(segment, member));
     }
 
     [[nodiscard]] Index record_bytes() const { return (1 + spec_.epilogue.views()) * index_bytes; }
@@ -117,27 +138,24 @@ private:
     }
 
     // The loop along K over one segment: unrolled, then group by group, then a last part group.
-    void multiply(const std::vector<Int>& a_rows, Int segment) {
-        const auto field = [&](Index Segment::* member) {
-            return b_.load_scalar(Builder::member(segment, member));
-        };
+    void multiply(DotTile& tile, const RowCursor& a, Int segment) {
         const Index element_bytes = b_step_ / atom_.k;
-        const RowCursor a(b_, a_rows, field(&Segment::a));
         const IntVariable panel =
-            b_.variable(b_.argument(&Arguments::b) + field(&Segment::b) * element_bytes);
-        const IntVariable last =
-            b_.variable(panel + field(&Segment::count) * element_bytes - Brgemm::unroll * b_step_);
+            b_.variable(b_.argument(&Arguments::b) + field(segment, &Segment::b) * element_bytes);
+        const IntVariable last = b_.variable(
+            panel + field(segment, &Segment::count) * element_bytes - Brgemm::unroll * b_step_);
         const Int ahead_step = b_.argument(&Arguments::ahead_step);
+        const DotTile::Factors factors{
+            .a = [&](int row, int group) { return a.at(row, group * a_step_); },
+            .b =
+                [&](int v, int group) {
+                    if (v == vectors_) return Vec::from_bits(0x01010101);
+                    return b_.dot_load_b(atom_, {panel, group * b_step_ + v * b_step_ / vectors_});
+                }};
 
         b_.loop(panel <= last, [&] {
-            if (atom_.by_lane) {
-                for (int part = 0; part < atom_.parts; ++part) multiply_by_lane(a, panel, part);
-            } else {
-                for (int group = 0; group < Brgemm::unroll; ++group) {
-                    multiply_group(a, panel, group, atom_.k);
-                    prefetch_panel(panel, group);
-                }
-            }
+            tile.multiply({factors.a, factors.b, [&](int group) { prefetch_panel(panel, group); }},
+                          Brgemm::unroll * atom_.k);
             for (Index line = 0; line < spec_.ahead_lines; ++line) {
                 b_.prefetch({progress_.ahead, line * cache_line}, 2);
             }
@@ -147,52 +165,13 @@ private:
         });
         last += (Brgemm::unroll - 1) * b_step_;
         b_.loop(panel <= last, [&] {
-            multiply_group(a, panel, 0, atom_.k);
+            tile.multiply(factors, atom_.k);
             a.advance(a_step_);
             panel += b_step_;
         });
         for (int count = 1; count < atom_.k; ++count) {
             b_.when(last - panel == count * element_bytes - b_step_,
-                    [&] { multiply_group(a, panel, 0, count); });
-        }
-    }
-
-    Vec load_b(Int panel, int group, int v, int part) {
-        const Address address(panel, group * b_step_ + v * b_step_ / vectors_);
-        return b_.dot_part_b(atom_, b_.dot_load_b(atom_, address), part);
-    }
-
-    // Holds a row of B, and broadcasts A's elements one after another. Each part loads them anew,
-    // which is cheaper than the registers to keep them.
-    void multiply_group(const RowCursor& a, Int panel, int group, int count) {
-        for (int part = 0; part < std::min(atom_.parts, count); ++part) {
-            std::vector<Vec> b_row(vectors_);
-            for (int v = 0; v < vectors_; ++v) b_row[v] = load_b(panel, group, v, part);
-            for (int row = 0; row < rows_; ++row) {
-                const Vec whole = b_.dot_broadcast(atom_, a.at(row, group * a_step_), count);
-                const Vec element = b_.dot_part_a(atom_, whole, part);
-                for (int v = 0; v < vectors_; ++v)
-                    b_.dot(atom_, sum(group, row, v), element, b_row[v]);
-            }
-        }
-    }
-
-    // Holds four groups of each row of A, and loads B's vectors two at a time.
-    void multiply_by_lane(const RowCursor& a, Int panel, int part) {
-        std::vector<Vec> quads(rows_);
-        for (int row = 0; row < rows_; ++row) {
-            quads[row] = b_.dot_part_a(atom_, b_.dot_load_quad(atom_, a.at(row, 0)), part);
-        }
-        for (int group = 0; group < Brgemm::unroll; ++group) {
-            std::array<Vec, 2> pair;
-            for (int v = 0; v < vectors_; ++v) {
-                if (v % 2 == 0) pair[0] = load_b(panel, group, v, part);
-                if (v % 2 == 0 && v + 1 < vectors_) pair[1] = load_b(panel, group, v + 1, part);
-                for (int row = 0; row < rows_; ++row) {
-                    b_.dot(atom_, sum(group, row, v), quads[row], pair[v % 2], group);
-                }
-            }
-            if (part == 0) prefetch_panel(panel, group);
+                    [&] { tile.multiply(factors, count); });
         }
     }
 
@@ -210,29 +189,30 @@ private:
         return b_.argument(&Arguments::partial) + progress_.row * (vectors_ * b_.vector_bytes());
     }
 
-    void add_partial_sums() {
+    void add_partial_sums(const DotTile& tile) {
         const IntVariable addend = b_.variable(partial_sums());
         b_.repeat(b_.argument(&Arguments::addends), [&] {
-            for (int i = 0; i < std::ssize(sums_); ++i) {
-                accumulate(sums_[i], b_.load({addend, i * b_.vector_bytes()}));
+            for (int i = 0; i < rows_ * vectors_; ++i) {
+                tile.add(i / vectors_, i % vectors_, b_.load({addend, i * b_.vector_bytes()}));
             }
             addend += b_.argument(&Arguments::partial_stride);
         });
     }
 
-    void store_partial_sums() {
+    void store_partial_sums(const DotTile& tile) {
         const Int partial = partial_sums();
-        for (int i = 0; i < std::ssize(sums_); ++i) {
-            b_.store({partial, i * b_.vector_bytes()}, sums_[i]);
+        for (int i = 0; i < rows_ * vectors_; ++i) {
+            b_.store({partial, i * b_.vector_bytes()}, tile.sum(i / vectors_, i % vectors_));
         }
     }
 
-    Tile tile_at(Int views) {
+    Tile results(const DotTile& sums, Int views) {
         Tile tile{.rows = rows_,
                   .columns = spec_.columns,
-                  .values = {sums_.begin(), sums_.end()},
                   .views = views,
                   .first_column = b_.argument(&Arguments::first_column)};
+        for (int i = 0; i < rows_ * vectors_; ++i)
+            tile.values.push_back(sums.sum(i / vectors_, i % vectors_));
         if (spec_.listed_rows) {
             tile.row_offset = [this, list = records()](int view, Address, int row) {
                 return b_.load_scalar({list, row * record_bytes() + (1 + view) * index_bytes});
@@ -254,28 +234,29 @@ private:
     int vectors_;
     Index a_step_;  // The bytes of one group along K, in a row of A and in the panel.
     Index b_step_;
-    std::vector<VecVariable> sums_;
 };
 
 }  // namespace
 
-int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns) {
+int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns,
+                         bool has_b_zero_points) {
     const auto vectors = static_cast<int>(ceil_div(columns, target.lanes));
-    const int registers = target.vector_registers - atom.temporaries;
-    int rows = (registers - vectors - 1) / vectors;
-    if (atom.by_lane) rows = std::min(rows, (registers - 2) / (vectors + 1));
-    return std::min({rows, target.max_tile_rows, max_rows});
+    return std::min({DotTile::tallest(target, atom, vectors + (has_b_zero_points ? 1 : 0)),
+                     target.max_tile_rows, max_rows});
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}{}{} ahead {} {}", rows, columns, atom.name(),
-                listed_rows ? " listed" : "", large_panel ? " large" : "", ahead_lines,
-                epilogue.name());
+    return text("brgemm {}x{} {}{}{}{}{} ahead {} {}", rows, columns, atom.name(),
+                less(b_zero_points), has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
+                large_panel ? " large" : "", ahead_lines, epilogue.name());
 }
 
 void Brgemm::generate(Builder& b) const {
-    const Progress progress{.row = b.variable(0),
-                            .ahead = b.variable(b.argument(&Arguments::ahead))};
+    const Progress progress{
+        .row = b.variable(0),
+        .ahead = b.variable(b.argument(&Arguments::ahead)),
+        .start = has_zero_row ? b.scratch(4 * round_up(columns, b.lanes())) : 0};
+    if (has_zero_row) TileGenerator(b, *this, progress, 1).generate_zero_row();
     for (int height = rows; height >= 1; --height) {
         const Address count =
             b.argument_address(&Arguments::tiles).plus((height - 1) * index_bytes);

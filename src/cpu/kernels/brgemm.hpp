@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cpu/kernels/epilogue.hpp"
+#include "ops/channel_values.hpp"
 
 namespace lanewise::cpu {
 
@@ -11,6 +12,11 @@ namespace lanewise::cpu {
 // any number of rows of A, in register tiles of up to `rows` by `columns`.
 //
 // A panel holds, for each group of atom.k elements along K, its columns in whole vectors.
+//
+// For integers it can sum (a - za) (b - zb), modulo 2^32. With F(a) for the sum of a (b - zb), that
+// is F(a) - F(za): a call first multiplies a row that holds the zero points za, over the same
+// segments, and starts every tile from there. This also undoes an atom's flip of A. For zb, each
+// tile has one more vector, whose weights are all 1.
 struct Brgemm {
     static constexpr int max_rows = 8;
     static constexpr int unroll = 4;  // The groups along K in one turn of the inner loop.
@@ -47,6 +53,9 @@ struct Brgemm {
         const View* views = nullptr;
         Index first_column = 0;
 
+        const std::byte* zero_row = nullptr;       // Indexed like K in B.
+        const std::byte* b_zero_points = nullptr;  // At the panel's first column.
+
         // Memory that the caller needs next, prefetched a little in each turn of the inner loop.
         // The kernel leaves here how far it came.
         mutable const std::byte* ahead = nullptr;
@@ -60,9 +69,12 @@ struct Brgemm {
     int ahead_lines = 0;
     bool large_panel = false;  // Whether each tile must fetch B from L2 anew.
     EpilogueSpec epilogue;
+    bool has_zero_row = false;
+    std::optional<ops::ChannelValues> b_zero_points{};
 
     // The tallest tile of so many columns that the registers hold.
-    static int tallest_tile(const jit::Target& target, const jit::DotAtom& atom, int columns);
+    static int tallest_tile(const jit::Target& target, const jit::DotAtom& atom, int columns,
+                            bool has_b_zero_points = false);
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

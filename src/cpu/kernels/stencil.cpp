@@ -119,20 +119,36 @@ private:
     }
 
     void multiply_chunks(Int src, Int weights) {
-        if (spec_.inputs <= b_.lanes()) return multiply(src, weights, groups_ * width_);
+        const Int first = place_.block * (spec_.groups * spec_.inputs);
+        if (spec_.inputs <= b_.lanes()) return multiply(src, weights, first, groups_ * width_);
         const IntVariable chunk = b_.variable(src);
+        const IntVariable channel = b_.variable(first);
         const IntVariable chunk_weights = b_.variable(weights);
         b_.repeat(spec_.inputs / b_.lanes(), [&] {
-            multiply(chunk, chunk_weights, b_.lanes());
-            chunk += b_.vector_bytes();
+            multiply(chunk, chunk_weights, channel, b_.lanes());
+            chunk += b_.lanes() * bytes_of(spec_.type);
+            if (spec_.src_zero_points) channel += b_.lanes();
             chunk_weights += spec_.taps * spec_.tap_bytes;
         });
         const auto rest = static_cast<int>(spec_.inputs % b_.lanes());
-        if (rest > 0) multiply(chunk, chunk_weights, rest);
+        if (rest > 0) multiply(chunk, chunk_weights, channel, rest);
+    }
+
+    // Those of so many channels from `first` on, and zeros in the other lanes.
+    std::optional<Vec> zero_points(const std::optional<ops::ChannelValues>& points,
+                                   const std::byte* Arguments::* values, Int first, int lanes) {
+        if (!points) return std::nullopt;
+        const Int at = b_.argument(values) + first * points->stride;
+        if (points->stride != 0) return b_.gather_f32(at, points->stride, {points->type, lanes});
+        return b_.keep_first(lanes, b_.broadcast_f32(at, points->type), 0.0F);
     }
 
     // One pass over the taps, on so many lanes. Each sum gets its terms in the order of the taps.
-    void multiply(Int src, Int weights, int lanes) {
+    void multiply(Int src, Int weights, Int channel, int lanes) {
+        const auto src_zero =
+            zero_points(spec_.src_zero_points, &Arguments::src_zero_points, channel, lanes);
+        const auto weights_zero =
+            zero_points(spec_.weights_zero_points, &Arguments::weights_zero_points, channel, lanes);
         for (Index first = 0; first < spec_.taps; first += spec_.held_taps) {
             struct Use {
                 int sum;
@@ -143,8 +159,9 @@ private:
                 for (int output = 0; output < spec_.outputs; ++output) {
                     const Address at(weights, tap * spec_.tap_bytes + output * b_.vector_bytes());
                     // Even an infinite weight must add nothing where a lane is in the padding.
-                    const Vec weight = spec_.planar ? b_.bit_and(b_.broadcast(at), mask_)
-                                                    : b_.load(at, {f32, lanes});
+                    Vec weight = spec_.planar ? b_.bit_and(b_.broadcast(at), mask_)
+                                              : b_.load(at, {f32, lanes});
+                    if (weights_zero) weight = weight - *weights_zero;
                     for (int row = 0; row < rows_; ++row) {
                         uses[row * spec_.stride + tap * spec_.dilation].push_back(
                             {row * spec_.outputs + output, weight});
@@ -154,8 +171,9 @@ private:
             for (const auto& entry : uses) {
                 const Index position = entry.first;
                 when_inside(position, [&] {
-                    const Vec x =
-                        b_.load({src, Int(position) * spec_.position_bytes, 0}, {f32, lanes});
+                    Vec x = b_.load_f32({src, Int(position) * spec_.position_bytes, 0},
+                                        {spec_.type, lanes});
+                    if (src_zero) x = x - *src_zero;
                     for (const auto& [sum, weight] : entry.second) {
                         sums_[sum].set(b_.fma(x, weight, sums_[sum]));
                     }
@@ -310,8 +328,11 @@ double tile_cycles(const Target& target, const Stencil& spec, double rows, Index
     const double products = rows * taps * spec.outputs;
     const double loads = positions * (spec.planar ? 2 : 1) + taps * spec.outputs;
     const double from_l2 =
-        spec.planar ? 0 : positions / pieces * static_cast<double>(target.vector_bytes());
-    const double pass = std::max({products / core.multiply_adds, loads / core.loads,
+        spec.planar ? 0
+                    : positions / pieces * static_cast<double>(target.lanes * bytes_of(spec.type));
+    const double conversions =
+        positions * ((spec.type == f32 ? 0 : 2) + (spec.src_zero_points ? 1 : 0));
+    const double pass = std::max({(products + conversions) / core.multiply_adds, loads / core.loads,
                                   (products + loads + 8) / issue_width, taps * core.latency,
                                   from_l2 / core.l2_bandwidth});
     const auto vectors =
@@ -324,11 +345,21 @@ double tile_cycles(const Target& target, const Stencil& spec, double rows, Index
 
 const char* Stencil::refusal(const ops::ConvolutionProblem& problem) {
     constexpr Index far = 1 << 16;
-    if (problem.algorithm == Algorithm::winograd) return "Winograd's algorithm is demanded";
     if (problem.src.elements() == 0 || problem.dst.elements() == 0) return "an image is empty";
     // Each lane takes a quarter of a wide group's channels at most.
     if (problem.window.taps() * ceil_div(problem.group_inputs, 4) > most_runs * longest_run) {
         return "the sums are too long";
+    }
+    if (!is_float(problem.src.type)) {
+        const bool wide = problem.weights->type == u8 || problem.weights_zero_points;
+        const Index largest_product = Index{255} * (wide ? 255 : 128);
+        if (problem.window.taps() * problem.group_inputs > (Index{1} << 24) / largest_product) {
+            return "its sums would not be exact";
+        }
+        if (problem.weights_zero_points && problem.weights_zero_points->stride != 0 &&
+            problem.group_inputs * problem.group_outputs > 1) {
+            return "the weights' zero points vary within a vector's groups";
+        }
     }
     for (const ops::WindowAxis& axis : problem.window.axes) {
         if (axis.taps > longest_run) return "the filter is too long to unroll";
@@ -340,6 +371,13 @@ const char* Stencil::refusal(const ops::ConvolutionProblem& problem) {
     return nullptr;
 }
 
+// Others hold an input, what its conversion needs, a mask or the zero points.
+int Stencil::free_registers(const Target& target) const {
+    const int converting = type == f8_e4m3 ? 3 : 0;
+    return target.vector_registers - 1 - converting - (planar ? 1 : 0) - (src_zero_points ? 1 : 0) -
+           (weights_zero_points ? 1 : 0);
+}
+
 double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index segments,
                     Index most_rows) {
     constexpr Index most_products = 2048;  // Of a pass, for the size of the code.
@@ -349,8 +387,7 @@ double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index seg
     dilation = axis.dilation;
     blocked_sums = passes * taps > longest_run;
 
-    // One register holds an input, and one may hold a mask.
-    const int slots = (target.vector_registers - (planar ? 2 : 1)) / outputs;
+    const int slots = std::max(free_registers(target) / outputs, 2);
     const Index tallest =
         std::min({most_rows, axis.output, Index{slots - 1}, most_products / (taps * outputs)});
     const auto line_cycles = [&](int height) {
@@ -393,12 +430,14 @@ Index Stencil::select(const ops::WindowAxis& axis, Interval range, Arguments& ar
 }
 
 std::string Stencil::name() const {
+    const std::string types =
+        text("{}{} by f32{}", name_of(type), less(src_zero_points), less(weights_zero_points));
     return text(
         "stencil {}{} of {}+{} {} {}>{} taps {}/{} stride {} dilation {} edges {},{} "
-        "bytes {},{}{} ahead {} {}",
+        "bytes {},{}{} ahead {} {} {}",
         rows, has_short_tiles ? "-" : "", groups, tail_groups, planar ? "pixels" : "groups", inputs,
         outputs, taps, held_taps, stride, dilation, leading, trailing, position_bytes, tap_bytes,
-        blocked_sums ? " blocked" : "", ahead_lines, epilogue.name());
+        blocked_sums ? " blocked" : "", ahead_lines, types, epilogue.name());
 }
 
 void Stencil::generate(Builder& b) const {
@@ -431,7 +470,9 @@ void Stencil::generate(Builder& b) const {
     if (has_short_tiles) b.repeat(b.argument(&Arguments::short_tiles), [&] { strip(rows - 1); });
 }
 
-std::string SplitRows::name() const { return text("split rows in {} tail {}", phases, tail); }
+std::string SplitRows::name() const {
+    return text("split {} rows in {} tail {}", name_of(type), phases, tail);
+}
 
 void SplitRows::generate(Builder& b) const {
     const Int phase_stride = b.argument(&Arguments::phase_stride);
@@ -440,7 +481,8 @@ void SplitRows::generate(Builder& b) const {
             const auto lanes =
                 static_cast<int>(std::min<Index>(ceil_div(count - first, step), b.lanes()));
             if (lanes <= 0) return Vec(0.0F);
-            return b.gather({at.src, first * f32_bytes}, step * f32_bytes, {f32, lanes});
+            return b.gather_f32({at.src, first * bytes_of(type)}, step * bytes_of(type),
+                                {type, lanes});
         };
         std::vector<Vec> vectors;
         for (int phase = 0; phase < phases; ++phase) {

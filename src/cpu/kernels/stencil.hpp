@@ -49,6 +49,10 @@ struct Stencil {
         // If `planar`: laid out like a row of src, with all bits set where that is no padding.
         const std::byte* mask = nullptr;
 
+        // At the first block's first channel.
+        const std::byte* src_zero_points = nullptr;
+        const std::byte* weights_zero_points = nullptr;
+
         // What is prefetched starts so far from a tile's src, and moves a step each pass.
         Index ahead = 0;
         Index ahead_step = 0;
@@ -61,6 +65,11 @@ struct Stencil {
 
     // Whether the lanes are pixels instead, and a weight is one element for them all.
     bool planar = false;
+
+    // Sums are f32 whatever the type of src, and the weights are packed so.
+    DataType type = f32;
+    std::optional<ops::ChannelValues> src_zero_points{};
+    std::optional<ops::ChannelValues> weights_zero_points{};  // By group.
 
     Index position_bytes = 0;  // In src, along the axis.
     Index tap_bytes = 0;       // In the weights.
@@ -81,6 +90,8 @@ struct Stencil {
     // Why a problem is beyond this kernel, or null.
     static const char* refusal(const ops::ConvolutionProblem& problem);
 
+    [[nodiscard]] int free_registers(const jit::Target& target) const;
+
     // Chooses the tile for an axis and so many segments. Returns the cycles of a block of a line.
     double fit(const jit::Target& target, const ops::WindowAxis& axis, Index segments,
                Index most_rows = 16);
@@ -98,8 +109,8 @@ struct Stencil {
     void generate(jit::Builder& b) const;
 };
 
-// Copies rows of f32, each as `phases` rows: element i goes to place i / phases of row i % phases.
-// It stores whole vectors, filled up with zeros.
+// Converts rows to f32, each as `phases` rows: element i goes to place i / phases of row i %
+// phases. It stores whole vectors, filled up with zeros.
 struct SplitRows {
     struct Arguments {
         const std::byte* src = nullptr;
@@ -112,6 +123,7 @@ struct SplitRows {
 
     int phases = 1;
     int tail = 0;  // The elements after the runs.
+    DataType type = f32;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

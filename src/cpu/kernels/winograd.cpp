@@ -194,7 +194,7 @@ void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform
         const auto read = [&](int x, int y) {
             const Int offset = b.load_scalar({offsets, (y * size + x) * Index{sizeof(Index)}});
             prefetch_next_line(b, {src, offset, 0});
-            const Vec pixel = b.load({src, offset, 0}, {f32, channels});
+            const Vec pixel = b.load_f32({src, offset, 0}, {spec.type, channels});
             if (sums_pixels) sum = x + y == 0 ? pixel : sum + pixel;
             return pixel;
         };
@@ -206,7 +206,7 @@ void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform
     };
     b.repeat(b.argument(&Arguments::vectors), [&] {
         transform_vector(b.lanes());
-        src += b.vector_bytes();
+        src += b.lanes() * bytes_of(spec.type);
         dst += b.vector_bytes();
     });
     if (spec.tail > 0) transform_vector(spec.tail);
@@ -218,7 +218,7 @@ void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform
 // the other two, which write row by row, take their squares transposed.
 
 std::string WinogradInput::name() const {
-    return text("winograd{} {}d input tail {}", tile, axes, tail);
+    return text("winograd{} {}d input {} tail {}", tile, axes, name_of(type), tail);
 }
 
 void WinogradInput::generate(Builder& b) const {

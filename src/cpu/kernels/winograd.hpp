@@ -22,6 +22,7 @@ struct WinogradInput {
     int tile = 0;
     int tail = 0;
     int axes = 2;
+    DataType type = f32;  // Of src.
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

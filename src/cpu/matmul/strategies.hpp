@@ -10,6 +10,11 @@ using MatmulStrategy = Strategy<ops::MatmulProblem>;
 // It takes row-major src and dst, with any strides otherwise: see ProductLayouts.
 MatmulStrategy brgemm_matmul();
 
+// Whether it multiplies in bf16 because the math mode allows that, and the type that it wants src
+// in.
+bool rounds_to_bf16(const ops::MatmulProblem& problem, const jit::Target& target);
+DataType brgemm_src_type(const ops::MatmulProblem& problem, const jit::Target& target);
+
 std::span<const MatmulStrategy> matmul_strategies();
 
 }  // namespace lanewise::cpu

@@ -31,7 +31,7 @@ double Gaps::cycles(const ops::TransposedProblem& problem, const Phases& phases,
         reached *= std::ssize(phases.reached[axis]);
     }
     const double share = static_cast<double>(residues - reached) / static_cast<double>(residues);
-    return share * 4 * static_cast<double>(problem.dst.elements()) /
+    return share * static_cast<double>(problem.dst.elements() * bytes_of(problem.dst.type)) /
            planner.target().core.memory_bandwidth;
 }
 
@@ -84,7 +84,7 @@ void Gaps::write(const Buffers& buffers, const Pixels& pixels, std::byte* scratc
     }
 
     std::byte* first = buffers.dst + offset_in(views_[0]);
-    const Index bytes = problem_.dst.size(1) * Index{sizeof(float)};
+    const Index bytes = problem_.dst.size(1) * bytes_of(problem_.dst.type);
     const Index step = pixels.step * views_[0].space[2];
     if (step == bytes) {
         std::memset(first, 0, pixels.count * bytes);

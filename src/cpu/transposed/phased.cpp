@@ -95,7 +95,7 @@ public:
           schedule_(phases.list.size()),
           strides_(problem.weights->elements() == 0
                        ? ops::ImageStrides{}
-                       : ops::image_strides(problem.weights->layout, f32)) {
+                       : ops::image_strides(problem.weights->layout, problem.weights->type)) {
         for (const Phase& phase : phases.list) {
             const Packer& packer = *routines[phase.kind]->packer();
             starts_.push_back(round_up(bytes_, cache_line));

@@ -1,64 +1,15 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "support/epilogue.hpp"
 #include "support/products.hpp"
-#include "support/random_layout.hpp"
+#include "support/random_products.hpp"
 
 namespace lanewise::test {
 namespace {
 
-Dims random_batch(Random& random) {
-    Dims batch(random.pick({0, 0, 0, 0, 1, 1, 2, 3}));
-    for (Index& size : batch) size = random.pick({1, 2, 2, 3, 5});
-    if (random.chance(0.02)) {
-        batch.resize(max_rank - 2, 1);
-        batch[random.between(3, max_rank - 3)] = 2;
-    }
-    if (!batch.empty() && random.chance(0.02)) batch[0] = 0;
-    return batch;
-}
-
-// The shapes of src and weights.
-std::pair<Dims, Dims> random_shapes(Random& random, const Budget& budget) {
-    const Dims batch = random_batch(random);
-    const Index matrices = std::max<Index>(element_count(batch), 1);
-    const Index work = std::lround(budget.work) / matrices + 1;
-    const Index limit = std::min(budget.elements / matrices, work);
-    Index k = budget.edge_size(random, limit / 2);
-    if (random.chance(0.25)) k = random.between(300, 2000);  // Several K blocks.
-    Index n = budget.edge_size(random, std::max<Index>(limit / k, 3));
-    if (random.chance(0.15)) n = random.between(1, std::max<Index>(limit / k, 3));
-    Index m = std::max<Index>(1, std::min(work / (k * n), limit / std::max(k, n)));
-    if (random.chance(0.25)) m = random.pick({1, 1, 2, 3, 4, 7, 13});
-    if (random.chance(0.04)) *random.pick({&m, &n, &k, &k}) = 0;
-
-    Dims src = random.chance(0.6) ? batch : random_broadcast_shape(random, batch);
-    Dims weights = random.chance(0.4) ? batch : random_broadcast_shape(random, batch);
-    src.insert(src.end(), {m, k});
-    weights.insert(weights.end(), {k, n});
-    if (random.chance(0.06)) src = {k};
-    if (random.chance(0.06)) weights = {k};
-    return {src, weights};
-}
-
-// Row-major and transposed matrices are what most callers have.
-Layout random_matrix_layout(Random& random, const Dims& shape, bool input) {
-    const int rank = static_cast<int>(shape.size());
-    LayoutRules rules{.broadcast = input};
-    if (rank >= 1 && random.chance(0.6)) {
-        rules.adjacent = rank - 1;
-    } else if (rank >= 2 && random.chance(0.4)) {
-        rules.adjacent = rank - 2;
-    }
-    return random_layout(random, shape, rules);
-}
-
 Trial random_trial(Random& random, const Budget& budget, DataType src_type) {
     const DataType weights_type = src_type == u8 ? s8 : f32;
-    const auto [src, weights] = random_shapes(random, budget);
+    const auto [src, weights] = random_matrix_shapes(random, budget);
     Matmul matmul{.src = {src_type, random_matrix_layout(random, src, true)},
                   .weights = {weights_type, random_matrix_layout(random, weights, true)},
                   .constant_weights = random.chance(0.5)};
