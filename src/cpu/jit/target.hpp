@@ -52,7 +52,7 @@ struct DotAtom {
     [[nodiscard]] int a_shift() const { return flip_a ? (a == s8 ? 128 : -128) : 0; }
 
     // The bytes of one group in packed B.
-    [[nodiscard]] Index lane_bytes() const { return k * bytes_of(b); }
+    [[nodiscard]] Index lane_bytes() const { return Index{k} * bits_of(b) / 8; }
 
     // Tells apart the atoms of one target.
     [[nodiscard]] std::string name() const;
