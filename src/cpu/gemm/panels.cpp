@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/text.hpp"
+#include "core/types.hpp"
 
 namespace lanewise::cpu {
 
@@ -24,9 +25,12 @@ std::string Panels::name() const {
 
 PanelPacker::PanelPacker(Planner& planner, const Panels& panels, Index row_stride,
                          Index column_stride, std::optional<DataType> from)
-    : width_(panels.width()), row_stride_(row_stride), column_stride_(column_stride) {
+    : width_(panels.width()),
+      row_stride_(row_stride),
+      column_stride_(column_stride),
+      halves_(is_int4(panels.atom().b) ? 1 : 0) {
     using enum PackPanel::Source;
-    const Index element = bytes_of(from.value_or(panels.atom().b));
+    const Index element = bytes_for(1, from.value_or(panels.atom().b));
     PackPanel::Source source = row_stride == element ? adjacent_rows : strided;
     if (column_stride == element) source = adjacent_columns;
     kernels_ = {planner, panels,

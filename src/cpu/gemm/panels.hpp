@@ -83,6 +83,7 @@ private:
 };
 
 // Packs parts of a plain matrix with the given strides, in bytes, and of the atom's type or `from`.
+// The strides of 4-bit elements count in those; one must be 1 and the other even.
 class PanelPacker {
 public:
     PanelPacker(Planner& planner, const Panels& panels, Index row_stride, Index column_stride,
@@ -90,9 +91,10 @@ public:
 
     // Writes one panel's rows, from `rows.begin` on, to `dst`.
     void operator()(const std::byte* matrix, Index panel, Interval rows, std::byte* dst) const {
-        kernels_[panel]({.src = matrix + panel * width_ * column_stride_ + rows.begin * row_stride_,
-                         .row_stride = row_stride_,
-                         .column_stride = column_stride_,
+        const Index offset = panel * width_ * column_stride_ + rows.begin * row_stride_;
+        kernels_[panel]({.src = matrix + (offset >> halves_),
+                         .row_stride = row_stride_ >> halves_,
+                         .column_stride = column_stride_ >> halves_,
                          .count = rows.size(),
                          .dst = dst});
     }
@@ -104,6 +106,7 @@ private:
     Index width_;
     Index row_stride_;
     Index column_stride_;
+    int halves_;  // 1 if the strides count in half bytes.
     PanelKernels<PackPanel> kernels_;
 };
 

@@ -1,6 +1,7 @@
 #include "cpu/kernels/pack.hpp"
 
 #include "core/text.hpp"
+#include "core/types.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -54,7 +55,7 @@ private:
     }
 
     void advance(int rows) {
-        src_ += row_stride_ * rows;
+        src_ += spec_.source == Source::adjacent_rows ? bytes_for(rows, from_) : row_stride_ * rows;
         dst_ += rows / k_ * group_bytes_;
         left_ -= rows;
     }
@@ -70,6 +71,7 @@ private:
 
     // Zero-extended elements of the panel's type.
     Vec read(Address first, Int stride, int count) {
+        if (is_int4(from_)) return b_.load(first, {u4, count});
         if (from_ == to_) return b_.gather(first, stride, {to_ == s8 ? u8 : to_, count});
         const Vec elements = b_.encode(b_.gather_f32(first, stride, {from_, count}), to_);
         return to_ == s8 ? b_.bit_and(elements, Vec::from_bits(0xFF)) : elements;
@@ -88,10 +90,10 @@ private:
         std::vector<Int> starts{src_};
         while (std::ssize(starts) < count) starts.push_back(starts.back() + row_stride_);
         for (int column = 0; column < spec_.columns; column += b_.lanes()) {
+            const Int offset = is_int4(from_) ? column / 2 : column_stride_ * column;
             std::vector<Vec> rows(count);
             for (int row = 0; row < count; ++row) {
-                rows[row] = read({starts[row], column_stride_ * column, 0}, column_stride_,
-                                 columns_from(column));
+                rows[row] = read({starts[row], offset, 0}, column_stride_, columns_from(column));
             }
             store(0, column, interleave(rows));
         }
@@ -129,14 +131,17 @@ private:
         move(src_, dst_, lane_bytes_);
     }
 
+    // Elements of 4 bits go in pairs, so an odd K brings along what follows it in its byte.
     void move_elements(Int rows) {
+        const bool pairs = is_int4(to_);
+        const Index bytes = bytes_for(1, to_);
         for (int column = 0; column < spec_.columns; column += b_.lanes()) store(0, column, 0.0F);
         const IntVariable source = b_.variable(src_);
         const IntVariable target = b_.variable(dst_);
-        b_.repeat(rows, [&] {
-            move(source, target, bytes_of(to_));
-            source += row_stride_;
-            target += bytes_of(to_);
+        b_.repeat(pairs ? (rows + 1) >> 1 : rows, [&] {
+            move(source, target, bytes);
+            source += pairs ? bytes : row_stride_;
+            target += bytes;
         });
     }
 
