@@ -6,6 +6,8 @@
 #include "lanewise/convolution.hpp"
 #include "lanewise/machine.hpp"
 #include "lanewise/matmul.hpp"
+#include "lanewise/normalization.hpp"
 #include "lanewise/pooling.hpp"
+#include "lanewise/reduction.hpp"
 #include "lanewise/reorder.hpp"
 #include "lanewise/softmax.hpp"

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "lanewise/epilogue.hpp"
+#include "lanewise/plan.hpp"
+
+namespace lanewise {
+
+/// Combines the elements along some axes. src is f32, bf16, f16, s8 or u8, and dst may be given any
+/// type of 8 bits or more. The arithmetic is f32, but sums of integers are exact while they fit
+/// s32. A NaN among an output's elements gives NaN.
+///
+/// By default dst has the type of src. For integers that holds only for a maximum or a minimum:
+/// their sum is s32, and all else, or anything with an epilogue, is f32.
+struct Reduction {
+    /// Each comment gives the result for no elements.
+    enum class Kind {
+        sum,      ///< 0
+        mean,     ///< NaN
+        maximum,  ///< -inf
+        minimum,  ///< +inf
+        product,  ///< 1. The order of the factors is unspecified, and so is an overflow on the way.
+        power_sum,  ///< max(epsilon, at_least), for it is max(sum of |x|^p + epsilon, at_least).
+        norm,       ///< The p-th root of the power sum.
+    };
+
+    Tensor src{};
+    Output dst{};  ///< By default without gaps, its dimensions nested like those of src.
+    Kind kind = Kind::sum;
+
+    /// In any order; below zero they count from the last dimension. None means all, as in PyTorch.
+    Dims axes{};
+
+    /// Whether dst has the axes, with size 1.
+    bool keep_dims = false;
+
+    /// For Kind::power_sum and Kind::norm. All are finite, p is positive and the others are not
+    /// negative.
+    float p = 2;
+    float epsilon = 0;
+    float at_least = 0;
+
+    Epilogue epilogue{};  ///< A bias runs along dst's last dimension.
+};
+
+/// Checks the operator, chooses a strategy and fetches or generates its kernels.
+LANEWISE_API Plan plan(const Reduction& reduction, const PlanOptions& options = {});
+
+}  // namespace lanewise
