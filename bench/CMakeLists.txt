@@ -1,4 +1,4 @@
-set(LANEWISE_PEERS "" CACHE PATH "The prefix under which oneDNN is installed")
+set(LANEWISE_PEERS "" CACHE PATH "The prefix under which oneDNN and LIBXSMM are installed")
 
 find_package(dnnl 3.13 CONFIG REQUIRED HINTS ${LANEWISE_PEERS})
 if(NOT DNNL_CPU_RUNTIME STREQUAL "OMP")
@@ -20,5 +20,9 @@ foreach(name compare planning)
     target_compile_definitions(lanewise-${name} PRIVATE
                                LANEWISE_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
 endforeach()
+
+find_library(XSMM_LIBRARY xsmm HINTS ${LANEWISE_PEERS}/lib REQUIRED)
+add_executable(lanewise-microkernel microkernel.cpp)
+target_link_libraries(lanewise-microkernel PRIVATE lanewise_cli_common lanewise::onednn ${XSMM_LIBRARY})
 
 add_subdirectory(network)

@@ -52,14 +52,15 @@ need_python_environment() {
         echo "$*" >"$environment/requirements"
 }
 
-have_peers() { [[ -f $peers/include/oneapi/dnnl/dnnl.hpp ]]; }
+have_peers() { [[ -f $peers/include/oneapi/dnnl/dnnl.hpp && -f $peers/include/libxsmm.h ]]; }
 
-# oneDNN, which the benchmarks compare against. Debian's and Ubuntu's are too old.
+# oneDNN and LIBXSMM, which the benchmarks compare against. Debian's and Ubuntu's are too old.
 need_peers() {
     have_peers && return
-    have micromamba || die "this needs oneDNN 3.13 from conda-forge, and so micromamba on the" \
-        "PATH (https://mamba.readthedocs.io). Or install oneDNN yourself with the prefix $peers"
-    say "installing oneDNN 3.13 from conda-forge into $peers"
+    have micromamba || die "this needs oneDNN 3.13 and LIBXSMM 2.0 from conda-forge, and so" \
+        "micromamba on the PATH (https://mamba.readthedocs.io). Or install them yourself with the" \
+        "prefix $peers"
+    say "installing oneDNN 3.13 and LIBXSMM 2.0 from conda-forge into $peers"
     micromamba create --yes --quiet --prefix "$peers" --override-channels --channel conda-forge \
-        'onednn=3.13.*=omp*' >&2
+        'onednn=3.13.*=omp*' 'libxsmm=2.0.*' >&2
 }

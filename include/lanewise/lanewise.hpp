@@ -6,6 +6,7 @@
 #include "lanewise/convolution.hpp"
 #include "lanewise/machine.hpp"
 #include "lanewise/matmul.hpp"
+#include "lanewise/microkernel.hpp"
 #include "lanewise/normalization.hpp"
 #include "lanewise/pooling.hpp"
 #include "lanewise/reduction.hpp"

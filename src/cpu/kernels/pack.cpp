@@ -19,7 +19,8 @@ public:
           to_(spec.atom.b),
           from_(spec.from.value_or(to_)),
           lane_bytes_(spec.atom.lane_bytes()),
-          group_bytes_(round_up(spec.columns, b.lanes()) * lane_bytes_),
+          width_(spec.width > 0 ? spec.width : static_cast<int>(round_up(spec.columns, b.lanes()))),
+          group_bytes_(width_ * lane_bytes_),
           src_(b.variable(b.argument(&Arguments::src))),
           dst_(b.variable(b.argument(&Arguments::dst))),
           left_(b.variable(b.argument(&Arguments::count))),
@@ -64,9 +65,13 @@ private:
         return std::min(b_.lanes(), spec_.columns - column);
     }
 
-    // Stores the lanes of one group of a vector of columns.
+    // Stores the lanes of one group of a vector of columns, and behind the last one zeros.
     void store(Index group, int column, Vec lanes) {
-        b_.store({dst_, group * group_bytes_ + column * lane_bytes_}, lanes, {k_ == 1 ? to_ : s32});
+        const int end = column + b_.lanes() < spec_.columns ? column + 1 : width_;
+        for (; column < end; column += b_.lanes(), lanes = 0.0F) {
+            b_.store({dst_, group * group_bytes_ + column * lane_bytes_}, lanes,
+                     {k_ == 1 ? to_ : s32, std::min(b_.lanes(), width_ - column)});
+        }
     }
 
     // Zero-extended elements of the panel's type.
@@ -126,8 +131,7 @@ private:
     }
 
     void move_groups() {
-        if (const int tail = spec_.columns % b_.lanes(); tail != 0)
-            store(0, spec_.columns - tail, 0.0F);
+        if (spec_.columns < width_) store(0, spec_.columns / b_.lanes() * b_.lanes(), 0.0F);
         move(src_, dst_, lane_bytes_);
     }
 
@@ -151,6 +155,7 @@ private:
     DataType to_;
     DataType from_;
     Index lane_bytes_;
+    int width_;
     Index group_bytes_;
     IntVariable src_;
     IntVariable dst_;
@@ -163,8 +168,9 @@ private:
 
 std::string PackPanel::name() const {
     constexpr std::array sources{"plain", "transposed", "strided"};
-    return text("pack {} columns of {} in groups of {} from {} {}", columns, name_of(atom.b),
-                atom.k, sources[static_cast<int>(source)], name_of(from.value_or(atom.b)));
+    return text("pack {}{} columns of {} in groups of {} from {} {}", columns,
+                width > 0 ? text("/{}", width) : "", name_of(atom.b), atom.k,
+                sources[static_cast<int>(source)], name_of(from.value_or(atom.b)));
 }
 
 void PackPanel::generate(Builder& b) const { PackGenerator(b, *this).generate(); }

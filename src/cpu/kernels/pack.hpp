@@ -27,6 +27,9 @@ struct PackPanel {
     // The matrix's type, of 8 bits or more, if that is not atom.b: it is converted on the way.
     std::optional<DataType> from{};
 
+    // The columns of the panel, zeros included, if they are not `columns` in whole vectors.
+    int width = 0;
+
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
 };
