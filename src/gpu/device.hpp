@@ -100,7 +100,7 @@ struct MatrixInstruction {
     int a_unit = 4;  // The bytes of a register of A. Those of B and C have 4.
 };
 
-struct Device {
+struct Table {
     enum class Language : std::uint8_t { opencl, cuda };
 
     std::string name;
@@ -127,9 +127,9 @@ struct Device {
 //
 // xe-hpc has the 2-D blocks of cl_intel_subgroup_2d_block_io. xe-hpc-builtins is the same GPU under
 // a driver from before that extension, whose compiler knows four 2-D loads and nothing else.
-std::span<const Device> device_tables();
+std::span<const Table> device_tables();
 
 // Null if there is none.
-const Device* find_device_table(std::string_view name);
+const Table* find_device_table(std::string_view name);
 
 }  // namespace lanewise::gpu

@@ -8,7 +8,7 @@ namespace lanewise::gpu {
 // there.
 enum class Scope : std::uint8_t { lane, sub_group, group };
 
-// The operand of Device::matrix that a tile is for. Its scope must be the sub-group, and its shape
+// The operand of Table::matrix that a tile is for. Its scope must be the sub-group, and its shape
 // a multiple of the operand's. The tile's slots then hold one operand after another, row by row.
 enum class Consumer : std::uint8_t { none, a, b, c };
 
@@ -44,6 +44,8 @@ struct PlannedMessage {
     Expr x{};
     Expr y{};
     Index pitch = 0;
+    Expr shared_offset{};
+    Expr shared_mask = 1;  // Whether an async copy is to write at all.
 
     // The slot of each element that it moves for a lane, in the order of its registers.
     std::vector<int> slots{};
@@ -70,6 +72,15 @@ struct AccessPlan {
 // Covers a view with the fewest messages that the builder's device allows. It records nothing.
 AccessPlan plan_access(const Builder& b, const View& view, Operation operation,
                        const Access& access);
+
+// The same for async copies between two views. Where there are none, it has only rejections.
+AccessPlan plan_copy(const Builder& b, const View& from, const View& to, const Access& access);
+
+// The dimension of the tile along which its elements lie closest in memory.
+int memory_axis(const View& view);
+
+// The register layout of a tile for an operand of the device's matrix instruction.
+Layout operand_layout(const Table& device, Consumer consumer, Shape shape);
 
 int lanes_of(const Builder& b, Scope scope);
 

@@ -8,7 +8,7 @@ namespace lanewise::gpu {
 using Point = std::array<Expr, 2>;
 using Shape = std::array<Index, 2>;
 
-// The placeholders in which a view's index and mask are written.
+// The placeholders in which a view's index and mask are written. They stay below 2^40.
 const Expr& tile_row();
 const Expr& tile_column();
 
@@ -31,7 +31,7 @@ struct Swizzle {
 // An element is inside if each index is within its bounds and the mask holds. No other is touched.
 struct View {
     std::string name{};  // For `explain`.
-    Buffer buffer{};
+    Array buffer{};
     Layout layout{};
     Shape shape{1, 1};
     std::vector<Expr> index{};  // One for each dimension of the layout.
@@ -54,6 +54,10 @@ struct View {
     // In terms of the placeholders: an element's offset in bytes, and whether it is inside.
     [[nodiscard]] Expr offset() const;
     [[nodiscard]] Expr inside() const;
+
+    [[nodiscard]] Interval bounds_of(int dim) const {
+        return bounds.empty() ? Interval{0, layout.size(dim)} : bounds[dim];
+    }
 };
 
 // An expression of the placeholders, at a point.

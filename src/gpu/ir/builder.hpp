@@ -3,7 +3,6 @@
 #include <bit>
 #include <functional>
 #include <map>
-#include <unordered_map>
 
 #include "gpu/ir/expr.hpp"
 #include "gpu/ir/ir.hpp"
@@ -42,7 +41,7 @@ struct Variable {
 enum class Compare : std::uint8_t { equal, not_equal, less, less_equal, greater, greater_equal };
 
 // An array in global or shared memory. Views address it.
-struct Buffer {
+struct Array {
     int parameter = shared_memory;
     DataType type = f32;
     Index start = 0;      // In bytes, from the parameter's pointer or the start of shared memory.
@@ -65,13 +64,13 @@ public:
 
     [[nodiscard]] Kernel finish();
 
-    [[nodiscard]] const Device& device() const { return target_.device; }
+    [[nodiscard]] const Table& device() const { return target_.device; }
     [[nodiscard]] int group_size() const { return kernel_.group_size; }
 
     // Memory. Asking for a role again gives the same parameter. `start` counts bytes.
-    Buffer argument(Role role, const Tensor& tensor, int number = 0);
-    Buffer workspace(const Tensor& tensor, Index start = 0);
-    Buffer shared(DataType type, Index elements);
+    Array argument(Role role, const Tensor& tensor, int number = 0);
+    Array workspace(const Tensor& tensor, Index start = 0);
+    Array shared(DataType type, Index elements);
 
     // Indices. `thread` is sub_group() * sub_group_size + lane().
     [[nodiscard]] const Expr& group() const { return group_; }
@@ -118,8 +117,8 @@ public:
     Value integer_add(Value a, Value b) { return integer(Op::add, a, b); }
     Value bit_and(Value a, Value b) { return integer(Op::bit_and, a, b); }
     Value bit_or(Value a, Value b) { return integer(Op::bit_or, a, b); }
-    Value shift_left(Value x, int bits);
-    Value shift_right(Value x, int bits);  // It extends the sign.
+    Value shift_left(Value x, int count);
+    Value shift_right(Value x, int count);  // It extends the sign.
     Value integer_compare(Value a, Compare how, Value b);
 
     // Keeps the bits between i32 and f32, and the value between i32 and i64.
@@ -156,26 +155,20 @@ private:
         int bytes = 0;
         int part = 0;
     };
-    using Key = std::array<Index, 8>;
-
-    // What has been computed in a loop or a `when`.
-    struct Block {
-        std::map<Key, Operand> computed;
-        std::unordered_map<const Atom*, std::pair<std::shared_ptr<const Atom>, Operand>> atoms;
-    };
+    using Key = std::array<Index, 7>;
 
     Operand new_register(Type type);
     Value compute(Op op, Type type, std::initializer_list<Value> operands);
-    Value value_of(const std::shared_ptr<const Atom>& atom);
     Value lower(const Atom& atom);
     Value comparison(Type type, Value a, Compare how, Value b);
-    Buffer parameter(Parameter wanted, const Tensor& tensor, Index start);
+    Value encode_f8(Value x, int fraction_bits, std::uint32_t overflow);
+    Array parameter(Parameter wanted, const Tensor& tensor, Index start);
     void nest(Instruction opening, const std::function<void()>& body);
 
     Target target_;
     Kernel kernel_;
-    std::vector<Block> blocks_;
-    std::map<int, Part> parts_;
+    std::vector<std::map<Key, Operand>> computed_;  // For each open loop or `when`.
+    std::map<int, Part> parts_;  // What each unpacked or cast register came from.
     Expr group_;
     Expr sub_group_;
     Expr lane_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -46,7 +47,9 @@ public:
     // Whether that can be proved.
     [[nodiscard]] bool is_multiple_of(Index factor) const;
 
+    // Both take a variable, or a constant, on which nothing depends.
     [[nodiscard]] bool depends_on(const Expr& variable) const;
+    [[nodiscard]] Index coefficient_of(const Expr& variable) const;
 
     [[nodiscard]] std::uint64_t hash() const;
     [[nodiscard]] std::string to_string() const;
@@ -63,7 +66,7 @@ private:
 struct Atom {
     enum class Kind : std::uint8_t {
         variable,   // `number` names it.
-        quotient,   // Of an operand that is never negative, by `number`.
+        quotient,   // Of its operand by `number`, rounded down.
         remainder,  // Likewise.
         product,    // Of two operands, as are the next two.
         minimum,
@@ -77,7 +80,8 @@ struct Atom {
     std::vector<Expr> operands{};
     Index lowest = 0;
     Index highest = 0;
-    int latest = 0;  // The highest number of its variables.
+    int latest = 0;               // The highest number of its variables.
+    std::uint64_t variables = 0;  // A bit for each, by its number modulo 64.
     std::uint64_t hash = 0;
 };
 
@@ -113,11 +117,15 @@ struct Replacement {
 // Replaces them all at once, and simplifies again.
 Expr substitute(const Expr& expr, std::span<const Replacement> replacements);
 
+// Its value, given that of each variable.
+Index evaluate(const Expr& expr, const std::function<Index(const Atom&)>& variable);
+
 // Joins digits again where that is shorter: `x / 7 * 7 + x % 7` becomes `x`.
 Expr recombine(const Expr& expr);
 
-// The index of the element at a row-major position in `shape`. The first digit is not wrapped, so a
-// position past the end gives an index past the end. A size of 0 counts as 1.
+// The index of the element at a row-major position in `shape`. The digit of the first size above 1
+// is not wrapped, so a position past the end gives an index past the end, unless the shape has rank
+// 0. A size of 0 counts as 1.
 std::vector<Expr> unflatten(const Expr& position, const Dims& shape);
 
 }  // namespace lanewise::gpu

@@ -67,7 +67,7 @@ enum class Op : std::uint8_t {
 
     // These two, and the messages of a whole sub-group, are reached by all of its lanes together.
     shuffle,  // The a, of 32 bits, of the lane whose lane_id is the i32 b.
-    // Device::matrix. The operands are the registers of A and of B, all i32, then those of C; the
+    // Table::matrix. The operands are the registers of A and of B, all i32, then those of C; the
     // results are those of D. `detail` is the DataType of A and B.
     matrix,
 
@@ -125,11 +125,15 @@ struct Message {
     }
 };
 
+struct Kernel;
+
 struct Instruction {
     Op op = Op::end;
     std::vector<Operand> results{};
     std::vector<Operand> operands{};
     int detail = 0;
+
+    [[nodiscard]] std::string to_string(const Kernel& kernel) const;
 };
 
 // A pointer to global memory that a kernel takes. Two may point to the same memory.
@@ -175,7 +179,7 @@ inline constexpr Index workspace_alignment = 128;
 
 // What a program is compiled for.
 struct Target {
-    const Device& device;
+    const Table& device;
 
     // The bytes, a power of two, to which all pointers of a run are aligned. Each is taken to have
     // its element's alignment at least, so a program for 1 runs on any pointers.

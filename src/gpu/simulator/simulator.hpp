@@ -26,9 +26,9 @@ struct Simulation {
 // - a barrier or a sub-group's instruction that only some of its lanes reach;
 // - a kernel that is too large for the device, or a pointer with less than its parameter's
 // alignment.
-void simulate(const Kernel& kernel, const Device& device, const Simulation& simulation);
+void simulate(const Kernel& kernel, const Table& device, const Simulation& simulation);
 
 // The workspace is the simulator's own, and starts as NaNs.
-void simulate(const Program& program, const Device& device, const Simulation& simulation);
+void simulate(const Program& program, const Table& device, const Simulation& simulation);
 
 }  // namespace lanewise::gpu
