@@ -11,7 +11,9 @@ add_library(lanewise::onednn INTERFACE IMPORTED)
 target_link_libraries(lanewise::onednn INTERFACE DNNL::dnnl)
 target_link_options(lanewise::onednn INTERFACE -fopenmp LINKER:--allow-shlib-undefined)
 
-add_library(lanewise_peer STATIC peer.cpp)
+file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
+add_library(lanewise_peer STATIC peer.cpp primitive.cpp ${families})
+target_include_directories(lanewise_peer PRIVATE .)
 target_link_libraries(lanewise_peer PUBLIC lanewise_cli_common PRIVATE lanewise::onednn)
 
 foreach(name compare planning)

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <limits>
 
+#include "common/agreement.hpp"
 #include "common/command_line.hpp"
 #include "common/fail.hpp"
 #include "common/json.hpp"
@@ -12,6 +13,7 @@
 #include "common/report.hpp"
 #include "common/targets.hpp"
 #include "common/timing.hpp"
+#include "lanewise/machine.hpp"
 #include "peer.hpp"
 
 namespace lanewise::bench {
@@ -19,8 +21,6 @@ namespace {
 
 using namespace cli;
 
-// Of the largest magnitude. Lanewise promises half of it against float64, and oneDNN gets the rest.
-constexpr double tolerance = 4e-5;
 constexpr double quick_seconds = 0.1;
 constexpr double not_measured = std::numeric_limits<double>::quiet_NaN();
 
@@ -35,6 +35,7 @@ struct Options {
 
 struct Result {
     std::string error;
+    std::string unsupported;  // Why oneDNN cannot compute it.
     std::string strategy;
     std::string implementation;
     Effort effort;
@@ -43,75 +44,44 @@ struct Result {
     double theirs = not_measured;
 };
 
-// The largest difference over the largest magnitude; NaN if either side has one.
-double relative_difference(std::span<const float> ours, std::span<const float> theirs) {
-    double difference = 0;
-    double magnitude = std::numeric_limits<float>::min();
-    for (std::size_t i = 0; i < ours.size(); ++i) {
-        const double apart = std::abs(double{ours[i]} - theirs[i]);
-        if (std::isnan(apart)) return apart;
-        difference = std::max(difference, apart);
-        magnitude = std::max(magnitude, std::abs(double{theirs[i]}));
+void race(const Problem& problem, const Trial& trial, double seconds, Result& result) {
+    const auto ours = [&] { trial.run(); };
+    try {
+        Peer peer(problem, trial.plan());
+        peer.bind(trial.tensors());
+        result.implementation = peer.implementation();
+        if (std::ranges::count(peer.results(), trial.plan().parameters().front().role) == 0) {
+            fail("oneDNN was not passed the result");
+        }
+        result.difference =
+            check_agreement(trial.tensors(), peer.results(), problem.tolerance, ours, [&] {
+                peer.run();
+                peer.finish();
+            });
+        const std::vector<double> times = best_times({ours, [&] { peer.run(); }}, seconds);
+        result.ours = times[0];
+        result.theirs = times[1];
+    } catch (const Unsupported& reason) {
+        result.unsupported = reason.what();
+        result.ours = best_times({ours}, seconds / 2).front();
     }
-    return difference / magnitude;
-}
-
-// Bytes of NaN, or of 0.75 for a destination that is read.
-std::byte poison_for(const Problem& problem) {
-    const bool is_read =
-        std::ranges::count(problem.epilogue(), Step::Kind::add_dst, &Step::kind) > 0;
-    return is_read ? std::byte{0x3f} : std::byte{0xff};
-}
-
-// Runs both sides into a poisoned destination. Throws if they disagree.
-double check_agreement(const Trial& trial, const Peer& peer, const Buffer& dst, std::byte poison) {
-    if (dst.bytes().empty()) return 0;
-    const Buffer theirs(dst.bytes().size());
-    std::ranges::fill(dst.bytes(), poison);
-    peer.run();
-    peer.finish();
-    std::ranges::copy(dst.bytes(), theirs.data());
-    std::ranges::fill(dst.bytes(), poison);
-    trial.run();
-
-    if (trial.plan().dst().type != f32) {
-        if (!std::ranges::equal(dst.bytes(), theirs.bytes())) fail("the results differ");
-        return 0;
-    }
-    const double difference = relative_difference(dst.as<float>(), theirs.as<float>());
-    if (!(difference <= tolerance)) {
-        fail("{} differs from oneDNN by {:.1e} of the largest value", trial.plan().strategy(),
-             difference);
-    }
-    return difference;
 }
 
 Result measure(const Problem& problem, const Options& options, int threads) {
     Result result;
     try {
         const Trial trial(problem, options.plan, threads);
-        Peer peer(problem, trial.plan().dst());
-        peer.bind(trial.tensors());
         result.strategy = trial.plan().strategy();
-        result.implementation = peer.implementation();
-        result.effort = Effort(problem, trial.plan().dst());
-        const std::byte poison = poison_for(problem);
-        result.difference =
-            std::max(check_agreement(trial, peer, trial.tensors().dst, poison),
-                     check_agreement(trial, peer, trial.tensors().bias_gradient, poison));
-
-        const std::vector<double> times =
-            best_times({[&] { trial.run(); }, [&] { peer.run(); }},
-                       options.quick ? quick_seconds : options.seconds);
-        result.ours = times[0];
-        result.theirs = times[1];
+        result.effort = Effort(problem, trial.plan());
+        race(problem, trial, options.quick ? quick_seconds : options.seconds, result);
     } catch (const std::exception& error) {
-        result.error = error.what();
+        result.error = result.strategy + (result.strategy.empty() ? "" : ": ") + error.what();
     }
     return result;
 }
 
-// One workload at one number of threads. A failed line leaves it without a figure.
+// One workload at one number of threads. A failed line leaves it without a figure. One that oneDNN
+// cannot compute is left out of it.
 class Table {
 public:
     Table(const Workload& workload, const Options& options, int threads)
@@ -144,9 +114,15 @@ public:
 
     [[nodiscard]] std::string figure_text() const {
         if (failures_ > 0) return fmt::format("no ratio: {} failed", counted(failures_, "line"));
-        if (!workload_.is_network()) return fmt::format("ratio {:.2f} (geometric mean)", figure());
-        return fmt::format("ratio {:.2f} (sums by count: {} against {})", figure(),
-                           time_text(ours_), time_text(theirs_));
+        if (unsupported_ == lines_.size()) return "no ratio: oneDNN can compute no line";
+        const std::string method =
+            workload_.is_network()
+                ? fmt::format("sums by count: {} against {}", time_text(ours_), time_text(theirs_))
+                : "geometric mean";
+        const std::string without =
+            fmt::format(", without {} that oneDNN cannot compute", counted(unsupported_, "line"));
+        return fmt::format("ratio {:.2f} ({}){}", figure(), method,
+                           unsupported_ > 0 ? without : "");
     }
 
     [[nodiscard]] Json to_json() const {
@@ -162,10 +138,18 @@ public:
 private:
     [[nodiscard]] double figure() const {
         if (workload_.is_network()) return theirs_ / ours_;
-        return std::exp(log_ratios_ / static_cast<double>(lines_.size()));
+        return std::exp(log_ratios_ / static_cast<double>(lines_.size() - unsupported_));
     }
 
     void add(const Problem& problem, const Result& result) {
+        if (!result.unsupported.empty()) {
+            ++unsupported_;
+            lines_.push_back(Json::object({{"problem", problem.text},
+                                           {"strategy", result.strategy},
+                                           {"seconds", result.ours},
+                                           {"peer_cannot", result.unsupported}}));
+            return;
+        }
         ours_ += static_cast<double>(problem.count) * result.ours;
         theirs_ += static_cast<double>(problem.count) * result.theirs;
         log_ratios_ += std::log(result.theirs / result.ours);
@@ -187,7 +171,10 @@ private:
     }
 
     void print(const Problem& problem, const Result& result) const {
-        if (result.error.empty()) {
+        if (!result.unsupported.empty()) {
+            print_row(problem.text, result.strategy, time_text(result.ours),
+                      result.effort.rate_text(result.ours), "cannot:", result.unsupported, "");
+        } else if (result.error.empty()) {
             print_row(problem.text, result.strategy, time_text(result.ours),
                       result.effort.rate_text(result.ours), time_text(result.theirs),
                       result.effort.rate_text(result.theirs),
@@ -208,6 +195,7 @@ private:
     std::size_t width_;
     std::vector<Json> lines_;
     std::size_t failures_ = 0;
+    std::size_t unsupported_ = 0;
     double ours_ = 0;
     double theirs_ = 0;
     double log_ratios_ = 0;

@@ -1,13 +1,18 @@
 #pragma once
 
-#include <memory>
+#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/trial.hpp"
-#include "workload/problem.hpp"
 
 namespace lanewise::bench {
+
+// oneDNN cannot compute the problem. The message says why.
+struct Unsupported : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
 
 // A problem as a primitive of oneDNN, with the same source and destination layouts, a fused
 // epilogue, and constant weights in the layout of its choice.
@@ -22,28 +27,30 @@ public:
     // Such as "oneDNN 3.13.4".
     static std::string name();
 
-    // Creates the primitive, and does nothing else. `dst` is that of Lanewise's plan.
-    Peer(const cli::Problem& problem, const Tensor& dst);
+    // Creates the primitive, and does nothing else. Throws Unsupported.
+    Peer(const cli::Problem& problem, const Plan& plan);
     Peer(Peer&&) noexcept;
     Peer& operator=(Peer&&) noexcept;
     ~Peer();
 
-    // Packs constant weights, and makes `run` work on these tensors. For other weights it keeps the
-    // faster of reordering them in each run and a primitive that takes them plain.
+    // Packs constant weights, and makes `run` work on these tensors. Of several ways to compute the
+    // problem it keeps the fastest.
     void bind(const cli::Tensors& tensors);
 
     void run() const;
 
-    // Puts a weights gradient that `run` has left in oneDNN's layout into the plain dst.
+    // Puts the results that `run` has left in oneDNN's layouts into their tensors.
     void finish() const;
+
+    // Those that it writes.
+    [[nodiscard]] const std::vector<Role>& results() const;
 
     // Such as "brg_conv_fwd:avx512_core".
     [[nodiscard]] std::string implementation() const;
 
 private:
-    struct State;
-    std::unique_ptr<State> state_;
-    std::unique_ptr<State> rival_;  // On plain weights, until `bind`.
+    struct Way;
+    std::vector<Way> ways_;  // One, after `bind`.
 };
 
 }  // namespace lanewise::bench

@@ -13,6 +13,8 @@
 #include "common/report.hpp"
 #include "common/targets.hpp"
 #include "common/timing.hpp"
+#include "lanewise/convolution.hpp"
+#include "lanewise/machine.hpp"
 #include "peer.hpp"
 
 namespace lanewise::bench {
@@ -55,14 +57,14 @@ public:
         std::vector<Problem> problems;
         std::vector<Plan> plans;
         for (std::size_t layer = 0; layer < layers_.size(); ++layer) {
-            const Tensor& usual = std::get<Convolution>(layers_[layer].op).src;
+            const Tensor& usual = layers_[layer].as<Convolution>()->src;
             const std::int64_t scale = usual_side / usual.size(2);
             const ImageSize size{(image.height + scale - 1) / scale,
                                  (image.width + scale - 1) / scale};
             if (!seen_.emplace(layer, size).second) continue;
 
             Problem& problem = problems.emplace_back(layers_[layer]);
-            auto& convolution = std::get<Convolution>(problem.op);
+            auto& convolution = std::any_cast<Convolution&>(problem.op);
             const double start = now();
             convolution.src =
                 Tensor::channels_last(f32, {1, usual.size(1), size.height, size.width});
@@ -73,7 +75,7 @@ public:
         std::vector<Peer> peers;
         for (std::size_t i = 0; i < problems.size(); ++i) {
             const double start = now();
-            peers.emplace_back(problems[i], plans[i].dst());
+            peers.emplace_back(problems[i], plans[i]);
             times.theirs.push_back(now() - start);
         }
     }

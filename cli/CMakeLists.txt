@@ -11,26 +11,17 @@ else()
 endif()
 
 # The workload reader and the timing, which the command shares with the benchmarks.
-add_library(lanewise_cli_common STATIC
-            common/buffer.cpp
-            common/command_line.cpp
-            common/json.cpp
-            common/pinning.cpp
-            common/report.cpp
-            common/targets.cpp
-            common/timing.cpp
-            common/trial.cpp
-            workload/problem.cpp
-            workload/statement.cpp
-            workload/syntax.cpp
-            workload/workload.cpp)
+file(GLOB common CONFIGURE_DEPENDS common/*.cpp)
+file(GLOB_RECURSE workload CONFIGURE_DEPENDS workload/*.cpp)
+add_library(lanewise_cli_common STATIC ${common} ${workload})
 target_include_directories(lanewise_cli_common PUBLIC .)
 target_link_libraries(lanewise_cli_common
                       PUBLIC lanewise::lanewise fmt::fmt
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # Nothing in these is hot, and optimising their libraries' headers would triple the time to build.
-set_source_files_properties(common/command_line.cpp common/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(common/command_line.cpp common/json.cpp ${workload}
+                            PROPERTIES COMPILE_OPTIONS -O0)
 
 if(LANEWISE_BUILD_CLI)
     add_executable(lanewise_cli bench.cpp disassemble.cpp explain.cpp info.cpp main.cpp roofline.cpp)

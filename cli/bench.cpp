@@ -21,7 +21,7 @@ struct Result {
 
 Result measure(const Problem& problem, const Options& options, const Roofline& roofline) {
     const Trial trial(problem, options.plan, roofline.threads);
-    const Effort effort(problem, trial.plan().dst());
+    const Effort effort(problem, trial.plan());
     return {.strategy = std::string(trial.plan().strategy()),
             .effort = effort,
             .bound = roofline.bound(effort),
@@ -85,7 +85,7 @@ void bench(const Options& options) {
     // A mistake in the last line should not wait for the others to be timed.
     for (const Workload& workload : workloads) {
         for (const Problem& problem : workload.problems) {
-            Trial::check(problem, problem.plan(options.plan));
+            Tensors::check(problem, problem.plan(options.plan));
         }
     }
 

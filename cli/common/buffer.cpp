@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "common/elements.hpp"
 #include "common/fail.hpp"
 #include "lanewise/reorder.hpp"
 
@@ -13,13 +14,23 @@ namespace {
 constexpr std::size_t cache_line = 64;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 
-// Gives `convert` the high half of a linear congruential sequence, for each element.
-template <class Element, class Convert>
-void fill(const Buffer& buffer, std::uint64_t state, const Convert& convert) {
-    for (Element& element : buffer.as<Element>()) {
-        state = state * 6364136223846793005U + 1442695040888963407U;
-        element = static_cast<Element>(convert(static_cast<std::int32_t>(state >> 32)));
+std::pair<double, double> usual_range(DataType type) {
+    switch (type) {
+        case s32:
+        case s64: return {-32768, 32768};
+        case s8: return {-128, 128};
+        case u8: return {0, 128};
+        case s4: return {-8, 8};
+        case u4: return {0, 16};
+        default: return {-1, 1};
     }
+}
+
+bool has_padding(const Layout& layout) {
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+        if (layout.padded_size(dim) != layout.size(dim)) return true;
+    }
+    return false;
 }
 
 }  // namespace
@@ -35,25 +46,28 @@ Buffer::Buffer(std::size_t bytes) : size_(bytes) {
 void Buffer::Free::operator()(std::byte* memory) const { std::free(memory); }
 
 Buffer Buffer::random(const Tensor& tensor, std::uint64_t seed) {
+    const auto [low, high] = usual_range(tensor.type);
+    return random(tensor, seed, low, high);
+}
+
+Buffer Buffer::random(const Tensor& tensor, std::uint64_t seed, double low, double high) {
     Buffer buffer(tensor.bytes());
-    if (!tensor.layout.is_strided()) {
+    if (has_padding(tensor.layout)) {
         const Tensor dense = Tensor::dense(tensor.type, tensor.shape());
         plan(Reorder{.src = dense, .dst = tensor})
-            .run({.src = random(dense, seed).data(), .dst = buffer.data()});
+            .run({.src = random(dense, seed, low, high).data(), .dst = buffer.data()});
         return buffer;
     }
 
-    switch (tensor.type) {
-        case f32:
-            fill<float>(buffer, seed,
-                        [](int bits) { return static_cast<float>(bits >> 8) * 0x1p-23F; });
-            break;
-        case s32: fill<std::int32_t>(buffer, seed, [](int bits) { return bits >> 16; }); break;
-        case s8: fill<std::int8_t>(buffer, seed, [](int bits) { return bits >> 24; }); break;
-        case u8:
-            fill<std::uint8_t>(buffer, seed, [](int bits) { return (bits >> 24) & 127; });
-            break;
-        default: fail("cannot fill a tensor of {}", name_of(tensor.type));
+    // The high bits of a linear congruential sequence.
+    const auto count = static_cast<std::int64_t>(tensor.bytes() * 8 / bits_of(tensor.type));
+    const bool whole = is_integer(tensor.type);
+    std::uint64_t state = seed;
+    for (std::int64_t i = 0; i < count; ++i) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        const double above = (high - low) * static_cast<int>(state >> 40) * 0x1p-24;
+        write_element(buffer.data(), i, tensor.type,
+                      low + (whole ? static_cast<int>(above) : above));
     }
     return buffer;
 }

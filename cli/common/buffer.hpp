@@ -20,6 +20,9 @@ public:
     // below 128, where the pairwise sums of peers without VNNI do not saturate.
     static Buffer random(const Tensor& tensor, std::uint64_t seed);
 
+    // The same from [low, high).
+    static Buffer random(const Tensor& tensor, std::uint64_t seed, double low, double high);
+
     [[nodiscard]] std::byte* data() const { return data_.get(); }
     [[nodiscard]] std::span<std::byte> bytes() const { return {data(), size_}; }
 

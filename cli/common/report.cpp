@@ -6,12 +6,16 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "common/elements.hpp"
+
 namespace lanewise::cli {
 
-Effort::Effort(const Problem& problem, const Tensor& dst)
-    : operations(problem.operations(dst)),
-      bytes(problem.bytes(dst)),
-      integers(problem.type() != f32) {}
+Effort::Effort(const Problem& problem, const Plan& plan)
+    : operations(problem.operations ? problem.operations(plan) : 0),
+      bytes(bytes_of(plan.parameters())) {
+    const Parameter* src = find(plan.parameters(), Role::src);
+    integers = src != nullptr && is_integer(src->tensor.type);
+}
 
 std::string Effort::rate_text(double seconds) const {
     if (operations == 0) return fmt::format("{:.1f} GB/s", bytes / seconds / 1e9);

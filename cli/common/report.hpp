@@ -11,7 +11,7 @@ namespace lanewise::cli {
 // What a problem does in one call.
 struct Effort {
     Effort() = default;
-    Effort(const Problem& problem, const Tensor& dst);
+    Effort(const Problem& problem, const Plan& plan);
 
     // GFLOP/s, or Gop/s of integers, or GB/s where there is no arithmetic to count.
     [[nodiscard]] std::string rate_text(double seconds) const;

@@ -2,35 +2,15 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "common/fail.hpp"
 
 namespace lanewise::cli {
-namespace {
-
-Tensors make_tensors(const Problem& problem, const Plan& plan) {
-    Trial::check(problem, plan);
-    const Tensor& dst = plan.dst();
-    std::uint64_t seed = 0;
-    const auto random = [&](const std::optional<Tensor>& tensor) {
-        return tensor ? Buffer::random(*tensor, ++seed) : Buffer();
-    };
-    Tensors tensors;
-    tensors.src = random(problem.src());
-    tensors.weights = random(problem.weights());
-    tensors.dst_gradient = random(problem.dst_gradient());
-    tensors.bias_gradient = random(problem.bias_gradient());
-    for (const Tensor& operand : problem.operands(dst)) {
-        tensors.operands.push_back(Buffer::random(operand, ++seed));
-    }
-    tensors.dst = Buffer(dst.bytes());
-    return tensors;
-}
-
-}  // namespace
 
 // Linux grants more memory than it has, and kills the process that then touches it.
-void Trial::check(const Problem& problem, const Plan& plan) {
-    const double bytes = problem.bytes(plan.dst());
+void Tensors::check(const Problem& problem, const Plan& plan) {
+    const double bytes = bytes_of(problem.parameters(plan));
     const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     if (bytes > memory) {
         fail("the tensors of '{}' take {:.1f} GB, but this machine has {:.1f} GB", problem.text,
@@ -38,21 +18,70 @@ void Trial::check(const Problem& problem, const Plan& plan) {
     }
 }
 
+Tensors::Tensors(const Problem& problem, const Plan& plan)
+    : parameters_(problem.parameters(plan)), reads_dst_(problem.reads_dst) {
+    check(problem, plan);
+    for (const auto& [role, number, tensor, written] : parameters_) {
+        const std::uint64_t seed = buffers_.size();
+        const auto range = std::ranges::find(problem.ranges, role, &Range::role);
+        if (written) {
+            buffers_.emplace_back(tensor.bytes());
+        } else if (range == problem.ranges.end()) {
+            buffers_.push_back(Buffer::random(tensor, seed));
+        } else {
+            buffers_.push_back(Buffer::random(tensor, seed, range->low, range->high));
+        }
+        if (role == Role::sources) sources_.push_back(buffers_.back().data());
+    }
+    reset_results();
+    if (problem.prepare) problem.prepare(*this);
+    if (problem.forward) {
+        const Plan forward = problem.forward({});
+        SerialExecutor executor;
+        Arguments given = arguments(forward);
+        given.executor = &executor;
+        forward.run(given);
+    }
+}
+
+const Buffer& Tensors::buffer(Role role, int number) const {
+    const Parameter* found = find(parameters_, role, number);
+    if (found == nullptr) fail("the problem has no {}", name_of(role));
+    return buffers_[found - parameters_.data()];
+}
+
+Arguments Tensors::arguments(const Plan& plan) const {
+    const bool has_dst = find(parameters_, Role::dst) != nullptr;
+    Arguments given{.sources = sources_};
+    for (const auto& [role, number, tensor, written] : plan.parameters()) {
+        if (role == Role::sources) continue;
+        given.set(role,
+                  buffer(role == Role::dst && !has_dst ? Role::forward_dst : role, number).data());
+    }
+    return given;
+}
+
+void Tensors::reset_results() const {
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+        if (parameters_[i].written) std::ranges::fill(buffers_[i].bytes(), std::byte{0xff});
+    }
+    if (!reads_dst_) return;
+    const Buffer seeded = Buffer::random(parameters_.front().tensor, 0);
+    std::ranges::copy(seeded.bytes(), buffers_.front().data());
+}
+
 Trial::Trial(const Problem& problem, const PlanOptions& options, int threads)
-    : plan_(problem.plan(options)), executor_(threads), tensors_(make_tensors(problem, plan_)) {
-    if (problem.weights() && problem.has_constant_weights()) {
-        packed_ = plan_.pack(tensors_.weights.data(), &executor_);
+    : plan_(problem.plan(options)),
+      executor_(threads),
+      tensors_(problem, plan_),
+      arguments_(tensors_.arguments(plan_)) {
+    if (problem.packs_weights) {
+        packed_ = plan_.pack(arguments_.weights.plain(), &executor_);
         arguments_.weights = packed_;
         workspace_ = Buffer(plan_.workspace_size(threads, packed_));
     } else {
-        arguments_.weights = tensors_.weights.data();
         workspace_ = Buffer(plan_.workspace_size(threads));
     }
-    arguments_.src = tensors_.src.data();
-    arguments_.dst_gradient = tensors_.dst_gradient.data();
-    arguments_.dst = arguments_.src_gradient = arguments_.weights_gradient = tensors_.dst.data();
-    arguments_.bias_gradient = tensors_.bias_gradient.data();
-    for (const Buffer& operand : tensors_.operands) arguments_.operands.push_back(operand.data());
     arguments_.executor = &executor_;
     arguments_.workspace = workspace_.bytes();
 }

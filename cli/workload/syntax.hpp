@@ -13,10 +13,14 @@ struct Syntax {
     std::string_view name;
     std::string_view required;  // Keys, with spaces between them.
     std::string_view optional;  // Likewise, without those that every operator takes.
-    Operator (*make)(const Statement&);
+    Problem (*make)(const Statement&);
+    std::string_view directions = "fwd";  // The values of dir.
 
     [[nodiscard]] Words keys() const;
 };
+
+// The operators of one file in families/.
+using Family = std::vector<Syntax>;
 
 std::span<const Syntax> syntaxes();
 

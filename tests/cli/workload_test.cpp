@@ -1,5 +1,8 @@
 #include "workload/workload.hpp"
 
+#include "common/agreement.hpp"
+#include "common/elements.hpp"
+#include "lanewise/lanewise.hpp"
 #include "scratch.hpp"
 #include "workload/statement.hpp"
 
@@ -15,7 +18,7 @@ cli::Problem problem_of(const std::string& line) {
 
 template <class Operator>
 Operator operator_of(const std::string& line) {
-    return std::get<Operator>(problem_of(line).op);
+    return std::any_cast<Operator>(problem_of(line).op);
 }
 
 Words texts_of(const Words& arguments, const std::string& folder = {}) {
@@ -54,10 +57,10 @@ TEST(Workload, ReadsAConvolution) {
 
 TEST(Workload, CountsOperationsAndBytes) {
     const cli::Problem problem = problem_of("conv ic=6 oc=4 g=2 in=5x5 k=3 count=7");
-    const Tensor dst = problem.plan().dst();
+    const Plan plan = problem.plan();
     EXPECT_EQ(problem.count, 7);
-    EXPECT_EQ(problem.operations(dst), 2 * (4 * 3 * 3) * (3 * 3 * 3));
-    EXPECT_EQ(problem.bytes(dst), 4 * (6 * 25 + 4 * 27 + 4 + 4 * 9));
+    EXPECT_EQ(problem.operations(plan), 2 * (4 * 3 * 3) * (3 * 3 * 3));
+    EXPECT_EQ(cli::bytes_of(plan.parameters()), 4 * (6 * 25 + 4 * 27 + 4 + 4 * 9));
 }
 
 TEST(Workload, ReadsTheGradientsOfAConvolution) {
@@ -65,14 +68,16 @@ TEST(Workload, ReadsTheGradientsOfAConvolution) {
     const cli::Problem data = problem_of(line + "dir=bwd weights=plain");
     const Tensor src_gradient = data.plan().dst();
     EXPECT_EQ(src_gradient, Tensor::channels_blocked(f32, {1, 6, 5, 5}, 8));
-    EXPECT_EQ(data.dst_gradient(), Tensor::channels_blocked(f32, {1, 4, 3, 3}, 8));
-    EXPECT_FALSE(data.has_constant_weights());
-    EXPECT_EQ(data.operations(src_gradient), 2 * (4 * 3 * 3) * (3 * 3 * 3));
+    EXPECT_EQ(data.plan().tensor(Role::dst_gradient),
+              Tensor::channels_blocked(f32, {1, 4, 3, 3}, 8));
+    EXPECT_FALSE(data.packs_weights);
+    EXPECT_EQ(data.operations(data.plan()), 2 * (4 * 3 * 3) * (3 * 3 * 3));
 
     const cli::Problem filters = problem_of(line + "dir=bwd_w");
     EXPECT_EQ(filters.plan().dst(), Tensor::dense(f32, {4, 3, 3, 3}));
-    EXPECT_EQ(filters.bias_gradient(), Tensor::dense(f32, {4}));
-    EXPECT_FALSE(problem_of(line + "dir=bwd_w bias=0").bias_gradient());
+    EXPECT_EQ(filters.plan().tensor(Role::bias_gradient), Tensor::dense(f32, {4}));
+    EXPECT_FALSE(
+        operator_of<WeightsGradient<Convolution>>(line + "dir=bwd_w bias=0").bias_gradient);
 }
 
 TEST(Workload, GivesTheResultTheLayoutOfTheSource) {
@@ -131,6 +136,38 @@ TEST(Workload, ReadsPoolingSoftmaxAndReorder) {
     EXPECT_EQ(reorder.dst.layout, Layout::channels_last({2, 3, 4}));
 }
 
+TEST(Workload, QuantisesAConvolutionOfInt8) {
+    const auto op = operator_of<Convolution>("conv ic=2 oc=4 in=5x5 k=3 dt=int8");
+    EXPECT_EQ(op.src.type, u8);
+    EXPECT_EQ(op.weights.type, s8);
+    EXPECT_EQ(op.dst.type, u8);
+    EXPECT_EQ(op.weights_quantization.scales, Tensor::dense(f32, {4, 1, 1, 1}));
+    EXPECT_EQ(operator_of<Matmul>("matmul m=2 k=3 n=4 dt=bf16").weights.type, bf16);
+}
+
+TEST(Workload, HasRandomDataOfEveryType) {
+    for (const DataType type : {f32, s32, s8, u8, bf16, f16, f8_e4m3, f8_e5m2, s4, u4, s64}) {
+        const cli::Buffer buffer = cli::Buffer::random(Tensor::dense(type, {1000}), 1, 2, 7);
+        std::vector<double> values(1000);
+        for (int i = 0; i < 1000; ++i) values[i] = cli::read_element(buffer.data(), i, type);
+        EXPECT_NEAR(std::ranges::min(values), 2.05, 0.06) << name_of(type);
+        EXPECT_NEAR(std::ranges::max(values), 6.49, 0.51) << name_of(type);
+    }
+}
+
+TEST(Workload, AllowsAPeerOneStepOfANarrowResult) {
+    const cli::Problem problem = problem_of("reorder dims=1 to_dt=u8");
+    const cli::Tensors tensors(problem, problem.plan());
+    const auto agree = [&](int ours, int theirs, double tolerance) {
+        std::uint8_t& dst = tensors.buffer(Role::dst).as<std::uint8_t>()[0];
+        cli::check_agreement(
+            tensors, {Role::dst}, tolerance, [&] { dst = ours; }, [&] { dst = theirs; });
+    };
+    EXPECT_NO_THROW(agree(7, 8, 4e-5));
+    EXPECT_THROW(agree(7, 9, 4e-5), std::runtime_error);
+    EXPECT_THROW(agree(7, 8, 0), std::runtime_error);
+}
+
 TEST(Workload, ReadsFilesAsEditorsSaveThem) {
     const std::string plain = "# two\nsoftmax dims=2x3\n\nmatmul m=1 n=2 k=3";
     std::string little_endian = "\xff\xfe";
@@ -178,8 +215,8 @@ TEST(Workload, ExplainsEachMistakeInAProblem) {
         {"conv ic=1 oc=1 in=4 k=1 post=clip:0", "post=clip:0: clip takes 2 numbers"},
         {"conv ic=1 oc=1 in=4 k=1 post=elu:1:2", "post=elu:1:2: elu takes 0 to 1 numbers"},
         {"conv ic=1 oc=1 in=4 k=1 post=pow:2x", "post=pow:2x: expected numbers after the colons"},
-        {"conv ic=1 oc=1 in=4 k=1 dt=bf16", "dt=bf16: Lanewise does not have this type yet"},
-        {"pool c=1 in=4 k=1 dir=bwd", "dir=bwd: Lanewise has gradients only of conv"},
+        {"conv ic=1 oc=1 in=4 k=1 dt=bf17", "unknown value of dt 'bf17'; did you mean 'bf16'?"},
+        {"reorder dims=4 dir=bwd", "dir=bwd: reorder has only: fwd"},
         {"conv ic=1 oc=1 in=4 k=1 dir=bwd post=relu", "post=relu: only dir=fwd takes it"},
         {"matmul m=1 n=1 k=1 k=2", "the key 'k' is given twice"},
         {"matmul m=1 n=1 k", "expected key=value, but found 'k'"},
