@@ -3,7 +3,9 @@
 // The whole C++ API.
 
 #include "lanewise/attention.hpp"
+#include "lanewise/concat.hpp"
 #include "lanewise/convolution.hpp"
+#include "lanewise/elementwise.hpp"
 #include "lanewise/machine.hpp"
 #include "lanewise/matmul.hpp"
 #include "lanewise/microkernel.hpp"
@@ -11,4 +13,5 @@
 #include "lanewise/pooling.hpp"
 #include "lanewise/reduction.hpp"
 #include "lanewise/reorder.hpp"
+#include "lanewise/shuffle.hpp"
 #include "lanewise/softmax.hpp"

@@ -1,16 +1,48 @@
 #pragma once
 
+#include "lanewise/concat.hpp"
 #include "lanewise/reorder.hpp"
+#include "lanewise/shuffle.hpp"
 #include "ops/problem.hpp"
 
 namespace lanewise::ops {
 
-struct ReorderProblem final : Problem {};
+// Its scales and zero points are extras, and no steps of its epilogue.
+struct ReorderProblem final : Problem {
+    // Whether it has neither those nor an epilogue.
+    [[nodiscard]] bool is_copy() const { return extras.empty() && epilogue.empty(); }
+};
+
+struct ConcatProblem final : Problem {
+    int axis = 0;
+
+    [[nodiscard]] std::string attributes() const override;
+};
+
+// A gradient is the shuffle with the other number of groups.
+struct ShuffleProblem final : Problem {
+    int axis = 0;
+    Index groups = 1;
+
+    [[nodiscard]] std::string attributes() const override;
+};
 
 ReorderProblem check(const Reorder& reorder);
+ConcatProblem check(const Concat& concat);
+ShuffleProblem check(const Shuffle& shuffle);
+ShuffleProblem check(const SrcGradient<Shuffle>& gradient);
 
 // A layout of the same shape without gaps or blocks, with its dimensions nested in the order of
 // their innermost strides. Broadcast dimensions keep their places.
 Layout nested_like(const Layout& layout);
+
+// The same nesting for another shape of that rank.
+Layout nested_like(const Layout& layout, const Dims& shape);
+
+// Scales or zero points, repeated over their groups to fill the shape of the quantised tensor.
+Tensor spread(const Tensor& part, const Dims& shape);
+
+// The dimension along which a bias runs in an operator that knows no channels.
+inline int bias_dim(const Tensor& dst) { return std::min(dst.rank() - 1, 1); }
 
 }  // namespace lanewise::ops
