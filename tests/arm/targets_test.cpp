@@ -33,6 +33,17 @@ TEST(ArmTargets, FollowTheLengthOfSve) {
     EXPECT_EQ(runnable_on({.neon = true, .sve_bytes = 256}), "sve2048 neon");
 }
 
+TEST(ArmTargets, FollowTheDotProducts) {
+    Host host{.neon = true, .dot = true};
+    EXPECT_EQ(runnable_on(host), "neon_dot neon");
+    host.sve_bytes = 32;
+    EXPECT_EQ(runnable_on(host), "sve256 neon_dot neon");
+    host.neon_i8mm = host.sve_i8mm = true;
+    EXPECT_EQ(runnable_on(host), "sve256_i8mm sve256 neon_i8mm neon_dot neon");
+    host.sve_bytes = 16;
+    EXPECT_EQ(runnable_on(host), "neon_i8mm neon_dot neon sve128_i8mm sve128");
+}
+
 TEST(ArmTargets, KnowTheCoreWhateverItsRevision) {
     const Host neoverse_v1{.neon = true, .sve_bytes = 32, .midr = 0x411fd401};
     EXPECT_EQ(multiply_adds(neoverse_v1, "neon"), 4);

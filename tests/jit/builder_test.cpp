@@ -5,7 +5,6 @@
 #include "jit/harness.hpp"
 #include "support/errors.hpp"
 #include "support/guarded_memory.hpp"
-#include "support/settings.hpp"
 
 namespace lanewise::jit {
 namespace {
@@ -22,20 +21,6 @@ Lanes counting(Index count) {
     Lanes lanes(static_cast<std::size_t>(count));
     std::iota(lanes.begin(), lanes.end(), 1);
     return lanes;
-}
-
-// The targets under test, and the interpreter at its shortest and longest.
-std::vector<Target> targets_and_lengths() {
-    std::vector<Target> all{interpreter_with_lanes(4), interpreter_with_lanes(64)};
-    for (const std::string& name : test::test_targets()) all.push_back(find_target(name));
-    return all;
-}
-
-void for_each_target(const std::function<void(const Target&)>& check) {
-    for (const Target& target : targets_and_lengths()) {
-        SCOPED_TRACE(target.name + " with " + std::to_string(target.lanes) + " lanes");
-        check(target);
-    }
 }
 
 void run(const Target& target, const Generator& generator, const Arguments& arguments) {
@@ -55,6 +40,40 @@ TEST(Builder, BodiesSideBySideTakeTurns) {
     for (const Instruction& instruction : program.instructions) order.push_back(instruction.op);
     EXPECT_EQ(order, (std::vector{Op::arguments, Op::scalar_load, Op::load, Op::load, Op::sqrt,
                                   Op::add, Op::round, Op::store, Op::store}));
+}
+
+TEST(Builder, ScalarsGiveTheSameKnownOrNot) {
+    const auto formula = [](Builder& b, Int x) {
+        return b.scalar_minimum(x >> 2, 5) * 100 + b.scalar_maximum(-3, x) * 10 + (x & 6);
+    };
+    for_each_target([&](const Target& target) {
+        for (const auto& [x, expected] :
+             {std::pair<Index, Index>{-9, -324}, {7, 176}, {99, 1492}}) {
+            Index result = 0;
+            const auto generator = [&](Builder& b) {
+                EXPECT_EQ(formula(b, x).value(), expected);
+                b.store_scalar(b.argument(&Arguments::dst),
+                               formula(b, b.argument(&Arguments::number)));
+            };
+            run(target, generator, {.dst = &result, .number = x});
+            EXPECT_EQ(result, expected);
+        }
+    });
+}
+
+TEST(Builder, PermutesByLaneNumbers) {
+    for_each_target([](const Target& target) {
+        const Lanes src = counting(target.lanes);
+        Lanes dst(src.size());
+        const auto reverse = [](Builder& b) {
+            const Vec last = b.splat(b.argument(&Arguments::number));
+            const Vec mirrored = b.integer_subtract(last, b.lane_numbers());
+            b.store(b.argument(&Arguments::dst),
+                    b.permute(b.load(b.argument(&Arguments::src)), mirrored));
+        };
+        run(target, reverse, {src.data(), dst.data(), target.lanes - 1});
+        EXPECT_EQ(dst, Lanes(src.rbegin(), src.rend()));
+    });
 }
 
 TEST(Builder, Transposes) {

@@ -78,6 +78,15 @@ Target interpreter_with_lanes(int lanes) {
     return target;
 }
 
+void for_each_target(const std::function<void(const Target&)>& check) {
+    std::vector<Target> all{interpreter_with_lanes(4), interpreter_with_lanes(64)};
+    for (const std::string& name : test::test_targets()) all.push_back(find_target(name));
+    for (const Target& target : all) {
+        SCOPED_TRACE(target.name + " with " + std::to_string(target.lanes) + " lanes");
+        check(target);
+    }
+}
+
 Program record(const Target& target, const std::function<void(Builder&)>& generator) {
     Builder builder(target);
     generator(builder);

@@ -37,8 +37,10 @@ Lanes integers(std::initializer_list<std::int32_t> values) {
 // Runs the instructions at four lanes, with `memory` pointing to the data.
 template <class Data>
 Data after(const std::vector<Instruction>& instructions, Data data) {
-    Program program{
-        .lanes = 4, .instructions = {{.op = Op::arguments, .out = memory}}, .constants = {}};
+    Program program{.lanes = 4,
+                    .instructions = {{.op = Op::arguments, .out = memory}},
+                    .constants = {},
+                    .tables = {}};
     program.instructions.insert(program.instructions.end(), instructions.begin(),
                                 instructions.end());
     program.scratch_bytes = 128;

@@ -54,16 +54,6 @@ TEST(Targets, TheEnvironmentChoosesTheDefault) {
     expect_default("mmx", "mmx. .from LANEWISE_TARGET. is unknown");
 }
 
-TEST(Targets, HaveAtomsForFloatsAndBytes) {
-    for (const Target& target : targets()) {
-        SCOPED_TRACE(target.name);
-        ASSERT_NE(target.atom(f32, f32), nullptr);
-        ASSERT_NE(target.atom(u8, s8), nullptr);
-        EXPECT_EQ(target.atom(u8, s8)->sum, s32);
-        EXPECT_EQ(target.atom(f32, s8), nullptr);
-    }
-}
-
 // Generators size their tiles by these figures.
 TEST(Targets, DescribeTheirBackEnds) {
     for (const Target& target : targets()) {
@@ -122,6 +112,9 @@ TEST(Targets, AgreeWithTheCompilerOnWhatRuns) {
                         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     EXPECT_EQ(find_target("avx2").runnable, avx2);
     EXPECT_EQ(find_target("avx512").runnable, avx512);
+    const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+    EXPECT_EQ(find_target("avx512_vnni").runnable, vnni);
+    EXPECT_EQ(find_target("avx512_bf16").runnable, vnni && __builtin_cpu_supports("avx512bf16"));
 }
 
 #endif

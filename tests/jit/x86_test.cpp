@@ -1,8 +1,14 @@
 // What makes x86-64 code quick or safe without changing its results. These run on any host.
 
-#include <algorithm>
-#include <cstring>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "core/text.hpp"
 #include "jit/harness.hpp"
 
 namespace lanewise::jit {
@@ -23,6 +29,7 @@ MachineCode lower(const char* name, const std::vector<Instruction>& instructions
     return target.backend->lower({.lanes = target.lanes,
                                   .instructions = instructions,
                                   .constants = {},
+                                  .tables = {},
                                   .scratch_bytes = scratch_bytes});
 }
 
@@ -47,6 +54,33 @@ TEST(X86, AnF32AtomIsOneBroadcastAndOneFma) {
     EXPECT_EQ(lower("avx2", atom).bytes, (Bytes{0xC4, 0xE2, 0x7D, 0x18, 0x0F,  //
                                                 0xC4, 0xE2, 0x75, 0xB8, 0xC2,  //
                                                 0xC5, 0xF8, 0x77, 0xC3}));
+}
+
+// Few machines run them all, so binutils confirms that they are what they are meant to be.
+TEST(X86, DotProductsAgreeWithBinutils) {
+    if (std::system("command -v x86_64-linux-gnu-objdump >/dev/null") != 0) {
+        GTEST_SKIP() << "there is no x86_64-linux-gnu-objdump; ./dev test cpu installs it";
+    }
+    const std::string path = testing::TempDir() + text("dot-{}.bin", getpid());
+    const auto expect = [&](const char* target, Dot dot, std::array<int, 3> ids,
+                            const char* assembly) {
+        Instruction product{
+            .op = Op::dot, .out = {ids[0], Bank::vector}, .immediate = -1, .dot = dot};
+        for (std::size_t i = 0; i < ids.size(); ++i) product.in.at(i) = {ids.at(i), Bank::vector};
+        const Bytes code = lower(target, {product}).bytes;
+        std::ofstream(path, std::ios::binary)
+            .write(reinterpret_cast<const char*>(code.data()), std::ssize(code));
+        const std::string command = text(
+            "x86_64-linux-gnu-objdump -D -b binary -m i386:x86-64 -M intel '{}' | grep -q '\t{}$'",
+            path, assembly);
+        EXPECT_EQ(std::system(command.c_str()), 0) << assembly;
+    };
+    expect("avx512_vnni", Dot::u8_s8, {1, 18, 27}, "vpdpbusd zmm1,zmm18,zmm27");
+    expect("avx512_vnni", Dot::s8_u8, {30, 9, 2}, "vpdpbusd zmm30,zmm2,zmm9");
+    expect("avx512_bf16", Dot::bf16, {17, 31, 8}, "vdpbf16ps zmm17,zmm31,zmm8");
+    expect("avx2_vnni", Dot::u8_s8, {12, 3, 15}, "{vex} vpdpbusd ymm12,ymm3,ymm15");
+    expect("avx2_vnni", Dot::s8_u8, {0, 7, 8}, "{vex} vpdpbusd ymm0,ymm8,ymm7");
+    std::filesystem::remove(path);
 }
 
 TEST(X86, SavesOnlyTheRegistersInUse) {
