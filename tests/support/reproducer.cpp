@@ -35,6 +35,10 @@ Reproducer::Reproducer(std::optional<std::uint64_t> seed) {
     struct sigaction action = {};
     action.sa_handler = report_crash;
     for (const int signal : fatal_signals) sigaction(signal, &action, &previous_actions[signal]);
+
+    // A handler of illegal instructions emulates them: see tests/newer_cpu.
+    const struct sigaction& illegal = previous_actions[SIGILL];
+    if (illegal.sa_handler != SIG_DFL) sigaction(SIGILL, &illegal, nullptr);
 }
 
 Reproducer::~Reproducer() {
