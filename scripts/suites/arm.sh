@@ -21,15 +21,17 @@ emulate() {
 
 every='arm|jit|kernel|operator'
 sve=max,sve-default-vector-length # In bytes.
+neons='neon_i8mm neon_dot neon'
 emulate cortex-a72 neon neon "$every"
-emulate neoverse-n1 neon neon "$every"
-emulate $sve=16 'neon sve128' sve128 "$every"
-emulate $sve=32 'sve256 neon' sve256 "$every"
-emulate $sve=64 'sve512 neon' sve512 "$every"
+emulate neoverse-n1 'neon_dot neon' neon_dot 'arm|operator' # neon_i8mm has all its instructions.
+emulate $sve=16 "$neons sve128_i8mm sve128" neon_i8mm "$every"
+emulate $sve=32 "sve256_i8mm sve256 $neons" sve256_i8mm "$every"
+emulate $sve=64 "sve512_i8mm sve512 $neons" sve512 "$every"
 
-# A length that is no power of two, and the longest.
-emulate $sve=48 'sve256 neon' sve256 jit
-emulate $sve=256 'sve2048 neon' sve2048 jit
+# The shortest length, one that is no power of two, and the longest.
+emulate $sve=16 "$neons sve128_i8mm sve128" sve128_i8mm jit
+emulate $sve=48 "sve256_i8mm sve256 $neons" sve256 jit
+emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm jit
 
 # Of the core, only the floating-point controls differ by architecture.
 GTEST_FILTER='FloatMode.*' emulate cortex-a72 neon neon core

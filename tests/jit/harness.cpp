@@ -79,8 +79,12 @@ Target interpreter_with_lanes(int lanes) {
 }
 
 void for_each_target(const std::function<void(const Target&)>& check) {
-    std::vector<Target> all{interpreter_with_lanes(4), interpreter_with_lanes(64)};
-    for (const std::string& name : test::test_targets()) all.push_back(find_target(name));
+    std::vector<Target> all;
+    for (const std::string& name : test::test_targets()) {
+        all.push_back(find_target(name));
+        if (all.back().backend) continue;
+        for (const int lanes : {4, 64}) all.push_back(interpreter_with_lanes(lanes));
+    }
     for (const Target& target : all) {
         SCOPED_TRACE(target.name + " with " + std::to_string(target.lanes) + " lanes");
         check(target);

@@ -28,7 +28,7 @@ std::string target_label(const testing::TestParamInfo<std::string>& info);
 // The interpreter, at another vector length.
 Target interpreter_with_lanes(int lanes);
 
-// Checks the targets under test, and the interpreter at its shortest and longest.
+// Checks the targets under test, the interpreter also at its shortest and longest.
 void for_each_target(const std::function<void(const Target&)>& check);
 
 Program record(const Target& target, const std::function<void(Builder&)>& generator);
