@@ -161,6 +161,7 @@ struct BrgemmKernel::State : Code {
         }
         is_empty = m == 0 || n == 0;
         reads_matrices = k > 0;
+        is_simple = is_quiet && views.empty() && batch != Brgemm::Batch::addresses;
         spec.fit(target);
         cpu::Planner planner(target);
         kernel = planner.kernel(spec);
@@ -193,6 +194,11 @@ struct BrgemmKernel::State : Code {
         require(arguments.b, "b");
     }
 
+    [[gnu::noinline]] void run(const Arguments& arguments) const {
+        check(arguments);
+        call([&] { views.empty() ? kernel(arguments) : run_with_views(arguments); });
+    }
+
     void run_with_views(const Arguments& arguments) const {
         if (is_empty) return;
         if (has_dst) require(arguments.dst, "dst");
@@ -212,6 +218,7 @@ struct BrgemmKernel::State : Code {
     Brgemm::Batch batch;
     bool has_dst;
     bool needs_c;
+    bool is_simple = false;  // Whether a call with all its pointers needs nothing but the kernel.
     bool is_empty = false;
     bool reads_matrices = false;
     std::size_t operands = 0;
@@ -225,10 +232,17 @@ BrgemmKernel::BrgemmKernel(const Brgemm& brgemm, const PlanOptions& options) {
 }
 
 void BrgemmKernel::operator()(const Arguments& arguments) const {
-    const State& state = checked(state_);
-    state.check(arguments);
-    state.call(
-        [&] { state.views.empty() ? state.kernel(arguments) : state.run_with_views(arguments); });
+    // The smallest products take ten nanoseconds, so the usual call passes as few tests as can be.
+    const State* state = state_.get();
+    const void* list = state != nullptr && state->batch == Brgemm::Batch::offsets
+                           ? arguments.offsets
+                           : arguments.a;
+    if (state != nullptr && state->is_simple && list != nullptr && arguments.a != nullptr &&
+        arguments.b != nullptr && arguments.c != nullptr && arguments.count >= 0 &&
+        arguments.operands.empty()) [[likely]] {
+        return state->kernel(arguments);
+    }
+    checked(state_).run(arguments);
 }
 
 std::string BrgemmKernel::explain() const { return checked(state_).explain(); }

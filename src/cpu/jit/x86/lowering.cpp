@@ -53,7 +53,11 @@ MachineCode Lowering::run() {
     if (frame_.bytes > 0) enter_frame();
     prepare();
 
-    for (const Instruction& instruction : program_.instructions) lower(instruction);
+    for (std::span next(program_.instructions); !next.empty();) {
+        const bool fused = fuse_broadcast(next);
+        if (!fused) lower(next.front());
+        next = next.subspan(fused ? 2 : 1);
+    }
 
     if (frame_.bytes > 0) mov(rsp, ptr[rsp + frame_.caller_stack]);
     for (; !saved.empty(); saved.pop_back()) pop(saved.back());

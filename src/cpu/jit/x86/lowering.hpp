@@ -126,6 +126,7 @@ private:
     void broadcast(const Instruction& instruction);
     void dot_part(const Instruction& instruction);
     void dot(const Instruction& instruction);
+    bool fuse_broadcast(std::span<const Instruction> next);
 
     const Program& program_;
     Frame frame_;

@@ -18,6 +18,17 @@ void for_each_piece(int bytes, Move move) {
     }
 }
 
+// Whether a register is written before anything can read it.
+bool is_overwritten(Reg reg, std::span<const Instruction> next) {
+    for (const Instruction& instruction : next) {
+        const Op op = instruction.op;
+        if (op == Op::loop || op == Op::end_loop || op == Op::when || op == Op::end_when) break;
+        if (std::ranges::count(instruction.in, reg) > 0) break;
+        if (instruction.out == reg) return true;
+    }
+    return false;
+}
+
 }  // namespace
 
 int Lowering::shared_temporaries(const Instruction& instruction) {
@@ -157,6 +168,28 @@ void Lowering::dot(const Instruction& instruction) {
         default: internal_error(text("no x86-64 code for a dot product of {}", name_of(dot)));
     }
     copy(instruction.out, sum);
+}
+
+// With AVX-512, a dot product can broadcast A from memory by itself. A tile of one vector, which
+// has a broadcast for each product, then needs half the instructions.
+bool Lowering::fuse_broadcast(std::span<const Instruction> next) {
+    if (program_.lanes != 16 || next.size() < 2) return false;
+    const Instruction& load = next[0];
+    const Instruction& dot = next[1];
+    const Reg a = load.out;
+    if (load.op != Op::broadcast || bits_of(load.type) != 32 || dot.op != Op::dot ||
+        (dot.dot != Dot::f32 && dot.dot != Dot::bf16) || dot.immediate >= 0 || dot.in[1] != a ||
+        dot.in[2] == a || dot.out == a || dot.out != dot.in[0] ||
+        !is_overwritten(a, next.subspan(2))) {
+        return false;
+    }
+    const Xbyak::Address element = ptr_b[address(load)];
+    if (dot.dot == Dot::f32) {
+        vfmadd231ps(vector(dot.out), vector(dot.in[2]), element);
+    } else {
+        vdpbf16ps(vector(dot.out), vector(dot.in[2]), element);
+    }
+    return true;
 }
 
 void Lowering::lower_vector(const Instruction& instruction) {
