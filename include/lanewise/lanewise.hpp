@@ -13,5 +13,6 @@
 #include "lanewise/pooling.hpp"
 #include "lanewise/reduction.hpp"
 #include "lanewise/reorder.hpp"
+#include "lanewise/resampling.hpp"
 #include "lanewise/shuffle.hpp"
 #include "lanewise/softmax.hpp"

@@ -1,10 +1,22 @@
 #include "api/make_plan.hpp"
-#include "cpu/pooling/strategies.hpp"
+#include "cpu/windows/strategies.hpp"
 
 namespace lanewise {
 
 Plan plan(const Pooling& pooling, const PlanOptions& options) {
     return make_plan(ops::check(pooling), cpu::pooling_strategies(), options);
+}
+
+Plan plan(const SrcGradient<Pooling>& gradient, const PlanOptions& options) {
+    return make_plan(ops::check(gradient), cpu::pooling_gradient_strategies(), options);
+}
+
+Plan plan(const Resampling& resampling, const PlanOptions& options) {
+    return make_plan(ops::check(resampling), cpu::resampling_strategies(), options);
+}
+
+Plan plan(const SrcGradient<Resampling>& gradient, const PlanOptions& options) {
+    return make_plan(ops::check(gradient), cpu::resampling_strategies(), options);
 }
 
 }  // namespace lanewise

@@ -87,6 +87,12 @@ Tensor indices_of(const Pooling& pooling, const PoolingProblem& problem) {
                                     {flat ? s64 : narrowest, arranged_like(problem.dst.layout)},
                                     "indices_tensor");
     require_type(operator_name, "indices_tensor", indices, {flat ? s64 : narrowest, s32});
+    for (int dim = 2; dim < indices.rank(); ++dim) {
+        if (indices.layout.pieces(dim).size() > 1) {
+            unsupported(operator_name, "indices_tensor is {}, but no spatial axis may be blocked",
+                        indices.to_string());
+        }
+    }
     return indices;
 }
 

@@ -44,6 +44,15 @@ Dims scaled_size(const Tensor& src, const std::vector<double>& factors) {
 
 }  // namespace
 
+double ResamplingAxis::scale() const {
+    if (input == output || output == 0) return 1;
+    if (align_corners && input > 1 && output > 1) {
+        return static_cast<double>(input - 1) / static_cast<double>(output - 1);
+    }
+    if (factor > 0 && !align_corners) return 1 / factor;
+    return static_cast<double>(input) / static_cast<double>(output);
+}
+
 double ResamplingAxis::position(Index out) const {
     const auto inputs = static_cast<double>(input);
     const auto outputs = static_cast<double>(output);

@@ -14,6 +14,9 @@ struct ResamplingAxis {
     bool align_corners = false;
     double factor = 0;  // 0 if the sizes alone give the scale.
 
+    // The inputs from one output to the next. It is positive.
+    [[nodiscard]] double scale() const;
+
     // Where an output lies among the inputs: from 0 to the last, and whole unless the kind is
     // linear. It never falls as `out` grows.
     [[nodiscard]] double position(Index out) const;

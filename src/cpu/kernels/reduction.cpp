@@ -50,6 +50,10 @@ void Accumulators::add(int index, Vec term) const {
     running_[index].set(combine(b_, reduction_, running_[index], term));
 }
 
+void Accumulators::add_product(int index, Vec x, Vec y) const {
+    running_[index].set(b_.fma(x, y, running_[index]));
+}
+
 Vec Accumulators::result(int index) const {
     return totals_.empty() ? running_[index] : totals_[index];
 }

@@ -32,6 +32,7 @@ public:
                  const Body& body) const;
 
     void add(int index, jit::Vec term) const;
+    void add_product(int index, jit::Vec x, jit::Vec y) const;  // For sums.
     [[nodiscard]] jit::Vec result(int index) const;
 
 private:

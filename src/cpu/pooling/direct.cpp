@@ -60,7 +60,7 @@ private:
 }  // namespace
 
 Strategy<ops::PoolingProblem> direct_pooling() {
-    return boxwise<Direct, pooling::boxes_of>("direct");
+    return boxwise<Direct, pooling::boxes_of>("sliding");
 }
 
 }  // namespace lanewise::cpu

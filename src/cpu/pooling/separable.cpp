@@ -105,7 +105,7 @@ private:
 }  // namespace
 
 Strategy<ops::PoolingProblem> separable_pooling() {
-    return boxwise<Separable, pooling::boxes_of>("separable");
+    return boxwise<Separable, pooling::boxes_of>("oldsep");
 }
 
 }  // namespace lanewise::cpu

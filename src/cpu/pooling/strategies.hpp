@@ -11,6 +11,4 @@ Strategy<ops::PoolingProblem> separable_pooling();
 Strategy<ops::PoolingProblem> width_pooling();
 Strategy<ops::PoolingProblem> transposed_pooling();
 
-std::span<const Strategy<ops::PoolingProblem>> pooling_strategies();
-
 }  // namespace lanewise::cpu

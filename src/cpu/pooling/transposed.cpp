@@ -118,7 +118,7 @@ private:
 }  // namespace
 
 Strategy<ops::PoolingProblem> transposed_pooling() {
-    return boxwise<Transposed, pooling::boxes_of>("transposed");
+    return boxwise<Transposed, pooling::boxes_of>("oldtr");
 }
 
 }  // namespace lanewise::cpu

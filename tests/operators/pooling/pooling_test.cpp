@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "images.hpp"
 #include "support/errors.hpp"
 #include "support/pooling.hpp"
 #include "support/random_layout.hpp"
@@ -15,6 +16,7 @@
 namespace lanewise::test {
 namespace {
 
+using Indices = Pooling::Indices;
 using Kind = Pooling::Kind;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -24,6 +26,7 @@ Trial trial_of(const Pooling& pooling, const Array& values) {
     Trial trial{.plan = planner(pooling), .src = make_input(pooling.src, values)};
     Pooled pooled = pool(pooling, trial.src.values);
     trial.expected = std::move(pooled.dst);
+    if (pooling.indices != Indices::none) trial.results = {{Role::indices, pooled.indices}};
     trial.work = pooled.work;
     return trial;
 }
@@ -43,44 +46,60 @@ Array counting(const Dims& shape) {
     return array;
 }
 
-Trial random_trial(Random& random) {
-    const Index rank = random.pick({1, 2, 2, 2, 3});
-    const bool global = random.chance(0.15);
-    Dims shape{random.between(1, 3), random.between(1, random.pick({4, 4, 20, 70, 200}))};
-    const double area = std::max(4.0, random.pick({1e3, 1e4, global ? 5e5 : 2e5}) /
-                                          static_cast<double>(shape[0] * shape[1]));
-    const auto side = static_cast<Index>(std::pow(area, 1 / static_cast<double>(rank)));
-    Pooling pooling{.kind = random.pick({Kind::max, Kind::average, Kind::average_with_padding}),
-                    .ceil_mode = random.chance(0.3)};
-    for (Index axis = 0; axis < rank; ++axis) {
-        const Index size = random.between(global ? (side + 1) / 2 : 1, side);
-        const Index window =
-            global ? size : random.between(1, random.pick({3, 3, rank == 3 ? 5 : 12}));
-        const Index dilation = global ? 1 : random.pick({1, 1, 1, 2, 3});
-        const Index padding = global ? 0 : random.between(0, random.pick({window / 2, window + 1}));
-        const Index more = global ? 0 : random.between(0, window / 2);
-        shape.push_back(size);
-        pooling.window.push_back(window);
-        pooling.stride.push_back(random.pick({1, 1, 2, 2, 3, 5}));
-        pooling.dilation.push_back(dilation);
-        pooling.padding.push_back(padding);
-        pooling.padding_end.push_back(std::max(more, (window - 1) * dilation + 1 - size - padding));
+Pooling random_problem(Random& random, bool with_indices) {
+    Pooling pooling = random_pooling(random, random.pick({1e3, 1e3, 1e4, 1e5}));
+    if (pooling.kind == Kind::max && with_indices) {
+        pooling.indices = random.pick({Indices::compact, Indices::flat});
+        if (random.chance(0.3)) pooling.indices_tensor.type = s32;
     }
-    pooling.src = {f32, random_layout(random, shape, {.broadcast = true})};
-    if (global && random.chance(0.5)) pooling.src = Tensor::dense(f32, shape);
+    return pooling;
+}
 
-    Array values = Array::uniform(random, shape, -2, random.pick({-1.0, 2.0}));
-    for (Index left = random.pick({0, 0, 4}); left > 0; --left) {
-        const double special = random.pick({-infinity, infinity, not_a_number});
-        values[random.between(0, values.size() - 1)] = special;
-    }
-    Trial trial = trial_of(pooling, values);
-    if (random.chance(0.6)) pooling.dst = random_layout(random, trial.expected.values.shape);
+void scramble_indices(Random& random, Pooling& pooling) {
+    if (pooling.indices == Indices::none || random.chance(0.7)) return;
+    const Dims shape = plan(pooling).dst().shape();
+    pooling.indices_tensor.layout = random.chance(0.3)
+                                        ? Layout::channels_blocked(shape, 8)
+                                        : random_layout(random, shape, {.blocked = false});
+}
+
+Trial random_trial(Random& random) {
+    const bool plain = random.chance(0.5);
+    Pooling pooling = random_problem(random, !plain && random.chance(0.7));
+    pooling.src = random_image(random, pooling.src.shape(), {f32, f32, f32, bf16, f16, s8, u8});
+    scramble_indices(random, pooling);
+    Trial trial = trial_of(pooling, random_values(random, pooling.src));
+    pooling.dst = random_result(random, trial.expected.values.shape, number_types);
+    if (!plain) pooling.epilogue = add_epilogue(random, pooling.dst, trial);
     trial.plan = planner(pooling);
     return trial;
 }
 
-TEST(Pooling, RandomProblems) { check_random(250, random_trial); }
+Trial random_gradient(Random& random) {
+    SrcGradient<Pooling> gradient{random_problem(random, true)};
+    Pooling& forward = gradient.forward;
+    forward.src = random_image(random, forward.src.shape(), wide_floats);
+    scramble_indices(random, forward);
+    const Array src = random_values(random, forward.src);
+    const Pooled pooled = pool(forward, src);
+
+    const Tensor dst_gradient = random_image(random, pooled.dst.values.shape, wide_floats);
+    Trial trial{.work = 2 * pooled.work,
+                .dst_gradient = make_input(dst_gradient, random_values(random, dst_gradient))};
+    trial.expected = pool_gradient(forward, src, trial.dst_gradient->values);
+    if (forward.kind == Kind::max) {
+        const Tensor indices = plan(forward).tensor(Role::indices);
+        trial.inputs = {{Role::indices, make_input(indices, pooled.indices.values)}};
+    }
+    gradient.dst_gradient = dst_gradient;
+    gradient.src_gradient = random_result(random, src.shape, wide_floats);
+    gradient.epilogue = add_epilogue(random, gradient.src_gradient, trial);
+    trial.plan = planner(gradient);
+    return trial;
+}
+
+TEST(Pooling, RandomProblems) { check_random(160, random_trial); }
+TEST(Pooling, RandomGradients) { check_random(80, random_gradient); }
 
 TEST(Pooling, ManyWholeImages) {
     Random random(1);
@@ -95,6 +114,74 @@ TEST(Pooling, SpecialValuesInMax) {
     for (const double value : {not_a_number, -infinity}) {
         check_image({.window = {3}}, Array::filled({3, 3}, value), Array::filled({1, 1}, value));
     }
+}
+
+TEST(Pooling, IndicesNameTheFirstOfEqualsAndTheLastNaN) {
+    const auto check_indices = [](Indices indices, const Array& image, const Array& answer) {
+        const Trial trial = trial_of({.src = Tensor::dense(f32, image.shape),
+                                      .window = {3},
+                                      .stride = {2},
+                                      .padding = {1},
+                                      .indices = indices},
+                                     image);
+        EXPECT_EQ(trial.results.front().second.values.values, answer.values);
+        check(trial);
+    };
+    const Dims shape{1, 1, 3, 3};
+    for (const double value : {1.0, -infinity}) {
+        check_indices(Indices::flat, Array::filled(shape, value), {{}, {0, 1, 3, 4}});
+        check_indices(Indices::compact, Array::filled(shape, value), {{}, {4, 3, 1, 0}});
+    }
+    check_indices(Indices::flat, Array::filled(shape, not_a_number), {{}, {4, 5, 7, 8}});
+}
+
+TEST(Pooling, IndicesHaveTheNarrowestType) {
+    const auto indices_of = [](Index window, Indices indices) {
+        const Tensor src = Tensor::channels_last(f32, {1, 2, 17, 17});
+        return plan(Pooling{.src = src, .window = {window}, .indices = indices})
+            .tensor(Role::indices);
+    };
+    EXPECT_EQ(indices_of(16, Indices::compact).type, u8);
+    EXPECT_EQ(indices_of(17, Indices::compact).type, s32);
+    EXPECT_EQ(indices_of(2, Indices::flat), Tensor::channels_last(s64, {1, 2, 8, 8}));
+}
+
+// Any result is right, so long as it stays inside the guarded tensors, with the same bits.
+TEST(Pooling, GradientIsSafeOnGarbageIndices) {
+    Random random(2);
+    const Dims shape{2, 19, 9, 11};
+    for (const Indices kind : {Indices::compact, Indices::flat}) {
+        for (const Tensor& src : {Tensor::dense(f32, shape), Tensor::channels_last(f32, shape)}) {
+            const Pooling forward{.src = src, .window = {5}, .stride = {1}, .indices = kind};
+            const Tensor indices = plan(forward).tensor(Role::indices);
+            Array garbage = Array::filled(indices.shape(), 0);
+            for (double& index : garbage.values) {
+                index = random.pick({-1.0, 25.0, 255.0, -0x1p31, 0x1p31 - 1, 0x1p40});
+            }
+            Expected anything{Array::filled(shape, 0)};
+            anything.carried.assign(anything.values.size(), {infinity, infinity});
+            check({.plan = planner(SrcGradient<Pooling>{forward}),
+                   .expected = anything,
+                   .dst_gradient = random_input(random, plan(forward).dst()),
+                   .inputs = {{Role::indices, make_input(indices, garbage)}}});
+        }
+    }
+}
+
+TEST(Pooling, NegativeIntegersInMax) {
+    Array image = counting({1, 1, 4, 6});
+    for (double& value : image.values) value -= 13;
+    check_answer(trial_of({.src = Tensor::channels_last(s8, image.shape), .window = {2}}, image),
+                 {{1, 1, 2, 3}, {-5, -3, -1, 7, 9, 11}});
+}
+
+TEST(Pooling, AdaptiveWindowsOverlap) {
+    check_image({.kind = Kind::average, .output_size = {3}}, counting({5}), {{3}, {1.5, 3, 4.5}});
+    check_image({.output_size = {3}}, counting({2}), {{3}, {1, 2, 2}});
+}
+
+TEST(Pooling, NegativePaddingCrops) {
+    check_image({.window = {2}, .padding_end = {-2}}, counting({6}), {{2}, {2, 4}});
 }
 
 TEST(Pooling, CeilModesDivisor) {
@@ -180,16 +267,43 @@ TEST(Pooling, Errors) {
     expect_refusal(Pooling{.src = src, .window = {2}, .dilation = {0, 1}}, "dilation is (0, 1)");
     expect_refusal(Pooling{.src = src, .window = {2}, .padding = {0, -1}},
                    "pooling: padding is (0, -1), but each value must be 0 or more");
-    expect_refusal(Pooling{.src = src, .window = {2}, .padding_end = {-1, 0}},
-                   "padding_end is (-1, 0)");
+    expect_refusal(Pooling{.src = src, .window = {2}, .padding_end = {-1, 0}, .ceil_mode = true},
+                   "padding_end is (-1, 0), but with ceil_mode each value must be 0 or more");
     expect_refusal(Pooling{.src = src, .window = {2, 6}, .stride = {1}},
                    "the window spans 6 along spatial axis 1");
     expect_refusal(Pooling{.src = src, .dst = src, .window = {2}},
                    "dst has shape (1, 2, 5, 5), but the result has shape (1, 2, 2, 2)");
-    expect_refusal(Pooling{.src = {u8, src.layout}, .window = {2}},
-                   "pooling: src is u8, but must be f32", Error::Kind::unsupported);
-    expect_refusal(Pooling{.src = src, .dst = s32, .window = {2}},
-                   "pooling: dst is s32, but must be f32", Error::Kind::unsupported);
+    expect_refusal(Pooling{.src = {s32, src.layout}, .window = {2}},
+                   "pooling: src is s32, but must be f32, bf16, f16, s8 or u8",
+                   Error::Kind::unsupported);
+    expect_refusal(Pooling{.src = src, .dst = s4, .window = {2}}, "pooling: dst is s4",
+                   Error::Kind::unsupported);
+    expect_refusal(Pooling{.src = src, .stride = {2}, .output_size = {2}},
+                   "output_size is (2), so there must be no window, stride");
+    expect_refusal(Pooling{.src = src, .output_size = {2, -2}}, "output_size is (2, -2)");
+}
+
+TEST(Pooling, ErrorsOfTraining) {
+    const Tensor src = Tensor::dense(f32, {1, 2, 20, 20});
+    const Pooling compact{.src = src, .window = {2}, .indices = Indices::compact};
+    const auto changed = [&](const auto& change) {
+        Pooling pooling = compact;
+        change(pooling);
+        return pooling;
+    };
+    expect_refusal(changed([](Pooling& p) { p.kind = Kind::average; }), "only max pooling has");
+    expect_refusal(changed([](Pooling& p) { p.indices = Indices{9}; }), "indices is 9");
+    expect_refusal(changed([](Pooling& p) { p.indices_tensor.type = s64; }),
+                   "indices_tensor is s64, but must be u8 or s32", Error::Kind::unsupported);
+    expect_refusal(changed([&](Pooling& p) { p.indices_tensor.layout = src.layout; }),
+                   "indices_tensor has shape (1, 2, 20, 20)");
+    expect_refusal(changed([](Pooling& p) { p.window = p.padding = {Index{1} << 16}; }),
+                   "indices would name 4294967296 places", Error::Kind::unsupported);
+    expect_refusal(Pooling{.src = src, .window = {2}, .indices_tensor = s32},
+                   "indices_tensor is given, but indices is none");
+    expect_refusal(SrcGradient<Pooling>{{.src = src, .window = {2}}}, "forward.indices is none");
+    expect_refusal(SrcGradient<Pooling>{compact, s8}, "pooling src gradient: dst_gradient is s8",
+                   Error::Kind::unsupported);
 }
 
 }  // namespace

@@ -1,0 +1,332 @@
+#include "cpu/windows/filter.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "cpu/sweep.hpp"
+
+namespace lanewise::cpu::windows {
+namespace {
+
+using Mode = TapKernel::Mode;
+
+double real(Index number) { return static_cast<double>(number); }
+float reciprocal(Index count) { return 1 / static_cast<float>(count); }
+
+class Sliding final : public Axis {
+public:
+    Sliding(const ops::WindowAxis& axis, Pooling::Kind kind)
+        : Axis(axis.input, axis.output), axis_(axis), kind_(kind) {
+        most_taps = std::min(axis.taps, ceil_div(inputs, axis.dilation));
+        usual_taps = real(most_taps);
+        if (most_taps > 1) step = axis.dilation;
+        single = axis.taps == 1 && axis.padding == 0 && axis.input_at(outputs - 1, 0) < inputs;
+        places = axis.taps;
+        slope_ = real(axis.stride);
+        spread_ = real((axis.taps - 1) * axis.dilation + 1);
+    }
+
+    [[nodiscard]] Taps taps(Index out) const override {
+        const Interval inside = axis_.taps_inside(out);
+        return {axis_.input_at(out, inside.begin), inside.size()};
+    }
+
+    [[nodiscard]] float weight(Index out, Index /*input*/, Index /*count*/) const override {
+        return reciprocal(divisor(axis_, kind_, out));
+    }
+
+    [[nodiscard]] Index place(Index out, Index input) const override {
+        return place_in(axis_, out, input);
+    }
+
+    static Index divisor(ops::WindowAxis axis, Pooling::Kind kind, Index out) {
+        if (kind == Pooling::Kind::average_with_padding) {
+            axis.input += axis.padding + axis.padding_end;
+            axis.padding = 0;
+        }
+        return axis.taps_inside(out).size();
+    }
+
+    static Index place_in(const ops::WindowAxis& axis, Index out, Index input) {
+        const Index distance = input - axis.input_at(out, 0);
+        return axis.dilation == 1 ? distance : distance / axis.dilation;
+    }
+
+private:
+    ops::WindowAxis axis_;
+    Pooling::Kind kind_;
+};
+
+// An output is an input of the forward pass, and its taps are the windows that hold it.
+class SlidingGradient final : public Axis {
+public:
+    SlidingGradient(const ops::WindowAxis& axis, Pooling::Kind kind)
+        : Axis(axis.output, axis.input),
+          axis_(axis),
+          kind_(kind),
+          common_(std::gcd(axis.stride, axis.dilation)),
+          period_(axis.stride / common_) {
+        most_taps = std::min(ceil_div(axis.taps, period_), ceil_div(inputs, axis.dilation / common_));
+        usual_taps = real(std::min(axis.taps, outputs)) * real(inputs) / real(outputs);
+        if (most_taps > 1) step = axis.dilation / common_;
+        single = axis.dilation == 1 && axis.taps == axis.stride &&
+                 axis.input_at(inputs, 0) >= outputs;
+        weighted = most_taps > 1;
+        places = axis.taps;
+        slope_ = 1 / real(axis.stride);
+        spread_ = real((axis.taps - 1) * axis.dilation) * slope_ + 1;
+    }
+
+    // The first window holds it at the latest place, and the next ones each `period_` earlier.
+    [[nodiscard]] Taps taps(Index out) const override {
+        const Index padded = out + axis_.padding;
+        ops::WindowAxis starts = axis_;  // Its taps are the places that a window starts within.
+        starts.input = (inputs - 1) * axis_.stride + 1;
+        starts.padding = padded - starts.input + 1;
+        const Interval possible = starts.taps_inside(0);
+        if (common_ > 1 && padded % common_ != 0) return {};
+        for (Index place = possible.end - 1; place >= possible.begin; --place) {
+            const Index start = padded - place * axis_.dilation;
+            const Index window = start / axis_.stride;
+            if (axis_.dilation == 1) {
+                const Index first = window + (window * axis_.stride < start ? 1 : 0);
+                return {first, (padded - possible.begin) / axis_.stride + 1 - first};
+            }
+            if (window * axis_.stride == start) {
+                return {window, (place - possible.begin) / period_ + 1};
+            }
+        }
+        return {};
+    }
+
+    [[nodiscard]] float weight(Index /*out*/, Index input, Index /*count*/) const override {
+        return reciprocal(Sliding::divisor(axis_, kind_, input));
+    }
+
+    [[nodiscard]] Index place(Index out, Index input) const override {
+        return Sliding::place_in(axis_, input, out);
+    }
+
+private:
+    ops::WindowAxis axis_;
+    Pooling::Kind kind_;
+    Index common_;
+    Index period_;
+};
+
+// A window holds the inputs whose share of the axis overlaps its own, so the windows that hold an
+// input follow the same rule.
+class Adaptive final : public Axis {
+public:
+    Adaptive(const ops::WindowAxis& axis, bool gradient)
+        : Axis(gradient ? axis.output : axis.input, gradient ? axis.input : axis.output),
+          gradient_(gradient) {
+        most_taps = ceil_div(inputs + outputs - std::gcd(inputs, outputs), outputs);
+        single = most_taps == 1;
+        weighted = gradient && !single;
+        places = axis.taps;
+        slope_ = real(inputs) / real(outputs);
+        spread_ = slope_ + 2;
+        usual_taps = std::min(slope_ + 1, real(most_taps));
+    }
+
+    [[nodiscard]] Taps taps(Index out) const override {
+        const Interval window = ops::adaptive_window(inputs, outputs, out);
+        return {window.begin, window.size()};
+    }
+
+    [[nodiscard]] float weight(Index /*out*/, Index input, Index count) const override {
+        return reciprocal(gradient_ ? forward_window(input).size() : count);
+    }
+
+    [[nodiscard]] Index place(Index out, Index input) const override {
+        return gradient_ ? out - forward_window(input).begin : input - taps(out).first;
+    }
+
+private:
+    [[nodiscard]] Interval forward_window(Index number) const {
+        return ops::adaptive_window(outputs, inputs, number);
+    }
+
+    bool gradient_;
+};
+
+class Resampled final : public Axis {
+public:
+    Resampled(const ops::ResamplingAxis& axis, bool gradient)
+        : Axis(gradient ? axis.output : axis.input, gradient ? axis.input : axis.output),
+          axis_(axis),
+          gradient_(gradient),
+          linear_(axis.kind == Resampling::Kind::linear && axis.input != axis.output) {
+        const double taps = linear_ ? 2 : 1;
+        const double rounding = real(axis.input) * 0x1p-21;  // Of positions, in f32.
+        const double scale = axis.scale();
+        if (gradient) {
+            const double past_the_end = std::max(real(axis.output) - real(axis.input) / scale, 0.0);
+            slope_ = 1 / scale;
+            spread_ = (taps + rounding) / scale + 1 + std::ceil(past_the_end);
+            most_taps = reach(1);
+            usual_taps = taps * real(inputs) / real(outputs);
+        } else {
+            slope_ = scale;
+            spread_ = taps + rounding + 1;
+            most_taps = linear_ ? 2 : 1;
+            usual_taps = taps;
+        }
+        single = inputs == outputs || !(gradient || linear_);
+        weighted = linear_;
+    }
+
+    [[nodiscard]] Taps taps(Index out) const override {
+        if (gradient_) {
+            const Index first = first_from(linear_ ? std::nextafter(real(out - 1), HUGE_VAL) : real(out));
+            return {first, first_from(real(out + 1)) - first};
+        }
+        const double position = axis_.position(out);
+        const auto first = static_cast<Index>(position);
+        return {first, real(first) < position ? 2 : 1};
+    }
+
+    [[nodiscard]] float weight(Index out, Index input, Index /*count*/) const override {
+        if (!linear_) return 1;
+        if (gradient_) std::swap(out, input);
+        return static_cast<float>(1 - std::abs(axis_.position(out) - real(input)));
+    }
+
+private:
+    // The first forward output that lies at a position or behind it. It searches from an estimate.
+    [[nodiscard]] Index first_from(double position) const {
+        const auto is_before = [&](Index out) { return axis_.position(out) < position; };
+        const auto guess = static_cast<Index>(std::clamp(position * slope_, 0.0, real(inputs)));
+        Interval range{guess, guess};
+        for (Index jump = 1; range.begin > 0 && !is_before(range.begin - 1); jump *= 2) {
+            range = {std::max<Index>(range.begin - jump, 0), range.begin - 1};
+        }
+        for (Index jump = 1; range.end < inputs && is_before(range.end); jump *= 2) {
+            range = {range.end + 1, std::min(range.end + jump, inputs)};
+        }
+        while (!range.empty()) {
+            const Index middle = std::midpoint(range.begin, range.end);
+            range = is_before(middle) ? Interval{middle + 1, range.end} : Interval{range.begin, middle};
+        }
+        return range.begin;
+    }
+
+    ops::ResamplingAxis axis_;
+    bool gradient_;
+    bool linear_;
+};
+
+bool is_gradient(const ops::Problem& problem) { return problem.roles.dst == Role::src_gradient; }
+
+Mode sum_over(const std::array<std::unique_ptr<Axis>, 3>& axes) {
+    return std::ranges::any_of(axes, &Axis::weighted) ? Mode::weighted_sum : Mode::scaled_sum;
+}
+
+// The first of its cache lines starts as zeros.
+struct State {
+    Region outputs;
+    Region inputs;
+};
+
+}  // namespace
+
+Index Axis::reach(Index count) const {
+    const double bound = (real(count - 1) * slope_ + spread_) * (1 + 0x1p-40);
+    return bound < real(inputs) ? static_cast<Index>(bound) : inputs;
+}
+
+Filter::Filter(const ops::PoolingProblem& problem)
+    : flat(problem.indices == Pooling::Indices::flat) {
+    const bool gradient = is_gradient(problem);
+    Index unit = problem.extras.empty() ? 0 : 1;
+    for (int i = 2; i >= 0; --i) {
+        const ops::WindowAxis& axis = problem.window.axes[i];
+        if (problem.adaptive) {
+            axes[i] = std::make_unique<Adaptive>(axis, gradient);
+        } else if (gradient) {
+            axes[i] = std::make_unique<SlidingGradient>(axis, problem.kind);
+        } else {
+            axes[i] = std::make_unique<Sliding>(axis, problem.kind);
+        }
+        units[i] = unit;
+        unit *= flat ? std::max<Index>(axis.input, 1) : axis.taps;
+    }
+    mode = sum_over(axes);
+    if (problem.kind == Pooling::Kind::max) mode = gradient ? Mode::route : Mode::maximum;
+}
+
+Filter::Filter(const ops::ResamplingProblem& problem) {
+    const bool gradient = is_gradient(problem);
+    for (int i = 0; i < 3; ++i) axes[i] = std::make_unique<Resampled>(problem.axes[i], gradient);
+    // The maximum of one tap is a copy, which a sum is not: it loses the sign of a zero.
+    mode = std::ranges::all_of(axes, &Axis::single) ? Mode::maximum : sum_over(axes);
+}
+
+Extents Filter::outputs() const { return {axes[0]->outputs, axes[1]->outputs, axes[2]->outputs}; }
+
+Extents Filter::reach(const Extents& counts) const {
+    return {axes[0]->reach(counts[0]), axes[1]->reach(counts[1]), axes[2]->reach(counts[2])};
+}
+
+Tables::Tables(const Filter& filter, const Extents& most_outputs, bool negate_rows)
+    : filter_(&filter),
+      units_(filter.units),
+      lists_(filter.mode == Mode::weighted_sum || filter.units[2] != 0),
+      bytes_(sizeof(State)) {
+    if (negate_rows) units_ = {-units_[0], -units_[1], units_[2]};
+    for (int i = 0; i < 3; ++i) {
+        const Index values = lists_ ? std::max<Index>(filter.axes[i]->most_taps, 1) : 1;
+        pitches_[i] = Index{sizeof(TapKernel::Entry)} + round_up(values * f32_bytes, sizeof(Index));
+        offsets_[i] = bytes_;
+        bytes_ += pitches_[i] * most_outputs[i];
+    }
+    bytes_ = round_up(bytes_, cache_line);
+}
+
+bool Tables::are_new(const std::byte* scratch) {
+    return reinterpret_cast<const State*>(scratch)->outputs[0].empty();
+}
+
+const Region& Tables::fill(std::byte* scratch, const Region& outputs) const {
+    State& state = *reinterpret_cast<State*>(scratch);
+    for (int i = 0; i < 3; ++i) {
+        if (state.outputs[i] == outputs[i]) continue;
+        state.outputs[i] = outputs[i];
+        state.inputs[i] = fill_axis(i, scratch + offsets_[i], outputs[i]);
+    }
+    return state.inputs;
+}
+
+Interval Tables::fill_axis(int number, std::byte* table, Interval outputs) const {
+    const Axis& axis = *filter_->axes[number];
+    const auto entry_of = [&](Index out) {
+        return reinterpret_cast<TapKernel::Entry*>(table + (out - outputs.begin) * pitches_[number]);
+    };
+    const auto value_of = [&](Index out, Index input, Index count) {
+        if (units_[number] == 0) return std::bit_cast<std::uint32_t>(axis.weight(out, input, count));
+        const Index position = filter_->mode == Mode::route ? out : input;
+        return static_cast<std::uint32_t>(units_[number] *
+                                          (filter_->flat ? position : axis.place(out, input)));
+    };
+    Interval inputs{axis.inputs, 0};
+    for (Index out = outputs.begin; out < outputs.end; ++out) {
+        const auto [first, count] = axis.inputs > 0 ? axis.taps(out) : Axis::Taps{};
+        *entry_of(out) = {first, count};
+        auto* values = reinterpret_cast<std::uint32_t*>(entry_of(out) + 1);
+        values[0] = 0;
+        if (count <= 0) continue;
+        for (Index tap = 0; tap < (lists_ ? count : 1); ++tap) {
+            values[tap] = value_of(out, first + tap * axis.step, count);
+        }
+        inputs = {std::min(inputs.begin, first),
+                  std::max(inputs.end, first + (count - 1) * axis.step + 1)};
+    }
+    for (Index out = outputs.begin; out < outputs.end; ++out) {
+        TapKernel::Entry& entry = *entry_of(out);
+        entry.first = entry.count > 0 ? entry.first - inputs.begin : 0;
+    }
+    return inputs.empty() ? Interval{} : inputs;
+}
+
+}  // namespace lanewise::cpu::windows

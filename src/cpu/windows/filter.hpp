@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "cpu/kernels/taps.hpp"
+#include "cpu/windows/image.hpp"
+#include "ops/pooling.hpp"
+#include "ops/resampling.hpp"
+
+// Pooling, resampling and their gradients as one thing: along each axis, each output reads a few
+// evenly spaced inputs. For a gradient the inputs are those of dst_gradient.
+namespace lanewise::cpu::windows {
+
+class Axis {
+public:
+    struct Taps {
+        Index first = 0;
+        Index count = 0;
+    };
+
+    Axis(Index input_count, Index output_count) : inputs(input_count), outputs(output_count) {}
+    Axis(const Axis&) = delete;
+    Axis& operator=(const Axis&) = delete;
+    virtual ~Axis() = default;
+
+    [[nodiscard]] virtual Taps taps(Index out) const = 0;
+
+    // These two are for an input among the output's taps, which has `count` of them.
+    [[nodiscard]] virtual float weight(Index out, Index input, Index count) const = 0;
+    [[nodiscard]] virtual Index place(Index /*out*/, Index /*input*/) const { return 0; }
+
+    // A bound on the inputs from the first to the last tap of so many neighbouring outputs.
+    [[nodiscard]] Index reach(Index count) const;
+
+    Index inputs;
+    Index outputs;
+    Index step = 1;  // From tap to tap.
+    Index most_taps = 0;
+    double usual_taps = 0;
+    bool single = false;    // Whether each output has exactly one tap.
+    bool weighted = false;  // Whether the weights of one output may differ.
+    Index places = 1;       // Of a forward window.
+
+protected:
+    // n outputs reach over at most (n - 1) slope + spread inputs.
+    double slope_ = 0;
+    double spread_ = 0;
+};
+
+struct Filter {
+    explicit Filter(const ops::PoolingProblem& problem);
+    explicit Filter(const ops::ResamplingProblem& problem);
+
+    [[nodiscard]] Extents outputs() const;
+    [[nodiscard]] Extents reach(const Extents& counts) const;
+
+    TapKernel::Mode mode = TapKernel::Mode::scaled_sum;
+    std::array<std::unique_ptr<Axis>, 3> axes;
+
+    // An index is the sum of a code for each axis: its unit times the tap's place in its window,
+    // or if they are flat, times its place in the forward src. The units are 0 without indices.
+    Extents units{};
+    bool flat = false;
+};
+
+// The tables of TapKernel for one region of outputs. Each worker fills its own, at the start of its
+// scratch memory, and keeps an axis for as long as its tasks share it.
+class Tables {
+public:
+    Tables() = default;
+
+    // With `negate_rows`, the codes of the first two axes are negated.
+    Tables(const Filter& filter, const Extents& most_outputs, bool negate_rows = false);
+
+    [[nodiscard]] Index bytes() const { return bytes_; }
+    [[nodiscard]] Index pitch(int axis) const { return pitches_[axis]; }
+    [[nodiscard]] Index offset(int axis) const { return offsets_[axis]; }
+
+    // Whether this is a worker's first task.
+    static bool are_new(const std::byte* scratch);
+
+    // Gives the inputs that the outputs read. The tables count them from its corner.
+    const Region& fill(std::byte* scratch, const Region& outputs) const;
+
+private:
+    Interval fill_axis(int number, std::byte* table, Interval outputs) const;
+
+    const Filter* filter_ = nullptr;
+    Extents units_{};
+    bool lists_ = false;  // Whether each tap has a value.
+    Extents pitches_{};
+    Extents offsets_{};
+    Index bytes_ = 0;
+};
+
+}  // namespace lanewise::cpu::windows

@@ -1,0 +1,124 @@
+#include "cpu/windows/image.hpp"
+
+#include <bit>
+#include <utility>
+
+#include "cpu/boxes.hpp"
+
+namespace lanewise::cpu::windows {
+
+Block Block::lanes_last(DataType type, Index lanes, const Extents& extents) {
+    const Index pixel = lanes * bytes_of(type);
+    return {nullptr, type, bytes_of(type), {extents[1] * extents[2] * pixel, extents[2] * pixel, pixel}};
+}
+
+bool Image::fits(const Tensor& tensor) {
+    for (int dim = 2; dim < tensor.rank(); ++dim) {
+        if (!even_stride(tensor, dim)) return false;
+    }
+    return true;
+}
+
+Image::Image(const Tensor& tensor)
+    : layout_(&tensor.layout),
+      bytes_(bytes_of(tensor.type)),
+      format_{nullptr, tensor.type, bytes_, {}} {
+    if (tensor.size(1) > 1) {
+        format_.lane = offset_along(1, 1);
+        if (!even_stride(tensor, 1)) block_ = layout_->pieces(1).back().extent;
+    }
+    for (int dim = 2; dim < tensor.rank(); ++dim) {
+        format_.strides[dim + 3 - tensor.rank()] = *even_stride(tensor, dim);
+    }
+}
+
+bool Image::can_merge_batch() const {
+    const Index channels = layout_->size(1);
+    return block_ == 0 && layout_->pieces(0).size() <= 1 &&
+           (channels == 1 || offset_along(0, 1) == channels * format_.lane);
+}
+
+void Image::merge_batch() {
+    if (layout_->size(1) == 1) format_.lane = offset_along(0, 1);
+}
+
+void Image::narrow() {
+    static_assert(std::endian::native == std::endian::little);
+    if (format_.type == s64) format_.type = s32;
+}
+
+Block Image::at(const std::byte* origin, const Part& part) const {
+    Index offset = offset_along(0, part.image);
+    offset += block_ == 0 ? part.channels.begin * format_.lane : offset_along(1, part.channels.begin);
+    for (int i = 0; i < 3; ++i) offset += part.region[i].begin * format_.strides[i];
+    return format_.at(origin + offset);
+}
+
+Index Image::offset_along(int dim, Index index) const {
+    Index offset = 0;
+    auto pieces = layout_->pieces(dim);
+    for (; pieces.size() > 1; pieces = pieces.first(pieces.size() - 1)) {
+        offset += index % pieces.back().extent * pieces.back().stride;
+        index /= pieces.back().extent;
+    }
+    return (offset + (pieces.empty() ? 0 : index * pieces.front().stride)) * bytes_;
+}
+
+PartCopy::PartCopy(const jit::Target& target, Direction direction, const Image& image,
+                   const Block& scratch, Index channels, const Extents& extents)
+    : direction_(direction), image_(&image), scratch_(scratch), vector_(target.lanes) {
+    const Block& format = image.format();
+    const Extents sizes = fused(extents);
+    const Index run = image.block() == 0 ? channels : std::min(image.block(), channels);
+    const Conversion conversion = direction == Direction::in ? Conversion{format.type, scratch.type}
+                                                             : Conversion{scratch.type, format.type};
+    copy_ = {target, conversion, sweep(sizes[2], format.strides[2], scratch.strides[2]),
+             sweep(run, format.lane, scratch.lane)};
+    tail_ = sizes[2] % vector_;
+    cycles_ = copy_.cycles() * volume({sizes[0], sizes[1], ceil_div(channels, run)});
+}
+
+Extents PartCopy::fused(Extents extents) const {
+    for (const int axis : {1, 0}) {
+        const auto continues = [&](const Block& block) {
+            return block.strides[axis] == extents[2] * block.strides[2];
+        };
+        if (continues(image_->format()) && continues(scratch_)) {
+            extents[2] *= std::exchange(extents[axis], 1);
+        }
+    }
+    return extents;
+}
+
+Sweep PartCopy::sweep(Index count, Index in_image, Index in_scratch) const {
+    return direction_ == Direction::in ? Sweep{count, in_image, in_scratch}
+                                       : Sweep{count, in_scratch, in_image};
+}
+
+void PartCopy::operator()(const std::byte* origin, std::byte* scratch, Part part) const {
+    const auto [depths, rows, pixels] = fused(sizes_of(part.region));
+    if (depths == 0 || rows == 0 || pixels == 0) return;
+
+    // A tail that the kernel was not made for is quicker as one more whole vector.
+    const Index tail = pixels > vector_ && pixels % vector_ != tail_ ? pixels % vector_ : 0;
+    const Index block = image_->block();
+    while (!part.channels.empty()) {
+        Index run = part.channels.size();
+        if (block > 0) run = std::min(run, block - part.channels.begin % block);
+        const Block image = image_->at(origin, part);
+        const auto copy = [&](Index depth, Index first, Index count) {
+            std::byte* from = image.data + depth * image.strides[0] + first * image.strides[2];
+            std::byte* to = scratch + depth * scratch_.strides[0] + first * scratch_.strides[2];
+            if (direction_ == Direction::out) std::swap(from, to);
+            copy_(from, to, count, run, sweep(rows, image.strides[1], scratch_.strides[1]));
+        };
+        for (Index depth = 0; depth < depths; ++depth) {
+            copy(depth, 0, pixels - tail);
+            if (tail > 0) copy(depth, pixels - vector_, vector_);
+        }
+        part.channels.begin += run;
+        scratch += run * scratch_.lane;
+    }
+}
+
+}  // namespace lanewise::cpu::windows

@@ -1,0 +1,119 @@
+#include "cpu/windows/pass.hpp"
+
+#include "cpu/kernels/reduction.hpp"
+
+namespace lanewise::cpu::windows {
+namespace {
+
+using Mode = TapKernel::Mode;
+using Taps = TapKernel::Taps;
+
+TapKernel::Access access_to(const Block& block) {
+    return {block.type, block.lane != bytes_of(block.type)};
+}
+
+// Whether the axis changes nothing: its one weight is 1, and its code is 0.
+bool is_idle(const Axis& axis) { return axis.single && axis.inputs == 1 && axis.outputs == 1; }
+
+}  // namespace
+
+Index Pass::widest_step(const jit::Target& target, const Filter& filter) {
+    double taps = 1;
+    for (const auto& axis : filter.axes) taps *= static_cast<double>(axis->most_taps);
+    const bool paired = filter.units[2] != 0 || (filter.mode != Mode::maximum && taps > sum_block);
+    return Index{target.lanes} * std::min(8, target.vector_registers / (paired ? 4 : 2));
+}
+
+Pass::Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
+           Index step, Index lanes)
+    : filter_(&filter),
+      views_{formats.dst},
+      vector_(target.lanes),
+      spec_{.mode = filter.mode,
+            .step = static_cast<int>(step),
+            .rest = static_cast<int>(lanes % step),
+            .src = access_to(formats.src)} {
+    views_.insert(views_.end(), formats.operands.begin(), formats.operands.end());
+    if (formats.codes) spec_.codes = access_to(*formats.codes);
+    if (formats.indices) spec_.indices = access_to(*formats.indices);
+
+    double taps = 1;
+    double most_taps = 1;
+    tile_cycles_ = 6;
+    for (int i = 0; i < 3; ++i) {
+        const Axis& axis = *filter.axes[i];
+        if (!axes[i] || (is_idle(axis) && axis.places == 1)) continue;
+        spec_.taps[i] = axis.single ? Taps::one : Taps::any;
+        if (axis.single) continue;
+        tile_cycles_ += taps * (1.5 + axis.usual_taps);
+        taps *= axis.usual_taps;
+        most_taps *= static_cast<double>(axis.most_taps);
+    }
+    spec_.blocked = filter.mode != Mode::maximum && most_taps > sum_block;
+
+    const auto one_by_one = static_cast<double>(std::min(step, vector_));
+    const auto move = [&](const std::optional<Block>& block) {
+        if (!block) return 0.0;
+        return access_to(*block).strided || block->type == s64 ? 10 + 2 * one_by_one : 1;
+    };
+    vector_cycles_ = taps * (move(formats.src) + move(formats.codes) + (formats.indices ? 2 : 0)) +
+                     move(formats.indices);
+    for (const Block& view : views_) vector_cycles_ += view.lane == 0 ? 1 : move(view);
+}
+
+double Pass::cycles(const Extents& outputs, Index lanes) const {
+    const auto vectors = static_cast<double>(ceil_div(lanes, std::min<Index>(spec_.step, vector_)));
+    const auto tiles = static_cast<double>(ceil_div(lanes, spec_.step));
+    return volume(outputs) * (tiles * tile_cycles_ + vectors * vector_cycles_);
+}
+
+// The epilogue learns how its tensors lie from stand-ins of two rows and two lanes.
+void Pass::fetch_kernel(Planner& planner, const Epilogue& steps) {
+    auto view = views_.begin();
+    const auto stand_in = [&] {
+        const Block& block = *view++;
+        return Tensor::strided(block.type, {2, 2},
+                               {block.strides == Extents{} ? 0 : 1, block.lane / bytes_of(block.type)});
+    };
+    ops::Problem problem;
+    problem.dst = stand_in();
+    problem.epilogue = steps;
+    for (Step& step : problem.epilogue) {
+        if (has_operand(step.kind)) step.operand = stand_in();
+    }
+    spec_.epilogue = EpilogueSpec(f32, problem, 1);
+    kernel_ = planner.kernel(spec_);
+}
+
+void Pass::operator()(const Tables& tables, const std::byte* scratch, const Blocks& blocks,
+                      const Extents& outputs, Index lanes) const {
+    const Block& src = blocks.src;
+    const Block codes = blocks.codes.value_or(Block{});
+    const Block indices = blocks.indices.value_or(Block{});
+    Views views;
+    TapKernel::Arguments arguments{src.data, codes.data, indices.data, views.data(), lanes,
+                                   src.lane, codes.lane, indices.lane, {},
+                                   static_cast<std::uint32_t>(filter_->units[1])};
+    for (int i = 0; i < 3; ++i) {
+        const Index step = filter_->axes[i]->step;
+        arguments.axes[i] = {scratch + tables.offset(i), tables.pitch(i), outputs[i],
+                             src.strides[i], codes.strides[i], step * src.strides[i],
+                             step * codes.strides[i], indices.strides[i]};
+    }
+    for (Index depth = 0; depth < outputs[0]; ++depth) {
+        for (std::size_t i = 0; i < views_.size(); ++i) {
+            const Block& block = i == 0 ? blocks.dst : blocks.operands[i - 1];
+            views[i] = {block.data + depth * block.strides[0], block.lane, block.strides[2],
+                        block.strides[1]};
+        }
+        arguments.indices = indices.data + depth * indices.strides[0];
+        if (spec_.taps[0] == Taps::same) {
+            arguments.src = src.data + depth * src.strides[0];
+            arguments.codes = codes.data + depth * codes.strides[0];
+        }
+        kernel_(arguments);
+        arguments.axes[0].table += tables.pitch(0);
+    }
+}
+
+}  // namespace lanewise::cpu::windows

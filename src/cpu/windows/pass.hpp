@@ -1,0 +1,53 @@
+#pragma once
+
+#include <bitset>
+
+#include "cpu/windows/filter.hpp"
+
+namespace lanewise::cpu::windows {
+
+// Applies a filter along some of its axes, from one block to another.
+class Pass {
+public:
+    using AxisSet = std::bitset<3>;
+    static constexpr AxisSet all_axes{0b111};
+    static constexpr AxisSet down{0b011};
+    static constexpr AxisSet sideways{0b100};
+
+    // As for TapKernel. src and codes are at the corner of the inputs.
+    struct Blocks {
+        Block src;
+        Block dst;
+        std::optional<Block> codes{};
+        std::optional<Block> indices{};
+        std::span<const Block> operands{};
+    };
+
+    // The most lanes that the kernel can take at once.
+    static Index widest_step(const jit::Target& target, const Filter& filter);
+
+    Pass() = default;
+
+    // Calls will have these formats, and a multiple of `step` lanes or what `lanes` leaves of one.
+    Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
+         Index step, Index lanes);
+
+    [[nodiscard]] double cycles(const Extents& outputs, Index lanes) const;
+
+    void fetch_kernel(Planner& planner, const Epilogue& steps = {});
+
+    // Along the other axes, `outputs` counts the inputs.
+    void operator()(const Tables& tables, const std::byte* scratch, const Blocks& blocks,
+                    const Extents& outputs, Index lanes) const;
+
+private:
+    const Filter* filter_ = nullptr;
+    std::vector<Block> views_;  // The formats of dst and the operands.
+    Index vector_ = 0;
+    double tile_cycles_ = 0;  // Those of a tile of lanes, and of each of its vectors.
+    double vector_cycles_ = 0;
+    TapKernel spec_;
+    KernelRef<TapKernel::Arguments> kernel_;
+};
+
+}  // namespace lanewise::cpu::windows
