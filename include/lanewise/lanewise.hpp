@@ -6,6 +6,7 @@
 #include "lanewise/concat.hpp"
 #include "lanewise/convolution.hpp"
 #include "lanewise/elementwise.hpp"
+#include "lanewise/local_response_norm.hpp"
 #include "lanewise/machine.hpp"
 #include "lanewise/matmul.hpp"
 #include "lanewise/microkernel.hpp"

@@ -19,4 +19,12 @@ Plan plan(const SrcGradient<Resampling>& gradient, const PlanOptions& options) {
     return make_plan(ops::check(gradient), cpu::resampling_strategies(), options);
 }
 
+Plan plan(const LocalResponseNorm& norm, const PlanOptions& options) {
+    return make_plan(ops::check(norm), cpu::response_strategies(), options);
+}
+
+Plan plan(const SrcGradient<LocalResponseNorm>& gradient, const PlanOptions& options) {
+    return make_plan(ops::check(gradient), cpu::response_strategies(), options);
+}
+
 }  // namespace lanewise

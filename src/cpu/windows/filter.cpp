@@ -263,6 +263,14 @@ Filter::Filter(const ops::ResamplingProblem& problem) {
     mode = std::ranges::all_of(axes, &Axis::single) ? Mode::maximum : sum_over(axes);
 }
 
+Filter::Filter(const Tensor& tensor) : mode(Mode::maximum) {
+    for (int i = 0; i < 3; ++i) {
+        const int dim = tensor.rank() - 3 + i;
+        const Index size = dim < 2 ? 1 : tensor.size(dim);
+        axes[i] = std::make_unique<Sliding>(ops::WindowAxis{size, size}, Pooling::Kind::max);
+    }
+}
+
 Extents Filter::outputs() const { return {axes[0]->outputs, axes[1]->outputs, axes[2]->outputs}; }
 
 Extents Filter::reach(const Extents& counts) const {

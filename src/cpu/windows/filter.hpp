@@ -52,6 +52,9 @@ struct Filter {
     explicit Filter(const ops::PoolingProblem& problem);
     explicit Filter(const ops::ResamplingProblem& problem);
 
+    // One that copies a tensor (N, C, space...).
+    explicit Filter(const Tensor& tensor);
+
     [[nodiscard]] Extents outputs() const;
     [[nodiscard]] Extents reach(const Extents& counts) const;
 

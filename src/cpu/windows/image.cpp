@@ -101,10 +101,8 @@ void PartCopy::operator()(const std::byte* origin, std::byte* scratch, Part part
 
     // A tail that the kernel was not made for is quicker as one more whole vector.
     const Index tail = pixels > vector_ && pixels % vector_ != tail_ ? pixels % vector_ : 0;
-    const Index block = image_->block();
     while (!part.channels.empty()) {
-        Index run = part.channels.size();
-        if (block > 0) run = std::min(run, block - part.channels.begin % block);
+        const Index run = even_channels(part, image_->block());
         const Block image = image_->at(origin, part);
         const auto copy = [&](Index depth, Index first, Index count) {
             std::byte* from = image.data + depth * image.strides[0] + first * image.strides[2];

@@ -43,6 +43,12 @@ struct Part {
     Region region;
 };
 
+// How many of a part's channels lie in its first block. A block of 0 holds all.
+inline Index even_channels(const Part& part, Index block) {
+    const Index channels = part.channels.size();
+    return block == 0 ? channels : std::min(channels, block - part.channels.begin % block);
+}
+
 // A tensor (N, C, space...) whose spatial axes are not blocked. It refers to the layout.
 class Image {
 public:

@@ -104,9 +104,9 @@ void Method::run(const Buffers& buffers, const Team& team) const {
 }
 
 bool has_images(const ops::Problem& problem) {
-    const auto fits = [](const Step& step) { return Image::fits(step.operand); };
     return Image::fits(problem.src) && Image::fits(problem.dst) &&
-           std::ranges::all_of(problem.epilogue, fits);
+           std::ranges::all_of(problem.extras, Image::fits, &ops::Extra::tensor) &&
+           std::ranges::all_of(problem.epilogue, Image::fits, &Step::operand);
 }
 
 void unblock_space(ops::Problem& problem) {
@@ -115,6 +115,7 @@ void unblock_space(ops::Problem& problem) {
     };
     unblock(problem.src);
     unblock(problem.dst);
+    for (ops::Extra& extra : problem.extras) unblock(extra.tensor);
     for (Step& step : problem.epilogue) unblock(step.operand);
 }
 

@@ -71,8 +71,6 @@ private:
     Index scratch_bytes_ = 0;
 };
 
-using MakeMethod = std::unique_ptr<Method> (*)(const ops::Problem&, Filter, const Planner&);
-
 // Vectors along the channels: each window whole, or one side after the other, or on tiles that are
 // turned channels last in scratch memory.
 std::unique_ptr<Method> whole_windows(const ops::Problem&, Filter, const Planner&);
@@ -92,36 +90,23 @@ void unblock_space(ops::Problem& problem);
 std::unique_ptr<Routine> finish(std::unique_ptr<Method> method, const ops::Problem& problem,
                                 Planner& planner);
 
-template <class Problem, MakeMethod make>
+// `make(problem, planner)` gives a Method.
+template <class Problem, auto make>
 constexpr Strategy<Problem> strategy(const char* name) {
     const auto offer = [](const Problem& problem, const Planner& planner) {
         if (!has_images(problem)) return decline("a spatial axis is blocked");
-        return make(problem, Filter(problem), planner)->offer();
+        return make(problem, planner)->offer();
     };
     const auto build = [](const Problem& problem, Planner& planner) {
-        return finish(make(problem, Filter(problem), planner), problem, planner);
+        return finish(make(problem, planner), problem, planner);
     };
     return {name, offer, build};
-}
-
-template <class Problem>
-Strategy<Problem> direct() {
-    return strategy<Problem, whole_windows>("direct");
 }
 
 template <class Problem>
 Problem unblocked(Problem problem) {
     unblock_space(problem);
     return problem;
-}
-
-// Between them they take every problem.
-template <class Problem>
-std::array<Strategy<Problem>, 5> strategies() {
-    return {direct<Problem>(), strategy<Problem, separated_windows>("separable"),
-            strategy<Problem, turned_windows>("transposed"),
-            strategy<Problem, windows_by_rows>("rows"),
-            staged<Problem, unblocked<Problem>, direct<Problem>>()};
 }
 
 }  // namespace lanewise::cpu::windows

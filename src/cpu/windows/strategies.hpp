@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/strategy.hpp"
+#include "ops/local_response_norm.hpp"
 #include "ops/pooling.hpp"
 #include "ops/resampling.hpp"
 
@@ -9,7 +10,8 @@ namespace lanewise::cpu {
 std::span<const Strategy<ops::PoolingProblem>> pooling_strategies();
 std::span<const Strategy<ops::PoolingProblem>> pooling_gradient_strategies();
 
-// For its gradient too.
+// These serve the gradients too.
 std::span<const Strategy<ops::ResamplingProblem>> resampling_strategies();
+std::span<const Strategy<ops::ResponseProblem>> response_strategies();
 
 }  // namespace lanewise::cpu

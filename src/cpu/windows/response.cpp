@@ -1,0 +1,235 @@
+#include "cpu/kernels/response.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "core/text.hpp"
+#include "cpu/kernels/reduction.hpp"
+#include "cpu/tiles.hpp"
+#include "cpu/windows/method.hpp"
+#include "cpu/windows/pass.hpp"
+#include "cpu/windows/strategies.hpp"
+
+// Local response normalisation. A tile is copied into scratch memory, with gaps of zeros along the
+// axes of the window, so that a kernel can take it as one flat array. It holds those axes whole,
+// which lets src be dst.
+namespace lanewise::cpu {
+namespace windows {
+namespace {
+
+using Direction = PartCopy::Direction;
+using Stage = ResponseKernel::Stage;
+
+class Response final : public Method {
+public:
+    Response(const ops::ResponseProblem& problem, const Planner& planner, bool channels_last)
+        : Method(problem, Filter(problem.dst)), channels_last_(channels_last) {
+        if (const Tensor* src = problem.extra(Role::src)) forward_src_.emplace(*src);
+        clears_scratch_ = true;
+        spec_ = {.scale = problem.scale, .beta = problem.beta, .k = problem.k};
+        choose_tile(problem, planner);
+        lay_out(problem, planner.target());
+        plan_copies(planner);
+    }
+
+    void fetch_kernels(Planner& planner) override {
+        const auto fetch = [&](Stage stage) {
+            spec_.stage = stage;
+            return planner.kernel(spec_);
+        };
+        first_ = fetch(forward_src_ ? Stage::shares : Stage::forward);
+        if (forward_src_) second_ = fetch(Stage::gradient);
+        x_in_.fetch_kernel(planner);
+        if (forward_src_) gradient_in_.fetch_kernel(planner);
+        if (problem_.epilogue.empty()) {
+            out_.fetch_kernel(planner);
+        } else {
+            finish_.fetch_kernel(planner, problem_.epilogue);
+        }
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        return text("tiles of {} by {}", tile_channels_, join(tile_, "x"));
+    }
+
+private:
+    void choose_tile(const ops::ResponseProblem& problem, const Planner& planner) {
+        const Index vector = planner.target().lanes;
+        const Index budget = (channels_last_ ? planner.caches().l1 / 3 : planner.caches().l2 / 8) / f32_bytes;
+        Extents tile = filter_.outputs();
+        Index channels = channels_;
+        if (problem.across_channels) {
+            Index pixels = std::max<Index>(budget / channels / vector, 1) * vector;
+            for (int i = 2; i >= 0; --i) {
+                tile[i] = std::clamp<Index>(pixels, 1, tile[i]);
+                pixels /= tile[i];
+            }
+        } else {
+            const Index pixels = tile[0] * tile[1] * tile[2];
+            channels = how_many(planner.caches().l1 / 3 / f32_bytes, pixels, channels,
+                                channels_last_ ? vector : 1);
+            if (channels_last_ && pixels > planner.caches().l2 / channels / f32_bytes) {
+                refusal_ = "the images are large";
+            }
+        }
+        set_tile(channels, tile);
+    }
+
+    // Nests the axes from the innermost on. Channels are number 3.
+    void lay_out(const ops::ResponseProblem& problem, const jit::Target& target) {
+        Index stride = f32_bytes;
+        Index margin = 0;
+        Index taps = 1;
+        spec_.axes = 0;
+        format_.type = f32;
+        for (const int axis : channels_last_ ? std::array{3, 2, 1, 0} : std::array{2, 1, 0, 3}) {
+            const Index size = axis == 3 ? tile_channels_ : tile_[axis];
+            (axis == 3 ? format_.lane : format_.strides[axis]) = stride;
+            Index gap = 0;
+            if ((axis == 3) == problem.across_channels && size > 1) {
+                const Index before = std::min(problem.before, size - 1);
+                const Index after = std::min(problem.after, size - 1);
+                gap = std::max(before, after);
+                window_[spec_.axes++] = {before + 1 + after, stride};
+                taps *= before + 1 + after;
+                before_ += before * stride;
+                after_ += after * stride;
+                margin += gap * stride;
+            }
+            stride *= size + gap;
+        }
+        spec_.axes = std::max(spec_.axes, 1);
+        spec_.blocked = taps > sum_block;
+
+        const Index bytes = span_of(tile_channels_, tile_);
+        const Index overrun = ResponseKernel::tile(target) * target.vector_bytes();
+        const auto place = [&] {
+            reserve(margin);
+            return reserve(bytes + overrun + margin);
+        };
+        x_at_ = place();
+        values_at_ = reserve(bytes + overrun);
+        if (forward_src_) shares_at_ = place();
+        kernel_cycles_ = static_cast<double>(bytes) / static_cast<double>(target.vector_bytes()) *
+                         static_cast<double>((20 + taps) * (forward_src_ ? 2 : 1));
+    }
+
+    void plan_copies(const Planner& planner) {
+        const jit::Target& target = planner.target();
+        const auto copy = [&](Direction direction, const Image& image) {
+            return PartCopy(target, direction, image, format_, tile_channels_, tile_);
+        };
+        x_in_ = copy(Direction::in, forward_src_ ? *forward_src_ : src_);
+        if (forward_src_) gradient_in_ = copy(Direction::in, src_);
+        double cycles = kernel_cycles_ + x_in_.cycles() + gradient_in_.cycles();
+        if (problem_.epilogue.empty()) {
+            out_ = copy(Direction::out, dst_);
+            return set_cycles(cycles + out_.cycles(), planner);
+        }
+
+        std::vector<Block> operands;
+        block_ = dst_.block();
+        for (const Image& operand : operands_) {
+            operands.push_back(facing(operand.format()));
+            block_ = std::gcd(block_, operand.block());
+        }
+        const Index lanes = channels_last_ ? channels_ : filter_.outputs()[2];
+        const Index part = channels_last_ ? tile_channels_ : tile_[2];
+        const Index whole = std::gcd(part < lanes ? part : 0, channels_last_ ? block_ : 0);
+        Index step = std::min(lanes, Pass::widest_step(target, filter_));
+        while (whole % step != 0) --step;
+        finish_ = {target, filter_, {},
+                   {.src = facing(format_), .dst = facing(dst_.format()), .operands = operands},
+                   step, lanes};
+        cycles += finish_.cycles({tile_[0], tile_[1], channels_last_ ? tile_[2] : tile_channels_}, part);
+        set_cycles(cycles, planner);
+    }
+
+    // The bytes from the first element of a tile to behind its last.
+    [[nodiscard]] Index span_of(Index channels, const Extents& extents) const {
+        Index bytes = f32_bytes + (channels - 1) * format_.lane;
+        for (int i = 0; i < 3; ++i) bytes += (extents[i] - 1) * format_.strides[i];
+        return bytes;
+    }
+
+    // With the lanes along the innermost axis of the scratch memory.
+    [[nodiscard]] Block facing(Block block) const {
+        if (!channels_last_) std::swap(block.lane, block.strides[2]);
+        return block;
+    }
+
+    void compute(const Task& task) const override {
+        const Part& part = task.outputs;
+        std::byte* x = task.scratch + x_at_;
+        std::byte* values = task.scratch + values_at_;
+        x_in_(forward_src_ ? task.buffers[Role::src] : task.buffers.src, x, part);
+        if (forward_src_) gradient_in_(task.buffers.src, values, part);
+
+        const Index bytes = span_of(part.channels.size(), sizes_of(part.region));
+        first_({x, values, task.scratch + shares_at_, bytes, -before_, window_});
+        if (forward_src_) second_({x, values, task.scratch + shares_at_, bytes, -after_, window_});
+        problem_.epilogue.empty() ? out_(task.buffers.dst, values, part) : finish(task, values);
+    }
+
+    void finish(const Task& task, const std::byte* values) const {
+        for (Part part = task.outputs; !part.channels.empty();) {
+            const Index channels = even_channels(part, block_);
+            for (std::size_t i = 0; i < operands_.size(); ++i) {
+                task.operands[i] = facing(operands_[i].at(task.buffers.operands[i], part));
+            }
+            Extents extents = sizes_of(part.region);
+            const Index lanes = channels_last_ ? channels : std::exchange(extents[2], channels);
+            finish_(tables_, task.scratch,
+                    {.src = facing(format_.at(values)),
+                     .dst = facing(dst_.at(task.buffers.dst, part)),
+                     .operands = task.operands},
+                    extents, lanes);
+            part.channels.begin += channels;
+            values += channels * format_.lane;
+        }
+    }
+
+    bool channels_last_;
+    std::optional<Image> forward_src_;  // Only in a gradient.
+
+    Block format_{};
+    std::array<Sweep, 3> window_{};
+    Index before_ = 0;  // How far it reaches, in bytes.
+    Index after_ = 0;
+    Index x_at_ = 0;
+    Index values_at_ = 0;
+    Index shares_at_ = 0;
+
+    double kernel_cycles_ = 0;
+    ResponseKernel spec_;
+    KernelRef<ResponseKernel::Arguments> first_;
+    KernelRef<ResponseKernel::Arguments> second_;
+    PartCopy x_in_;
+    PartCopy gradient_in_;
+    PartCopy out_;  // Without an epilogue.
+    Pass finish_;   // With one.
+    Index block_ = 0;  // Of the channels of its tensors; 0 if they have none.
+};
+
+template <bool channels_last>
+std::unique_ptr<Method> make_response(const ops::ResponseProblem& problem, const Planner& planner) {
+    return std::make_unique<Response>(problem, planner, channels_last);
+}
+
+Strategy<ops::ResponseProblem> along_width() {
+    return strategy<ops::ResponseProblem, make_response<false>>("width");
+}
+
+}  // namespace
+}  // namespace windows
+
+std::span<const Strategy<ops::ResponseProblem>> response_strategies() {
+    using namespace windows;
+    using Problem = ops::ResponseProblem;
+    static const std::array strategies{strategy<Problem, make_response<true>>("channels"),
+                                       along_width(),
+                                       staged<Problem, unblocked<Problem>, along_width>()};
+    return strategies;
+}
+
+}  // namespace lanewise::cpu
