@@ -14,7 +14,8 @@ ops::ReorderProblem reorder_between(const Tensor& src, const Tensor& dst) {
     return problem;
 }
 
-// Calls visit(from, to) for src, dst and each operand in turn, in the direction of its reorder.
+// Calls visit(from, to) for src, dst, each operand and each extra that is read, in turn, in the
+// direction of its reorder.
 template <class Visit>
 void for_each_tensor(const ops::Problem& given, const ops::Problem& plain, const Visit& visit) {
     visit(given.src, plain.src);
@@ -22,6 +23,9 @@ void for_each_tensor(const ops::Problem& given, const ops::Problem& plain, const
     const auto given_views = epilogue_tensors(given);
     const auto plain_views = epilogue_tensors(plain);
     for (std::size_t i = 1; i < given_views.size(); ++i) visit(*given_views[i], *plain_views[i]);
+    for (const ops::Extra& extra : plain.extras) {
+        if (!extra.written) visit(*given.extra(extra.role), extra.tensor);
+    }
 }
 
 // One tensor's way through the shared workspace. It has no routine if the tensor stays in place.
@@ -88,8 +92,15 @@ public:
         for (std::size_t i = 0; i < buffers.operands.size(); ++i) {
             operands[i] = detours_[first_operand + i].fetch(buffers.operands[i], team);
         }
+        std::array<std::byte*, ops::role_count> extras{};
+        auto detour = detours_.begin() + first_operand + std::ssize(buffers.operands);
+        for (const ops::Extra& extra : plain_->extras) {
+            std::byte*& data = extras[static_cast<int>(extra.role)] = buffers[extra.role];
+            if (!extra.written) data = const_cast<std::byte*>(detour++->fetch(data, team));
+        }
         const Detour& result = detours_[dst];
         Buffers staged = buffers;
+        staged.by_role = extras.data();
         staged.src = detours_[src].fetch(buffers.src, team);
         staged.operands = std::span(operands).first(buffers.operands.size());
         if (result.reorder) staged.dst = team.shared() + result.at;

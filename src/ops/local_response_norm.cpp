@@ -25,7 +25,8 @@ void check_attributes(const LocalResponseNorm& norm) {
     if (norm.size < 1) reject(operator_name, "size is {}, but must be 1 or more", norm.size);
     for (const auto& [name, value] :
          {std::pair("alpha", norm.alpha), {"beta", norm.beta}, {"k", norm.k}}) {
-        if (!std::isfinite(value)) reject(operator_name, "{} is {}, but must be finite", name, value);
+        if (!std::isfinite(value))
+            reject(operator_name, "{} is {}, but must be finite", name, value);
     }
 }
 

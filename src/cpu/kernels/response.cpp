@@ -18,7 +18,8 @@ void sum_window(Builder& b, const ResponseKernel& kernel, const Accumulators& su
     Walk taps = load_walk(b, b.argument_address(&Arguments::taps), axis);
     taps.dst = 0;
     if (axis > 0) {
-        walk(b, {start, 0}, taps, [&](Pointers at) { sum_window(b, kernel, sums, at.src, axis - 1); });
+        walk(b, {start, 0}, taps,
+             [&](Pointers at) { sum_window(b, kernel, sums, at.src, axis - 1); });
         return;
     }
     sums.collect({start, 0}, taps, {1}, [&](Pointers at, int /*step*/) {
@@ -46,7 +47,8 @@ void ResponseKernel::generate(Builder& b) const {
     const Int inputs = b.argument(&Arguments::x);
     const Int values = b.argument(&Arguments::values);
     const Int shares = b.argument(&Arguments::shares);
-    const Int window = (stage == Stage::gradient ? shares : inputs) + b.argument(&Arguments::first_tap);
+    const Int window =
+        (stage == Stage::gradient ? shares : inputs) + b.argument(&Arguments::first_tap);
     const IntVariable done = b.variable(0);
     b.loop(done < b.argument(&Arguments::bytes), [&] {
         const Accumulators sums(b, Reduction::sum, vectors, blocked);

@@ -27,9 +27,9 @@ public:
                 entries_[axis] = field(axis, &Axis::table) + out * field(axis, &Axis::pitch);
                 first = b_.load_scalar(Builder::member(entries_[axis], &Entry::first));
             }
-            const Source from = axis > 0 ? sources_[axis - 1]
-                                         : Source{b_.argument(&Arguments::src),
-                                                  b_.argument(&Arguments::codes)};
+            const Source from =
+                axis > 0 ? sources_[axis - 1]
+                         : Source{b_.argument(&Arguments::src), b_.argument(&Arguments::codes)};
             sources_[axis] = {from.src + first * field(axis, &Axis::src),
                               from.codes + first * field(axis, &Axis::codes)};
             outputs(axis + 1);

@@ -134,7 +134,8 @@ private:
         return indices_ ? 1.5 * elements : elements;
     }
 
-    // Halves a tile until it is small: first as far as neighbours share few inputs, then regardless.
+    // Halves a tile until it is small: first as far as neighbours share few inputs, then
+    // regardless.
     void choose_tile(const Planner& planner) {
         const jit::Target& target = planner.target();
         step_ = std::min(channels_, Pass::widest_step(target, filter_) / (turned_ ? 2 : 1));
@@ -145,7 +146,9 @@ private:
 
         double taps = 1;
         for (const auto& axis : filter_.axes) taps *= axis->usual_taps;
-        const auto bytes = [&] { return footprint(tile) * static_cast<double>(channels * f32_bytes); };
+        const auto bytes = [&] {
+            return footprint(tile) * static_cast<double>(channels * f32_bytes);
+        };
         const auto cycles = [&] {
             return volume(tile) * (8 + (taps + 2) * static_cast<double>(channels) / target.lanes);
         };
@@ -160,7 +163,8 @@ private:
             const Index half = round_up(ceil_div(channels, 2), step_);
             return std::exchange(channels, std::min(channels, half)) > half;
         };
-        const auto budget = static_cast<double>(turned_ ? planner.caches().l2 / 4 : planner.caches().l1);
+        const auto budget =
+            static_cast<double>(turned_ ? planner.caches().l2 / 4 : planner.caches().l1);
         const auto limit = static_cast<double>(planner.caches().l2) / 2;
         const auto is_large = [&] { return bytes() > budget || cycles() > task_cycles; };
         while (is_large() && (halve(1, 0.62) || (bytes() > budget && halve_channels()))) continue;
@@ -185,14 +189,16 @@ private:
             const bool is_read = i == src || (i == indices && routes_);
             const Extents& extents = is_read ? inputs : tile_;
             port.format = place(i == src ? f32 : port.format.type, extents, port.offset);
-            port.copy = {target, is_read ? Direction::in : Direction::out, *port.image, port.format,
+            port.copy = {target,         is_read ? Direction::in : Direction::out,
+                         *port.image,    port.format,
                          tile_channels_, extents};
             cycles += port.copy.cycles();
         }
 
         std::vector<Block> operands;
         for (const Image& operand : operands_) operands.push_back(operand.format());
-        Pass::Blocks blocks{.src = ports_[src].format, .dst = ports_[dst].format, .operands = operands};
+        Pass::Blocks blocks{
+            .src = ports_[src].format, .dst = ports_[dst].format, .operands = operands};
         if (indices_) (routes_ ? blocks.codes : blocks.indices) = ports_[indices].format;
         if (first_axes_.any()) {
             const Extents extents = between(tile_, inputs);
@@ -207,7 +213,9 @@ private:
 
     // Gives the blocks of the first pass, and leaves those of the last.
     Pass::Blocks split(Pass::Blocks& blocks, std::byte* scratch) const {
-        const auto at = [&](Index offset) { return between_.at(scratch ? scratch + offset : nullptr); };
+        const auto at = [&](Index offset) {
+            return between_.at(scratch ? scratch + offset : nullptr);
+        };
         Pass::Blocks first{.src = blocks.src, .dst = at(values_at_), .codes = blocks.codes};
         blocks.src = first.dst;
         if (indices_) {
@@ -225,7 +233,9 @@ private:
             ports_[i].transfer(origins[i], task.scratch, task.inputs);
             return ports_[i].at(origins[i], task.scratch, task.inputs);
         };
-        const auto result = [&](int i) { return ports_[i].at(origins[i], task.scratch, task.outputs); };
+        const auto result = [&](int i) {
+            return ports_[i].at(origins[i], task.scratch, task.outputs);
+        };
         const bool writes_indices = indices_ && !routes_;
         Pass::Blocks blocks{.src = read(src), .dst = result(dst), .operands = task.operands};
         if (routes_) blocks.codes = read(indices);

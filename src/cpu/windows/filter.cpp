@@ -66,11 +66,12 @@ public:
           kind_(kind),
           common_(std::gcd(axis.stride, axis.dilation)),
           period_(axis.stride / common_) {
-        most_taps = std::min(ceil_div(axis.taps, period_), ceil_div(inputs, axis.dilation / common_));
+        most_taps =
+            std::min(ceil_div(axis.taps, period_), ceil_div(inputs, axis.dilation / common_));
         usual_taps = real(std::min(axis.taps, outputs)) * real(inputs) / real(outputs);
         if (most_taps > 1) step = axis.dilation / common_;
-        single = axis.dilation == 1 && axis.taps == axis.stride &&
-                 axis.input_at(inputs, 0) >= outputs;
+        single =
+            axis.dilation == 1 && axis.taps == axis.stride && axis.input_at(inputs, 0) >= outputs;
         weighted = most_taps > 1;
         places = axis.taps;
         slope_ = 1 / real(axis.stride);
@@ -179,7 +180,8 @@ public:
 
     [[nodiscard]] Taps taps(Index out) const override {
         if (gradient_) {
-            const Index first = first_from(linear_ ? std::nextafter(real(out - 1), HUGE_VAL) : real(out));
+            const Index first =
+                first_from(linear_ ? std::nextafter(real(out - 1), HUGE_VAL) : real(out));
             return {first, first_from(real(out + 1)) - first};
         }
         const double position = axis_.position(out);
@@ -207,7 +209,8 @@ private:
         }
         while (!range.empty()) {
             const Index middle = std::midpoint(range.begin, range.end);
-            range = is_before(middle) ? Interval{middle + 1, range.end} : Interval{range.begin, middle};
+            range =
+                is_before(middle) ? Interval{middle + 1, range.end} : Interval{range.begin, middle};
         }
         return range.begin;
     }
@@ -309,10 +312,12 @@ const Region& Tables::fill(std::byte* scratch, const Region& outputs) const {
 Interval Tables::fill_axis(int number, std::byte* table, Interval outputs) const {
     const Axis& axis = *filter_->axes[number];
     const auto entry_of = [&](Index out) {
-        return reinterpret_cast<TapKernel::Entry*>(table + (out - outputs.begin) * pitches_[number]);
+        return reinterpret_cast<TapKernel::Entry*>(table +
+                                                   (out - outputs.begin) * pitches_[number]);
     };
     const auto value_of = [&](Index out, Index input, Index count) {
-        if (units_[number] == 0) return std::bit_cast<std::uint32_t>(axis.weight(out, input, count));
+        if (units_[number] == 0)
+            return std::bit_cast<std::uint32_t>(axis.weight(out, input, count));
         const Index position = filter_->mode == Mode::route ? out : input;
         return static_cast<std::uint32_t>(units_[number] *
                                           (filter_->flat ? position : axis.place(out, input)));

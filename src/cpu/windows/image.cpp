@@ -9,7 +9,10 @@ namespace lanewise::cpu::windows {
 
 Block Block::lanes_last(DataType type, Index lanes, const Extents& extents) {
     const Index pixel = lanes * bytes_of(type);
-    return {nullptr, type, bytes_of(type), {extents[1] * extents[2] * pixel, extents[2] * pixel, pixel}};
+    return {nullptr,
+            type,
+            bytes_of(type),
+            {extents[1] * extents[2] * pixel, extents[2] * pixel, pixel}};
 }
 
 bool Image::fits(const Tensor& tensor) {
@@ -49,7 +52,8 @@ void Image::narrow() {
 
 Block Image::at(const std::byte* origin, const Part& part) const {
     Index offset = offset_along(0, part.image);
-    offset += block_ == 0 ? part.channels.begin * format_.lane : offset_along(1, part.channels.begin);
+    offset +=
+        block_ == 0 ? part.channels.begin * format_.lane : offset_along(1, part.channels.begin);
     for (int i = 0; i < 3; ++i) offset += part.region[i].begin * format_.strides[i];
     return format_.at(origin + offset);
 }
@@ -70,8 +74,9 @@ PartCopy::PartCopy(const jit::Target& target, Direction direction, const Image& 
     const Block& format = image.format();
     const Extents sizes = fused(extents);
     const Index run = image.block() == 0 ? channels : std::min(image.block(), channels);
-    const Conversion conversion = direction == Direction::in ? Conversion{format.type, scratch.type}
-                                                             : Conversion{scratch.type, format.type};
+    const Conversion conversion = direction == Direction::in
+                                      ? Conversion{format.type, scratch.type}
+                                      : Conversion{scratch.type, format.type};
     copy_ = {target, conversion, sweep(sizes[2], format.strides[2], scratch.strides[2]),
              sweep(run, format.lane, scratch.lane)};
     tail_ = sizes[2] % vector_;

@@ -98,7 +98,10 @@ void Method::run(const Buffers& buffers, const Team& team) const {
         for (std::size_t i = 0; i < operands_.size(); ++i) {
             operands[i] = operands_[i].at(buffers.operands[i], part);
         }
-        compute({buffers, scratch, part, {task, part.channels, tables_.fill(scratch, part.region)},
+        compute({buffers,
+                 scratch,
+                 part,
+                 {task, part.channels, tables_.fill(scratch, part.region)},
                  std::span(operands).first(operands_.size())});
     });
 }
@@ -126,7 +129,8 @@ std::unique_ptr<Routine> finish(std::unique_ptr<Method> method, const ops::Probl
     routines.push_back(std::move(method));
     for (const ops::Extra& extra : problem.extras) {
         if (!extra.written || extra.tensor.layout.is_strided()) continue;
-        routines.push_back(std::make_unique<OnIndices>(in_sequence({}, in_words(extra.tensor), planner)));
+        routines.push_back(
+            std::make_unique<OnIndices>(in_sequence({}, in_words(extra.tensor), planner)));
     }
     return in_sequence(std::move(routines), problem.dst, planner);
 }

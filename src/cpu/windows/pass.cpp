@@ -72,8 +72,9 @@ void Pass::fetch_kernel(Planner& planner, const Epilogue& steps) {
     auto view = views_.begin();
     const auto stand_in = [&] {
         const Block& block = *view++;
-        return Tensor::strided(block.type, {2, 2},
-                               {block.strides == Extents{} ? 0 : 1, block.lane / bytes_of(block.type)});
+        return Tensor::strided(
+            block.type, {2, 2},
+            {block.strides == Extents{} ? 0 : 1, block.lane / bytes_of(block.type)});
     };
     ops::Problem problem;
     problem.dst = stand_in();
@@ -91,14 +92,21 @@ void Pass::operator()(const Tables& tables, const std::byte* scratch, const Bloc
     const Block codes = blocks.codes.value_or(Block{});
     const Block indices = blocks.indices.value_or(Block{});
     Views views;
-    TapKernel::Arguments arguments{src.data, codes.data, indices.data, views.data(), lanes,
-                                   src.lane, codes.lane, indices.lane, {},
-                                   static_cast<std::uint32_t>(filter_->units[1])};
+    TapKernel::Arguments arguments{src.data,     codes.data,
+                                   indices.data, views.data(),
+                                   lanes,        src.lane,
+                                   codes.lane,   indices.lane,
+                                   {},           static_cast<std::uint32_t>(filter_->units[1])};
     for (int i = 0; i < 3; ++i) {
         const Index step = filter_->axes[i]->step;
-        arguments.axes[i] = {scratch + tables.offset(i), tables.pitch(i), outputs[i],
-                             src.strides[i], codes.strides[i], step * src.strides[i],
-                             step * codes.strides[i], indices.strides[i]};
+        arguments.axes[i] = {scratch + tables.offset(i),
+                             tables.pitch(i),
+                             outputs[i],
+                             src.strides[i],
+                             codes.strides[i],
+                             step * src.strides[i],
+                             step * codes.strides[i],
+                             indices.strides[i]};
     }
     for (Index depth = 0; depth < outputs[0]; ++depth) {
         for (std::size_t i = 0; i < views_.size(); ++i) {

@@ -55,7 +55,8 @@ public:
 private:
     void choose_tile(const ops::ResponseProblem& problem, const Planner& planner) {
         const Index vector = planner.target().lanes;
-        const Index budget = (channels_last_ ? planner.caches().l1 / 3 : planner.caches().l2 / 8) / f32_bytes;
+        const Index budget =
+            (channels_last_ ? planner.caches().l1 / 3 : planner.caches().l2 / 8) / f32_bytes;
         Extents tile = filter_.outputs();
         Index channels = channels_;
         if (problem.across_channels) {
@@ -138,10 +139,12 @@ private:
         const Index whole = std::gcd(part < lanes ? part : 0, channels_last_ ? block_ : 0);
         Index step = std::min(lanes, Pass::widest_step(target, filter_));
         while (whole % step != 0) --step;
-        finish_ = {target, filter_, {},
-                   {.src = facing(format_), .dst = facing(dst_.format()), .operands = operands},
-                   step, lanes};
-        cycles += finish_.cycles({tile_[0], tile_[1], channels_last_ ? tile_[2] : tile_channels_}, part);
+        finish_ = {
+            target, filter_,
+            {},     {.src = facing(format_), .dst = facing(dst_.format()), .operands = operands},
+            step,   lanes};
+        cycles +=
+            finish_.cycles({tile_[0], tile_[1], channels_last_ ? tile_[2] : tile_channels_}, part);
         set_cycles(cycles, planner);
     }
 
@@ -206,8 +209,8 @@ private:
     KernelRef<ResponseKernel::Arguments> second_;
     PartCopy x_in_;
     PartCopy gradient_in_;
-    PartCopy out_;  // Without an epilogue.
-    Pass finish_;   // With one.
+    PartCopy out_;     // Without an epilogue.
+    Pass finish_;      // With one.
     Index block_ = 0;  // Of the channels of its tensors; 0 if they have none.
 };
 

@@ -3,8 +3,8 @@
 #include "cpu/windows/pass.hpp"
 
 // For planes, and for a few channels last, which would leave lanes idle. A band of rows is turned,
-// so that the pass along the width has a row in each lane. Turned back, it passes down into dst with
-// vectors along the width.
+// so that the pass along the width has a row in each lane. Turned back, it passes down into dst
+// with vectors along the width.
 namespace lanewise::cpu::windows {
 namespace {
 
@@ -64,7 +64,8 @@ private:
         const auto bytes = [&] {
             const Extents inputs = filter_.reach(tile);
             return volume({rows_, pixel_ * f32_bytes, inputs[2]}) +
-                   volume({rows_, pixel_ * f32_bytes, tile[2]}) * static_cast<double>(inputs[0] + 1);
+                   volume({rows_, pixel_ * f32_bytes, tile[2]}) *
+                       static_cast<double>(inputs[0] + 1);
         };
         const auto limit = static_cast<double>(planner.caches().l2);
         while (bytes() > limit / 4 && tile[2] > step_) tile[2] = round_up(tile[2] / 2, step_);
@@ -92,14 +93,18 @@ private:
                  {src.type, f32},
                  {inputs[2] * pixel_, pixel_ == 1 ? src.strides[2] : src.lane, column},
                  {usual_rows, src.strides[1], f32_bytes}};
-        sideways_ = {target, filter_, Pass::sideways, {turned_, turned_}, std::min(step_, lanes), lanes};
+        sideways_ = {target, filter_, Pass::sideways, {turned_, turned_}, std::min(step_, lanes),
+                     lanes};
         turn_back_ = {target, {f32, f32}, {rows_, f32_bytes, pitch}, {length, column, f32_bytes}};
 
         std::vector<Block> operands;
         for (const Image& operand : operands_) operands.push_back(along_row(operand.format()));
-        down_ = {target, filter_, Pass::down,
+        down_ = {target,
+                 filter_,
+                 Pass::down,
                  {.src = band_, .dst = along_row(dst_.format()), .operands = operands},
-                 std::min(step_, length), filter_.axes[2]->outputs * pixel_};
+                 std::min(step_, length),
+                 filter_.axes[2]->outputs * pixel_};
         const double side =
             turn_.cycles() + sideways_.cycles({1, 1, tile_[2]}, lanes) + turn_back_.cycles();
         set_cycles(static_cast<double>(inputs[0]) * side + down_.cycles({1, tile_[1], 1}, length),

@@ -25,7 +25,8 @@ inline Array random_values(Random& random, const Tensor& tensor) {
     if (tensor.type != s8 && tensor.type != u8) {
         const double shift = random.pick({0.0, 0.0, -2.0});
         const bool coarse = random.chance(0.3);
-        for (double& value : values.values) value = (coarse ? std::round(2 * value) : value) + shift;
+        for (double& value : values.values)
+            value = (coarse ? std::round(2 * value) : value) + shift;
         for (Index left = random.pick({0, 0, 4}); left > 0 && values.size() > 0; --left) {
             const double special = random.pick({-HUGE_VAL, HUGE_VAL, std::nan("")});
             values[random.between(0, values.size() - 1)] = special;

@@ -46,8 +46,9 @@ Windows windows_of(const Resampling& resampling) {
     for (std::size_t axis = 0; axis < windows.size(); ++axis) {
         const Index inputs = resampling.src.shape()[2 + axis];
         const double factor = factors.empty() ? 0 : factors[axis % factors.size()];
-        const Index outputs = sizes.empty() ? static_cast<Index>(static_cast<double>(inputs) * factor)
-                                            : sizes[axis % sizes.size()];
+        const Index outputs = sizes.empty()
+                                  ? static_cast<Index>(static_cast<double>(inputs) * factor)
+                                  : sizes[axis % sizes.size()];
         for (Index out = 0; out < outputs; ++out) {
             windows[axis].push_back(taps_of(resampling, inputs, outputs, factor, out));
         }
@@ -58,7 +59,8 @@ Windows windows_of(const Resampling& resampling) {
 Resampling random_resampling(Random& random, Types types) {
     const Index rank = random.pick({1, 2, 2, 2, 3});
     Dims shape{random.between(1, 3), random.between(1, random.pick({4, 4, 20, 70, 200}))};
-    const double area = random.pick({1e3, 1e3, 1e4, 1e5}) / static_cast<double>(shape[0] * shape[1]);
+    const double area =
+        random.pick({1e3, 1e3, 1e4, 1e5}) / static_cast<double>(shape[0] * shape[1]);
     const auto side = static_cast<Index>(std::pow(area, 1 / static_cast<double>(rank))) + 2;
     Resampling resampling{
         .kind = random.pick({Kind::nearest, Kind::nearest_exact, Kind::linear, Kind::linear})};
@@ -125,7 +127,8 @@ TEST(Resampling, EachKindHasItsPositions) {
     check_line({.kind = Kind::nearest_exact, .output_size = {3}}, line, {0, 16, 32});
     check_line({.kind = Kind::linear, .output_size = {2}}, line, {6, 26});
     check_line({.kind = Kind::linear, .scale_factors = {0.5}}, line, {4, 20});
-    check_line({.kind = Kind::linear, .output_size = {3}, .align_corners = true}, line, {0, 16, 32});
+    check_line({.kind = Kind::linear, .output_size = {3}, .align_corners = true}, line,
+               {0, 16, 32});
     check_line({.kind = Kind::linear, .scale_factors = {2}}, {0, 8}, {0, 2, 6, 8});
 }
 
@@ -143,7 +146,8 @@ TEST(Resampling, GradientOfAnEmptyResultIsZero) {
 
 TEST(Resampling, Errors) {
     const Tensor src = Tensor::dense(f32, {1, 2, 5, 5});
-    expect_refusal(Resampling{.src = src}, "resampling: output_size and scale_factors are both empty");
+    expect_refusal(Resampling{.src = src},
+                   "resampling: output_size and scale_factors are both empty");
     expect_refusal(Resampling{.src = src, .kind = Kind{3}, .output_size = {2}}, "kind is 3");
     expect_refusal(Resampling{.src = Tensor::dense(f32, {5, 5}), .output_size = {2}},
                    "src has shape (5, 5), but must be (N, C) and 1 to 3 spatial axes");

@@ -21,7 +21,8 @@ public:
         const Dims& shape = src.shape;
         view_ = across ? Dims{shape[0], 1, shape[1], src.size() / shape[0] / shape[1]} : shape;
         const bool even = norm.size % 2 == 0;
-        const Index before = norm.size / 2 - (even && norm.even_window != EvenWindow::longer_in_front);
+        const Index before =
+            norm.size / 2 - (even && norm.even_window != EvenWindow::longer_in_front);
         const Index after = norm.size / 2 - (even && norm.even_window != EvenWindow::longer_behind);
         for (std::size_t dim = 2; dim < view_.size(); ++dim) {
             const bool moves = !across || dim == 2;
@@ -85,8 +86,8 @@ LocalResponseNorm random_norm(Random& random) {
             .alpha = random.pick({1e-4F, 1.0F, 30.0F}),
             .beta = random.pick({0.75F, 0.75F, 0.5F, 1.0F, 1.3F, -0.6F}),
             .k = random.pick({1.0F, 2.0F, 1e-3F}),
-            .even_window = random.pick({EvenWindow::longer_in_front, EvenWindow::longer_behind,
-                                        EvenWindow::shortened})};
+            .even_window = random.pick(
+                {EvenWindow::longer_in_front, EvenWindow::longer_behind, EvenWindow::shortened})};
 }
 
 // Sometimes makes an input the result.
@@ -116,7 +117,8 @@ Trial random_gradient(Random& random) {
     Trial trial{.src = make_input(src, random_values(random, src))};
     trial.work = 400 * static_cast<double>(src.elements());
     trial.dst_gradient = random_input(random, random_image(random, src.shape(), wide_floats));
-    trial.expected = Reference(gradient.forward, trial.src.values).gradient(trial.dst_gradient->values);
+    trial.expected =
+        Reference(gradient.forward, trial.src.values).gradient(trial.dst_gradient->values);
     gradient.src_gradient = random_result(random, src.shape(), wide_floats);
     Input& input = random.chance(0.5) ? trial.src : *trial.dst_gradient;
     maybe_in_place(random, input, gradient.src_gradient);
@@ -155,7 +157,8 @@ TEST(LocalResponseNorm, Errors) {
     expect_refusal(Norm{.src = src}, "local response norm: size is 0, but must be 1 or more");
     expect_refusal(Norm{.src = src, .kind = Kind{2}, .size = 3}, "kind is 2");
     expect_refusal(Norm{.src = src, .size = 3, .even_window = EvenWindow{3}}, "even_window is 3");
-    expect_refusal(Norm{.src = src, .size = 3, .beta = HUGE_VALF}, "beta is inf, but must be finite");
+    expect_refusal(Norm{.src = src, .size = 3, .beta = HUGE_VALF},
+                   "beta is inf, but must be finite");
     expect_refusal(Norm{.src = src, .kind = Kind::within_channel, .size = 3},
                    "src has shape (1, 2), but must be (N, C) and 1 to 3 spatial axes");
     expect_refusal(Norm{.src = Tensor::dense(f32, {4}), .size = 3}, "up to 3 spatial axes");
