@@ -59,15 +59,8 @@ void ChunkProduct::listed(const std::byte* a, const Index* list, Index rows, Seg
     run(rows, segments);
 }
 
-// The rows are split evenly: a last tile of one or two rows would be bound by its loads.
 void ChunkProduct::run(Index rows, Segments segments) {
-    const auto count = static_cast<unsigned>(rows);
-    const unsigned tiles = (count + tile_rows_ - 1) / tile_rows_;
-    const unsigned height = count / tiles;
-    const unsigned taller = count % tiles;
-    arguments_.tiles = {};
-    arguments_.tiles[height - 1] = tiles - taller;
-    if (taller > 0) arguments_.tiles[height] = taller;
+    arguments_.set_rows(rows, tile_rows_);
     arguments_.segments = segments.data();
     arguments_.segments_end = segments.data() + segments.size();
     kernel_(arguments_);

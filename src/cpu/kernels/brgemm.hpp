@@ -60,6 +60,17 @@ struct Brgemm {
         // The kernel leaves here how far it came.
         mutable const std::byte* ahead = nullptr;
         Index ahead_step = 0;  // At most `ahead_lines` cache lines.
+
+        // The rows are split evenly: a last tile of one or two rows would be bound by its loads.
+        void set_rows(Index rows, unsigned tallest) {
+            const auto all = static_cast<unsigned>(rows);
+            const unsigned count = (all + tallest - 1) / tallest;
+            const unsigned height = all / count;
+            const unsigned taller = all % count;
+            tiles = {};
+            tiles[height - 1] = count - taller;
+            if (taller > 0) tiles[height] = taller;
+        }
     };
 
     jit::DotAtom atom;
