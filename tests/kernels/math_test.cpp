@@ -62,6 +62,23 @@ TEST(Math, ExpIsWithinThreeUlp) {
     expect_within(3, exp_nonpositive, [](double value) { return std::exp(value); }, x);
 }
 
+TEST(Math, WeightsKeepTheirBounds) {
+    const Function fine = [](jit::Builder& b, jit::Vec x) { return exp_weight(b, x); };
+    const Function rough = [](jit::Builder& b, jit::Vec x) { return exp_weight(b, x, true); };
+    const auto exact = [](double value) { return std::exp(value); };
+    for (const float reach : {1.0F, 20.0F, -exp_underflow}) {
+        std::vector<float> x;
+        add_samples(x, -0.01F, -reach, 20'000);
+        expect_within(3 + reach / 20, fine, exact, x);
+        expect_within(1.1e-4 * 0x1p24, rough, exact, x);
+    }
+    for (const Function function : {fine, rough}) {
+        const std::vector<float> y = evaluate(test::test_targets().front(), function,
+                                              {0, -88, -Limits::infinity(), Limits::quiet_NaN()});
+        EXPECT_TRUE(y[0] == 1 && y[1] == 0 && y[2] == 0 && std::isnan(y[3]));
+    }
+}
+
 TEST(Math, LogIsWithinTwoUlp) {
     std::vector<float> x;
     add_samples(x, Limits::min(), Limits::max(), 50'000);

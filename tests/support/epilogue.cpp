@@ -212,7 +212,7 @@ void apply_epilogue(const Epilogue& steps, const std::vector<Input>& operands, i
                     Expected& expected) {
     if (steps.empty()) return;
     Array& result = expected.values;
-    expected.carried.assign(result.size(), {expected.bound, 2 * expected.bound});
+    expected.carried.resize(result.size(), {expected.bound, 2 * expected.bound});
     std::size_t next = 0;
     for (const Step& step : steps) {
         Array operand{{}, {0}};

@@ -19,6 +19,8 @@ constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
 // e^r for |r| <= ln2 / 2, within 9.3e-8.
 constexpr std::array exp_coefficients{0.00829022742F, 0.0418983911F, 0.166676401F,
                                       0.499991461F,   0.999999705F,  1.0F};
+// The same within 1.02e-4.
+constexpr std::array rough_exp_coefficients{0.165178754F, 0.504133485F, 1.00019613F, 1.0F};
 // (ln(1 + f) - f) / f^2 for sqrt(1/2) <= 1 + f <= sqrt(2), which gives ln(1 + f) within 3e-8.
 constexpr std::array log_coefficients{0.0873475035F, -0.143074829F, 0.149179888F, -0.165705141F,
                                       0.199620713F,  -0.25001755F,  0.333339502F, -0.499999916F};
@@ -54,6 +56,17 @@ Vec exp_nonpositive(Builder& b, Vec x) {
     const auto [n, r] = split_exponent(b, b.at_least(x, exp_underflow));
     return b.select(x, jit::Compare::less, exp_underflow, 0.0F,
                     b.scale_by_pow2(polynomial(b, r, exp_coefficients), n));
+}
+
+// The sum's low bits are the exponent field of 2^n, and at n = -127 that is the number 0.
+Vec exp_weight(Builder& b, Vec x, bool rough) {
+    constexpr float no_fraction = 0x1.8p23F + 127;
+    x = b.at_least(x, -88.0F);
+    const Vec sum = b.fma(x, std::numbers::log2e_v<float>, no_fraction);
+    const Vec r = b.fma(sum - no_fraction, -std::numbers::ln2_v<float>, x);
+    const Vec fraction =
+        rough ? polynomial(b, r, rough_exp_coefficients) : polynomial(b, r, exp_coefficients);
+    return fraction * b.shift_left(sum, 23);
 }
 
 Vec log_positive(Builder& b, Vec x) {

@@ -24,8 +24,8 @@ RowForm RowForm::across_rows(const jit::Target& target, Index length, Index rows
 }
 
 std::string RowForm::name() const {
-    return text("{}{}_tail{}{}", along ? "along" : "across", streams, tail,
-                blocked ? "_blocked" : "");
+    return text("{}{}_tail{}{}_{}_to_{}", along ? "along" : "across", streams, tail,
+                blocked ? "_blocked" : "", name_of(src), name_of(dst));
 }
 
 void RowTile::for_each(Builder& b, const RowForm& form, const jit::Address& rows,
@@ -36,7 +36,7 @@ void RowTile::for_each(Builder& b, const RowForm& form, const jit::Address& rows
         Walk across = load_walk(b, field(&Rows::rows));
         Walk along = load_walk(b, field(&Rows::elements));
         Walk& adjacent = form.along ? along : across;
-        adjacent = {adjacent.count, f32_bytes, f32_bytes};
+        adjacent = {adjacent.count, bytes_of(form.src), bytes_of(form.dst)};
         walk(b, plane, across,
              form.along ? std::vector{form.streams, 1} : vector_steps(b, form.streams, form.tail),
              [&](Pointers at, int count) { body(RowTile(b, form, at, across, along, count)); });
@@ -60,10 +60,12 @@ std::vector<int> RowTile::steps() const {
 }
 
 RowTile::Place RowTile::place(Pointers at, int stream, int vector, int step) const {
-    const Index offset = vector * b_.vector_bytes();
-    return {{at.src, src_offsets_[stream], offset},
-            {at.dst, dst_offsets_[stream], offset},
-            {f32, std::min(form_.along ? step : count_, b_.lanes())},
+    const Index first = Index{vector} * b_.lanes();
+    const int count = std::min(form_.along ? step : count_, b_.lanes());
+    return {{at.src, src_offsets_[stream], first * bytes_of(form_.src)},
+            {at.dst, dst_offsets_[stream], first * bytes_of(form_.dst)},
+            {form_.src, count},
+            {form_.dst, count},
             stream};
 }
 
@@ -98,8 +100,8 @@ void RowTile::map(const std::function<void(const Place&)>& visit) const {
     });
 }
 
-void RowTile::prefetch_next(const Place& place) const {
-    b_.prefetch({place.src.base + next_, place.src.index, place.src.offset}, 2);
+void RowTile::prefetch_next(const jit::Address& address) const {
+    b_.prefetch({address.base + next_, address.index, address.offset}, 2);
 }
 
 }  // namespace lanewise::cpu

@@ -4,7 +4,7 @@
 
 #include "cpu/kernels/reduction.hpp"
 
-// The skeleton of kernels that make several passes over each row of f32: softmax, global pooling.
+// The skeleton of kernels that make several passes over each row: softmax, global pooling.
 // Their arithmetic is written once, for vectors that lie along the rows or across them.
 namespace lanewise::cpu {
 
@@ -25,6 +25,8 @@ struct RowForm {
     int streams = 1;  // How many go at once, to hide latency.
     int tail = 0;     // Of the adjacent elements, those beyond whole vectors.
     bool blocked = false;
+    DataType src = f32;
+    DataType dst = f32;
 
     static RowForm along_rows(const jit::Target& target, Index length, int streams);
     static RowForm across_rows(const jit::Target& target, Index length, Index rows, int streams);
@@ -39,7 +41,8 @@ public:
     struct Place {
         jit::Address src;
         jit::Address dst;
-        jit::Elements elements;
+        jit::Elements elements;  // Of src.
+        jit::Elements dst_elements;
         int stream = 0;
     };
 
@@ -56,8 +59,8 @@ public:
     // Where a stream begins.
     [[nodiscard]] Place first(int stream) const { return place(start_, stream, 0, 1); }
 
-    // Asks for the same place in the next tile's src.
-    void prefetch_next(const Place& place) const;
+    // Asks for the same place in the next tile of src, or of a tensor that is laid out like it.
+    void prefetch_next(const jit::Address& address) const;
 
 private:
     RowTile(jit::Builder& b, const RowForm& form, Pointers start, const Walk& rows,

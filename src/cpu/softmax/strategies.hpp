@@ -5,10 +5,7 @@
 
 namespace lanewise::cpu {
 
-Strategy<ops::SoftmaxProblem> split_softmax();
-Strategy<ops::SoftmaxProblem> direct_softmax();
-Strategy<ops::SoftmaxProblem> tiled_softmax();
-
+// They serve the gradient too.
 std::span<const Strategy<ops::SoftmaxProblem>> softmax_strategies();
 
 }  // namespace lanewise::cpu
