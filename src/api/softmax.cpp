@@ -1,4 +1,5 @@
 #include "api/make_plan.hpp"
+#include "cpu/attention/strategies.hpp"
 #include "cpu/softmax/strategies.hpp"
 
 namespace lanewise {
@@ -9,6 +10,10 @@ Plan plan(const Softmax& softmax, const PlanOptions& options) {
 
 Plan plan(const SrcGradient<Softmax>& gradient, const PlanOptions& options) {
     return make_plan(ops::check(gradient), cpu::softmax_strategies(), options);
+}
+
+Plan plan(const Attention& attention, const PlanOptions& options) {
+    return make_plan(ops::check(attention), cpu::attention_strategies(), options);
 }
 
 }  // namespace lanewise
