@@ -28,3 +28,4 @@ add_executable(lanewise-microkernel microkernel.cpp)
 target_link_libraries(lanewise-microkernel PRIVATE lanewise_cli_common lanewise::onednn ${XSMM_LIBRARY})
 
 add_subdirectory(network)
+add_subdirectory(pytorch)

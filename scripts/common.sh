@@ -8,6 +8,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/lanewise
 build=$root/build/release
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 peers=$cache/peers
+pytorch=$cache/pytorch
 
 say() { echo "dev: $*" >&2; }
 

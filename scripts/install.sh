@@ -64,3 +64,12 @@ need_peers() {
     micromamba create --yes --quiet --prefix "$peers" --override-channels --channel conda-forge \
         'onednn=3.13.*=omp*' 'libxsmm=2.0.*' >&2
 }
+
+# PyTorch and timm, for the benchmarks.
+need_pytorch() {
+    compgen -G "$pytorch/conda-meta/timm-*" >/dev/null && return
+    have micromamba || die "this needs PyTorch from conda-forge, and so micromamba on the PATH"
+    say "installing PyTorch and timm from conda-forge into $pytorch"
+    micromamba create --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
+        python=3.12 pytorch-cpu timm >&2
+}

@@ -9,14 +9,7 @@ if [[ ${1:-} == -* || $# -gt 1 ]]; then
     exit
 fi
 
-pytorch=$cache/pytorch
-if ! compgen -G "$pytorch/conda-meta/timm-*" >/dev/null; then
-    have micromamba || die "this needs PyTorch from conda-forge, and so micromamba on the PATH"
-    say "installing PyTorch and timm from conda-forge into $pytorch"
-    micromamba create --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
-        python=3.12 pytorch-cpu timm >&2
-fi
-
+need_pytorch
 build_targets resnet50
 fetch_model || die "the check needs the trained model"
 (($#)) || fetch_cat
