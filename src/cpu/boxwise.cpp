@@ -38,7 +38,8 @@ private:
 
 std::unique_ptr<Routine> in_sequence(std::vector<std::unique_ptr<Routine>> routines,
                                      const Tensor& dst, Planner& planner) {
-    for (const Box& box : cover_padding(dst)) {
+    for (const Region& region : cover_padding(dst.layout)) {
+        const Box box = Box::of(region, bytes_of(dst.type));
         auto zeros = std::make_unique<BoxCopy>(Conversion{std::nullopt, dst.type}, box, planner);
         zeros->fetch_kernels(planner);
         routines.push_back(std::move(zeros));

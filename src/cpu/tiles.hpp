@@ -35,28 +35,39 @@ public:
         return tiles;
     }
 
+    // How many tiles lie along each inner sweep.
+    [[nodiscard]] Sizes across(const Sizes& sizes) const {
+        Sizes tiles{};
+        for (std::size_t i = 0; i < rank; ++i) tiles[i] = ceil_div(inner_[i].count, sizes[i]);
+        return tiles;
+    }
+
+    [[nodiscard]] Tile at(Index task, const std::byte* src, std::byte* dst, const Sizes& sizes,
+                          const Sizes& tiles, std::byte* scratch = nullptr) const {
+        Tile tile{src + src_, dst + dst_, {}, scratch};
+        for (std::size_t i = rank; i-- > 0;) {
+            Index begin = 0;
+            if (tiles[i] > 1) {
+                begin = task % tiles[i] * sizes[i];
+                task /= tiles[i];
+            }
+            tile.part[i] = {begin, std::min(begin + sizes[i], inner_[i].count)};
+            tile.src += begin * inner_[i].src;
+            tile.dst += begin * inner_[i].dst;
+        }
+        std::array<Index, 2> offsets{};
+        outer_.locate(task, offsets);
+        tile.src += offsets[0];
+        tile.dst += offsets[1];
+        return tile;
+    }
+
     template <class Body>
     void for_each(const Buffers& buffers, const Team& team, int workers, const Sizes& sizes,
                   const Body& body) const {
-        Sizes across{};
-        for (std::size_t i = 0; i < rank; ++i) across[i] = ceil_div(inner_[i].count, sizes[i]);
+        const Sizes tiles = across(sizes);
         team.for_each(count(sizes), workers, [&](Index task, std::byte* scratch) {
-            Tile tile{buffers.src + src_, buffers.dst + dst_, {}, scratch};
-            for (std::size_t i = rank; i-- > 0;) {
-                Index begin = 0;
-                if (across[i] > 1) {
-                    begin = task % across[i] * sizes[i];
-                    task /= across[i];
-                }
-                tile.part[i] = {begin, std::min(begin + sizes[i], inner_[i].count)};
-                tile.src += begin * inner_[i].src;
-                tile.dst += begin * inner_[i].dst;
-            }
-            std::array<Index, 2> offsets{};
-            outer_.locate(task, offsets);
-            tile.src += offsets[0];
-            tile.dst += offsets[1];
-            body(tile);
+            body(at(task, buffers.src, buffers.dst, sizes, tiles, scratch));
         });
     }
 

@@ -14,23 +14,28 @@ struct Choice {
 
 // The best kernel that stores vectors along the columns.
 Choice choose(Index lanes, Conversion conversion, Sweep rows, Sweep columns) {
-    const auto tail = [&](Sweep sweep) { return static_cast<int>(sweep.count % lanes); };
-    const auto vectors = [&](Sweep sweep) { return ceil_div(sweep.count, lanes); };
     const bool gathered = conversion.from && columns.src != bytes_of(*conversion.from);
     const bool scattered = columns.dst != bytes_of(conversion.to);
-    if (gathered && !scattered && rows.src == bytes_of(*conversion.from)) {
+    const bool transposed = gathered && !scattered && rows.src == bytes_of(*conversion.from);
+    CopyKernel spec{conversion,
+                    transposed ? Source::transposed
+                    : gathered ? Source::gathered
+                               : Source::adjacent,
+                    scattered};
+    const Index full = lanes * spec.per_lane();
+    const Index vectors = ceil_div(columns.count, full);
+    spec.column_tail = static_cast<int>(columns.count % full);
+    if (transposed) {
         // A square takes a stage of shuffles for each bit of the lane number.
-        const Index moves = vectors(rows) * columns.count + vectors(columns) * rows.count;
+        spec.row_tail = static_cast<int>(rows.count % lanes);
+        const Index moves = ceil_div(rows.count, lanes) * columns.count + vectors * rows.count;
         const auto narrow = static_cast<unsigned>(std::min({rows.count, columns.count, lanes}));
-        return {{conversion, Source::transposed, false, tail(rows), tail(columns)},
-                static_cast<double>(moves) * (1 + std::bit_width(narrow)) / 3};
+        return {spec, static_cast<double>(moves) * (1 + std::bit_width(narrow)) / 3};
     }
+    spec.narrow = columns.count <= full;
     const int by_element = (gathered ? 2 : 0) + (scattered ? 1 : 0);
-    const Index row_cycles =
-        2 + vectors(columns) * (1 + 4 * by_element) + columns.count * by_element;
-    return {{conversion, gathered ? Source::gathered : Source::adjacent, scattered, 0,
-             tail(columns), columns.count <= lanes},
-            static_cast<double>(rows.count) * static_cast<double>(row_cycles)};
+    const Index row_cycles = 2 + vectors * (1 + 4 * by_element) + columns.count * by_element;
+    return {spec, static_cast<double>(rows.count) * static_cast<double>(row_cycles)};
 }
 
 }  // namespace

@@ -17,6 +17,12 @@ public:
     // For the usual block, if it is in the cache.
     [[nodiscard]] double cycles() const { return cycles_; }
 
+    // The least rows and columns that fill its vectors.
+    [[nodiscard]] std::array<Index, 2> granule(Index lanes) const {
+        const Index wide = lanes * spec_.per_lane();
+        return {swapped_ ? wide : lanes, swapped_ ? lanes : wide};
+    }
+
     // Must come before the first copy.
     void fetch_kernel(Planner& planner) { kernel_ = planner.kernel(spec_); }
 

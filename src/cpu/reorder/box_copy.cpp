@@ -7,10 +7,29 @@
 namespace lanewise::cpu {
 namespace {
 
-constexpr Index tile_elements = 8192;
+constexpr Index tile_bytes = 32768;
 
 // Sweeps that run across one tensor's lines get at least so much of a tile.
-constexpr Index tile_side = 32;
+constexpr Index tile_side_bytes = 128;
+
+// Elements that stay as they are move in words: halves of s64, or a word's worth of narrow ones.
+Conversion in_words(Conversion conversion, Box& box) {
+    if (conversion.from.value_or(conversion.to) != conversion.to) return conversion;
+    const Index bytes = bytes_of(conversion.to);
+    const Sweep halves{2, conversion.from ? 4 : 0, 4};
+    const Sweep last = box.sweeps.empty() ? Sweep{} : box.sweeps.back();
+    const bool adjacent = last.dst == bytes && (!conversion.from || last.src == bytes);
+    if (bytes == 8 && adjacent) {
+        box.sweeps.back() = halves.first(2 * last.count);
+    } else if (bytes == 8) {
+        box.sweeps.push_back(halves);
+    } else if (adjacent && last.count * bytes == 4) {
+        box.sweeps.pop_back();
+    } else {
+        return conversion;
+    }
+    return {conversion.from ? std::optional(s32) : std::nullopt, s32};
+}
 
 std::optional<std::vector<Box>> boxes_of(const ops::ReorderProblem& problem) {
     return cover(problem.src, problem.dst, DimSet().set());
@@ -20,39 +39,42 @@ std::optional<std::vector<Box>> boxes_of(const ops::ReorderProblem& problem) {
 
 BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
     const jit::Target& target = planner.target();
-    const auto bytes = static_cast<double>(box.elements() * bytes_of(conversion.to));
-    Sweep columns = box.take_by_dst();
+    conversion = in_words(conversion, box);
+    const Index src_bytes = bytes_of(conversion.from.value_or(conversion.to));
+    const Index bytes = std::max(src_bytes, bytes_of(conversion.to));
+    const auto traffic = static_cast<double>(box.elements() * bytes);
+    const Sweep columns = box.take_by_dst();
     const Sweep rows = box.take_by_src();
     planes_ = box.take_by_dst();
 
-    // Bytes that stay as they are, side by side, move four to a lane.
-    if (conversion.from == conversion.to && bytes_of(conversion.to) == 1 && columns.src == 1 &&
-        columns.dst == 1 && columns.count % 4 == 0) {
-        conversion = {s32, s32};
-        columns = {columns.count / 4, 4, 4};
-    }
     copy_ = BlockCopy(target, conversion, rows, columns);
     tiles_ = Tiles<3>(box, {planes_, rows, columns});
     cycles_ = copy_.cycles() * static_cast<double>(planes_.count * box.elements()) +
-              bytes / target.core.l2_bandwidth;
+              traffic / target.core.l2_bandwidth;
 
     // Where the two tensors run different ways, the tile is about square.
     const bool crossed = rows.src != 0 && std::abs(rows.src) < std::abs(columns.src);
+    const Index elements = tile_bytes / bytes;
+    const Index side = tile_side_bytes / src_bytes;
+    const auto [row_granule, column_granule] = copy_.granule(target.lanes);
     auto& [depth, height, width] = sizes_;
-    width = how_many(tile_elements, crossed ? std::min(rows.count, tile_side) : 1, columns.count,
-                     target.lanes);
-    height = how_many(tile_elements, width, rows.count, target.lanes);
-    if (!crossed && width < tile_side) {
-        height = how_many(tile_elements, width * planes_.count, rows.count, target.lanes);
+    width =
+        how_many(elements, crossed ? std::min(rows.count, side) : 1, columns.count, column_granule);
+    height = how_many(elements, width, rows.count, row_granule);
+    if (!crossed && width < side) {
+        height = how_many(elements, width * planes_.count, rows.count, row_granule);
     }
-    depth = how_many(tile_elements, width * height, planes_.count);
+    depth = how_many(elements, width * height, planes_.count);
+}
+
+void BoxCopy::copy(const Tiles<3>::Tile& tile) const {
+    const auto& [planes, rows, columns] = tile.part;
+    copy_(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()));
 }
 
 void BoxCopy::run(const Buffers& buffers, const Team& team) const {
-    tiles_.for_each(buffers, team, team.workers_for(cycles_), sizes_, [&](const auto& tile) {
-        const auto& [planes, rows, columns] = tile.part;
-        copy_(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()));
-    });
+    tiles_.for_each(buffers, team, team.workers_for(cycles_), sizes_,
+                    [&](const auto& tile) { copy(tile); });
 }
 
 std::string BoxCopy::describe() const { return text("tiles of {}", join(sizes_, "x")); }

@@ -5,10 +5,9 @@
 
 namespace lanewise::cpu {
 
-// One pass. It takes any two layouts of which one has no blocks, and most others. Its routine does
-// not refer to the problem.
+// One pass for a problem that is_copy(), without 4-bit types and without a conversion of s64. It
+// takes any two layouts of which one has no blocks, and most others. Its routine does not refer to
+// the problem. Every other reorder is a map: see cpu/map/strategies.hpp.
 Strategy<ops::ReorderProblem> direct_reorder();
-
-std::span<const Strategy<ops::ReorderProblem>> reorder_strategies();
 
 }  // namespace lanewise::cpu
