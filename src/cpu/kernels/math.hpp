@@ -1,37 +1,9 @@
 #pragma once
 
-#include <optional>
-
 #include "cpu/jit/builder.hpp"
 
 // Elementary functions of f32 vectors. Each gives the same bits on every target.
 namespace lanewise::cpu {
-
-// The coefficients start at the highest power.
-jit::Vec polynomial(jit::Builder& b, jit::Vec x, std::span<const float> coefficients);
-
-// Far enough out for e^x to be 0 or infinite, and near enough for scale_by_pow2.
-inline constexpr float exponent_limit = 138;
-
-// n ln2 + r, with whole n and |r| <= ln2 / 2.
-struct Exponent {
-    jit::Vec n;
-    jit::Vec r;
-};
-
-// For |x| <= exponent_limit.
-Exponent split_exponent(jit::Builder& b, jit::Vec x);
-
-// A logarithm, and the three terms that it is the sum of. Only the last and smallest has an error.
-struct Logarithm {
-    jit::Vec rounded;
-    jit::Vec powers;
-    jit::Vec linear;
-    jit::Vec rest;
-};
-
-// Of x 2^more_powers, for finite x of at least 2^-126.
-Logarithm split_logarithm(jit::Builder& b, jit::Vec x, std::optional<jit::Vec> more_powers = {});
 
 // Below this e^x counts as 0, so that nothing underflows: on Intel's CPUs that would make the
 // softmax of masked rows six times slower.
