@@ -19,6 +19,12 @@ struct Swizzle {
     Index chunk = 1;
     Index count = 1;
     Index step = 1;
+
+    // For dense rows of `length` elements: the same 16 bytes of eight rows lie in different banks.
+    static Swizzle for_rows(Index length, DataType type) {
+        const Index chunk = 16 / bytes_of(type);
+        return {chunk, std::clamp<Index>(length / chunk, 1, 8), std::max(length, 8 * chunk)};
+    }
 };
 
 // A tile of a tensor. The tile's element at (tile_row(), tile_column()) is the tensor's at `index`,
