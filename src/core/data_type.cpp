@@ -1,5 +1,7 @@
 #include "lanewise/data_type.hpp"
 
+#include <array>
+
 #include "core/fail.hpp"
 
 namespace lanewise {
@@ -10,21 +12,23 @@ struct Traits {
     int bits;
 };
 
-Traits traits_of(DataType type) {
-    switch (type) {
-        case DataType::f32: return {"f32", 32};
-        case DataType::s32: return {"s32", 32};
-        case DataType::s8: return {"s8", 8};
-        case DataType::u8: return {"u8", 8};
-        case DataType::bf16: return {"bf16", 16};
-        case DataType::f16: return {"f16", 16};
-        case DataType::f8_e4m3: return {"f8_e4m3", 8};
-        case DataType::f8_e5m2: return {"f8_e5m2", 8};
-        case DataType::s4: return {"s4", 4};
-        case DataType::u4: return {"u4", 4};
-        case DataType::s64: return {"s64", 64};
-    }
-    reject("tensor", "{} is no DataType", static_cast<int>(type));
+// In the order of the enumeration.
+constexpr std::array<Traits, 11> all_traits{{{"f32", 32},
+                                             {"s32", 32},
+                                             {"s8", 8},
+                                             {"u8", 8},
+                                             {"bf16", 16},
+                                             {"f16", 16},
+                                             {"f8_e4m3", 8},
+                                             {"f8_e5m2", 8},
+                                             {"s4", 4},
+                                             {"u4", 4},
+                                             {"s64", 64}}};
+
+const Traits& traits_of(DataType type) {
+    const auto number = static_cast<std::size_t>(type);
+    if (number >= all_traits.size()) reject("tensor", "{} is no DataType", static_cast<int>(type));
+    return all_traits[number];
 }
 
 }  // namespace

@@ -25,6 +25,11 @@ struct Format {
     std::uint64_t overflow;  // The pattern after the largest number.
 };
 
+// Several times faster than ldexp.
+double power_of_two(int power) {
+    return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + power) << 52);
+}
+
 bool is_signed(DataType type) { return type != u8 && type != u4; }
 
 }  // namespace
@@ -39,7 +44,7 @@ std::uint64_t encode(double value, DataType type) {
     if (type == f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
     if (!is_floating(type)) {
         const int bits = bits_of(type);
-        const double count = std::ldexp(1, std::min(bits, 53));
+        const double count = power_of_two(std::min(bits, 53));
         const double lowest = is_signed(type) ? -count / 2 : 0;
         const double whole = std::clamp(std::nearbyint(value), lowest, lowest + count - 1);
         const auto pattern = std::isnan(value) ? 0 : static_cast<std::int64_t>(whole);
@@ -49,8 +54,8 @@ std::uint64_t encode(double value, DataType type) {
     if (std::isnan(value)) return format.sign - 1;
     const double magnitude = std::min(std::abs(value), 1e60);
     const int power = std::max(std::ilogb(magnitude), format.least_power);
-    const auto steps =
-        static_cast<std::uint64_t>(std::nearbyint(std::ldexp(magnitude, format.fraction - power)));
+    const auto steps = static_cast<std::uint64_t>(
+        std::nearbyint(magnitude * power_of_two(format.fraction - power)));
     const auto below = static_cast<std::uint64_t>(power - format.least_power) << format.fraction;
     return std::min(below + steps, format.overflow) | (std::signbit(value) ? format.sign : 0);
 }
@@ -69,8 +74,8 @@ double decode(std::uint64_t bits, DataType type) {
         return magnitude == format.overflow && type != f8_e4m3 ? sign * HUGE_VAL : std::nan("");
     }
     const std::uint64_t above = std::max<std::uint64_t>(magnitude >> format.fraction, 1) - 1;
-    return sign * std::ldexp(static_cast<double>(magnitude - (above << format.fraction)),
-                             static_cast<int>(above) + format.least_power - format.fraction);
+    return sign * static_cast<double>(magnitude - (above << format.fraction)) *
+           power_of_two(static_cast<int>(above) + format.least_power - format.fraction);
 }
 
 void write_element(void* data, std::int64_t offset, DataType type, double value) {

@@ -41,6 +41,11 @@ struct DirectShape {
         : gemm(FilterPacker::shape(problem, planner.target(), true)),
           pixels(problem.batch * problem.window.outputs()),
           blocking(planner, gemm, pixels, new_bytes_per_pixel(problem), preferred_pixels) {
+        const ops::WindowAxis& width = problem.window.axes[2];
+        const bool joins_taps = problem.groups == 1 && width.dilation == 1;
+        gemm.usual_segment =
+            joins_taps ? width.taps * gemm.zero_points.period : problem.group_inputs;
+
         // Each further kind of pixel costs about half a tile of one row.
         constexpr double listing_cycles = 10;
         const Edges edges(problem.window);

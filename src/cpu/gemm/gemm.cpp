@@ -101,6 +101,11 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
 }
 
 PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
+    // A short segment would spend much of its time on entering and leaving loops.
+    constexpr Index most_unrolled_groups = 9;
+    const Index segment = shape_.listed_rows ? shape_.usual_segment : panels().k();
+    const bool is_short =
+        ceil_div(segment, atom.k) <= most_unrolled_groups && shape_.chunks.count() == 1;
     const auto spec_for = [&](int columns) {
         return Brgemm{
             .atom = atom,
@@ -110,6 +115,7 @@ PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& a
             .ahead_lines = ahead_lines_,
             .large_panel = panels().offset(0, shape_.chunks.size()) > planner.caches().l1 / 2,
             .epilogue = shape_.epilogue,
+            .usual_count = is_short ? segment : 0,
             .has_zero_row = shape_.has_zero_row(),
             .b_zero_points = shape_.zero_points.b};
     };

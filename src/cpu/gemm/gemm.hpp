@@ -91,6 +91,7 @@ struct GemmShape {
     EpilogueSpec epilogue;
     bool listed_rows = false;
     ZeroPoints zero_points{};
+    Index usual_segment = 0;  // Its length, if the rows have several.
 
     [[nodiscard]] bool has_zero_row() const { return zero_points.a || panels.atom().flip_a; }
 

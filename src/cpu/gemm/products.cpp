@@ -8,7 +8,11 @@ namespace {
 using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views> + 2>;
 
 // With small weights: enough rows to hide the cost of a call, and few enough to prefetch.
-constexpr Index preferred_rows = 96;
+Index preferred_rows(const Panels& panels) {
+    constexpr Index block_bytes = Index{24} * 1024;
+    return std::clamp<Index>(block_bytes / ((panels.k() + panels.n()) * bytes_of(panels.atom().a)),
+                             96, 480);
+}
 
 LoopNest::Loop take_rows(LoopNest& loops) {
     const auto all = loops.loops();
@@ -116,7 +120,7 @@ Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_lo
       rows(take_rows(loops)),
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
-               preferred_rows) {}
+               preferred_rows(shape.panels)) {}
 
 double Products::cycles() const {
     return static_cast<double>(loops.iterations()) *

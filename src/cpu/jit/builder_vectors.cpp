@@ -319,9 +319,11 @@ Vec Builder::dot_part_b(const DotAtom& atom, Vec b, int part) {
 }
 
 void Builder::dot(const DotAtom& atom, const VecVariable& sum, Vec a, Vec b, int lane) {
+    const bool holds_ones = atom.dot == Dot::u7_s8 && atom.temporaries > 1;
     emit({.op = Op::dot,
           .out = sum.reg_,
-          .in = {sum.reg_, in_register(a), in_register(b)},
+          .in = {sum.reg_, in_register(a), in_register(b),
+                 holds_ones ? in_register(Vec::from_bits(0x00010001)) : Reg{}},
           .immediate = lane,
           .dot = atom.dot});
 }

@@ -137,13 +137,11 @@ private:
         return rows;
     }
 
-    // The loop along K over one segment: unrolled, then group by group, then a last part group.
     void multiply(DotTile& tile, const RowCursor& a, Int segment) {
         const Index element_bytes = b_step_ / atom_.k;
         const IntVariable panel =
             b_.variable(b_.argument(&Arguments::b) + field(segment, &Segment::b) * element_bytes);
-        const IntVariable last = b_.variable(
-            panel + field(segment, &Segment::count) * element_bytes - Brgemm::unroll * b_step_);
+        const Int count = field(segment, &Segment::count);
         const Int ahead_step = b_.argument(&Arguments::ahead_step);
         const DotTile::Factors factors{
             .a = [&](int row, int group) { return a.at(row, group * a_step_); },
@@ -153,25 +151,50 @@ private:
                     return b_.dot_load_b(atom_, {panel, group * b_step_ + v * b_step_ / vectors_});
                 }};
 
-        b_.loop(panel <= last, [&] {
-            tile.multiply({factors.a, factors.b, [&](int group) { prefetch_panel(panel, group); }},
-                          Brgemm::unroll * atom_.k);
+        const auto prefetch_ahead = [&] {
             for (Index line = 0; line < spec_.ahead_lines; ++line) {
                 b_.prefetch({progress_.ahead, line * cache_line}, 2);
             }
             progress_.ahead += ahead_step;
-            a.advance(Brgemm::unroll * a_step_);
-            panel += Brgemm::unroll * b_step_;
+        };
+        if (spec_.usual_count == 0)
+            return multiply_in_loops(tile, factors, a, panel, count, prefetch_ahead);
+        b_.when(count == spec_.usual_count, [&] {
+            const auto after_group = [&](int group) {
+                if (group % Brgemm::unroll == 0) prefetch_ahead();
+            };
+            tile.multiply({factors.a, factors.b, after_group}, static_cast<int>(spec_.usual_count));
         });
+        b_.when(count != spec_.usual_count,
+                [&] { multiply_in_loops(tile, factors, a, panel, count, {}); });
+    }
+
+    // Unrolled if there is something to do `after_turn`, then group by group, then a last part
+    // group.
+    void multiply_in_loops(DotTile& tile, const DotTile::Factors& factors, const RowCursor& a,
+                           const IntVariable& panel, Int count, const Builder::Body& after_turn) {
+        const Index element_bytes = b_step_ / atom_.k;
+        const IntVariable last =
+            b_.variable(panel + count * element_bytes - Brgemm::unroll * b_step_);
+        if (after_turn) {
+            b_.loop(panel <= last, [&] {
+                tile.multiply(
+                    {factors.a, factors.b, [&](int group) { prefetch_panel(panel, group); }},
+                    Brgemm::unroll * atom_.k);
+                after_turn();
+                a.advance(Brgemm::unroll * a_step_);
+                panel += Brgemm::unroll * b_step_;
+            });
+        }
         last += (Brgemm::unroll - 1) * b_step_;
         b_.loop(panel <= last, [&] {
             tile.multiply(factors, atom_.k);
             a.advance(a_step_);
             panel += b_step_;
         });
-        for (int count = 1; count < atom_.k; ++count) {
-            b_.when(last - panel == count * element_bytes - b_step_,
-                    [&] { tile.multiply(factors, count); });
+        for (int rest = 1; rest < atom_.k; ++rest) {
+            b_.when(last - panel == rest * element_bytes - b_step_,
+                    [&] { tile.multiply(factors, rest); });
         }
     }
 
@@ -246,8 +269,9 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns,
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}{}{}{}{} ahead {} {}", rows, columns, atom.name(),
-                less(b_zero_points), has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
+    return text("brgemm {}x{} {}{}{}{}{}{} ahead {} {}", rows, columns, atom.name(),
+                less(b_zero_points), usual_count > 0 ? text(" usually {}", usual_count) : "",
+                has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
                 large_panel ? " large" : "", ahead_lines, epilogue.name());
 }
 

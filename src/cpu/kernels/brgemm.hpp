@@ -80,6 +80,7 @@ struct Brgemm {
     int ahead_lines = 0;
     bool large_panel = false;  // Whether each tile must fetch B from L2 anew.
     EpilogueSpec epilogue;
+    Index usual_count = 0;  // If not 0, segments of this length have code of their own.
     bool has_zero_row = false;
     std::optional<ops::ChannelValues> b_zero_points{};
 

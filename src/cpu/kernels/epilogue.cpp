@@ -120,8 +120,13 @@ std::vector<const Tensor*> epilogue_tensors(const ops::Problem& problem) {
     return tensors;
 }
 
-EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column_dim) : sum_(sum) {
+EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column_dim)
+    : sum_(sum), fuses_(problem.weights && is_int8(problem.src.type)) {
     for (const Step& step : problem.epilogue) steps_.push_back({step.kind, {}, step.parameters});
+
+    // The conversion to u8 rectifies by itself.
+    if (problem.dst.type == u8 && !steps_.empty() && steps_.back().kind == Step::Kind::relu)
+        steps_.pop_back();
     for (const Tensor* tensor : epilogue_tensors(problem)) {
         Access access{.type = tensor->type, .repeats_rows = tensor != &problem.dst};
         for (int dim = 0; dim < tensor->rank(); ++dim) {
@@ -153,7 +158,7 @@ std::string EpilogueSpec::name() const {
         }
         name += ' ';
     }
-    name += "dst=";
+    name += fuses_ ? "fused dst=" : "dst=";
     append(accesses_.front());
     return name;
 }
@@ -188,6 +193,32 @@ void EpilogueSpec::combine(Builder& b, Tile& tile, const Step& step, int view) c
     }
 }
 
+bool EpilogueSpec::is_affine(Epilogue::const_iterator step, int view) const {
+    using enum Step::Kind;
+    return fuses_ && step + 1 != steps_.end() &&
+           (step->kind == multiply || takes_reciprocal(*step)) &&
+           (step[1].kind == add || step[1].kind == bias) && accesses_[view].repeats_rows &&
+           accesses_[view + 1].repeats_rows;
+}
+
+void EpilogueSpec::apply_affine(Builder& b, Tile& tile, const Step& step, int view) const {
+    const auto vectors = static_cast<int>(ceil_div(tile.columns, b.lanes()));
+    const Cursor scales(b, tile, view, accesses_[view]);
+    const Cursor shifts(b, tile, view + 1, accesses_[view + 1]);
+    Vec scale;
+    for (int v = 0; v < vectors; ++v) {
+        if (v == 0 || accesses_[view].lanes != Lanes::repeated) {
+            scale = scales.read(v * b.lanes());
+            if (takes_reciprocal(step)) scale = 1.0F / scale;
+        }
+        const Vec shift = shifts.read(v * b.lanes());
+        for (int row = 0; row < tile.rows; ++row) {
+            Vec& value = tile.values[row * vectors + v];
+            value = b.fma(value, scale, shift);
+        }
+    }
+}
+
 void EpilogueSpec::generate(Builder& b, Tile tile) const {
     const bool unchanged = steps_.empty() && sum_ == accesses_.front().type;
     if (sum_ != f32 && !unchanged) {
@@ -201,7 +232,11 @@ void EpilogueSpec::generate(Builder& b, Tile tile) const {
         const auto binary = std::find_if(step, steps_.end(), is_binary);
         mapper.map({step, binary});
         step = binary;
-        if (step != steps_.end()) combine(b, tile, *step++, view++);
+        if (step == steps_.end()) break;
+        const int count = is_affine(step, view) ? 2 : 1;
+        count == 2 ? apply_affine(b, tile, *step, view) : combine(b, tile, *step, view);
+        step += count;
+        view += count;
     }
 
     const auto vectors = static_cast<int>(ceil_div(tile.columns, b.lanes()));

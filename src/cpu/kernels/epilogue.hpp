@@ -64,9 +64,12 @@ private:
     class Cursor;
 
     void combine(jit::Builder& b, Tile& tile, const Step& step, int view) const;
+    [[nodiscard]] bool is_affine(Epilogue::const_iterator step, int view) const;
+    void apply_affine(jit::Builder& b, Tile& tile, const Step& step, int view) const;
 
     DataType sum_;
-    Epilogue steps_;                // Without their operands.
+    bool fuses_ = false;  // Whether a scale and the shift behind it may round once for both.
+    Epilogue steps_;      // Without their operands.
     std::vector<Access> accesses_;  // By view.
 };
 

@@ -95,9 +95,17 @@ Core core_of(const Cpu& cpu, int lanes) {
     return {.l3_bandwidth = 8, .memory_bandwidth = 4.5};
 }
 
-// VPMADDUBSW adds each two products in 16 bits, where they fit if A has 7.
-constexpr DotAtom seven_bit_atom{
-    .dot = Dot::u7_s8, .a = u8, .b = s8, .sum = s32, .k = 4, .temporaries = 1, .operations = 3};
+// VPMADDUBSW adds each two products in 16 bits, where they fit if A has 7. A second temporary
+// holds the ones that VPMADDWD widens them with.
+DotAtom seven_bit_atom(int lanes) {
+    return {.dot = Dot::u7_s8,
+            .a = u8,
+            .b = s8,
+            .sum = s32,
+            .k = 4,
+            .temporaries = lanes == 16 ? 2 : 1,
+            .operations = 3};
+}
 
 Target make_target(const Cpu& cpu, const char* name, bool runnable, int lanes,
                    const DotProducts& products) {
@@ -113,7 +121,8 @@ Target make_target(const Cpu& cpu, const char* name, bool runnable, int lanes,
         .prefetch_streams = cpu.vendor == Vendor::intel,
         .converts_to_bf16 = true,
         .atoms = atoms_for(products, lanes),
-        .seven_bit_atom = products.mixed_signs ? std::nullopt : std::optional(seven_bit_atom),
+        .seven_bit_atom =
+            products.mixed_signs ? std::nullopt : std::optional(seven_bit_atom(lanes)),
         .core = core_of(cpu, lanes),
         .backend = backend,
     };

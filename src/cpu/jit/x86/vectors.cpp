@@ -152,7 +152,8 @@ void Lowering::dot(const Instruction& instruction) {
             vpmaddwd(products, vector(a), vector(b));
         } else {
             vpmaddubsw(products, vector(a), vector(b));
-            vpmaddwd(products, products, ptr[pattern({0x00010001})]);
+            instruction.in[3] ? vpmaddwd(products, products, vector(instruction.in[3]))
+                              : vpmaddwd(products, products, ptr[pattern({0x00010001})]);
         }
         return vpaddd(vector(instruction.out), vector(addend), products);
     }
