@@ -89,10 +89,12 @@ TEST(ConvolutionErrors, Attributes) {
 
 TEST(ConvolutionErrors, Types) {
     expect_refusal(with(&Convolution::src, {u8, valid().src.layout}),
-                   "convolution: src is u8, but must be f32", unsupported);
+                   "convolution: src is u8 and weights are f32, but both must be floating point",
+                   unsupported);
     expect_refusal(with(&Convolution::weights, {s8, valid().weights.layout}),
-                   "convolution: weights is s8, but must be f32", unsupported);
-    expect_refusal(with(&Convolution::dst, s32), "convolution: dst is s32, but must be f32",
+                   "convolution: src is f32 and weights are s8, but both must be floating point",
+                   unsupported);
+    expect_refusal(with(&Convolution::dst, s4), "convolution: dst is s4, but must be f32, bf16",
                    unsupported);
 }
 
