@@ -8,14 +8,6 @@
 namespace lanewise {
 namespace {
 
-using lanewise::name_of;
-
-std::string name_of(const Parameter& parameter) {
-    if (parameter.role == Role::operands) return text("operand {}", parameter.number);
-    if (parameter.role == Role::sources) return text("source {}", parameter.number);
-    return std::string(name_of(parameter.role));
-}
-
 void check_counts(const ops::Problem& problem, const ops::Signature& signature,
                   const Arguments& arguments) {
     if (const auto given = arguments.operands.pointers().size(); given != signature.operands) {
@@ -53,6 +45,12 @@ void check_zero_points(const ops::Problem& problem, const std::byte* values) {
 }
 
 }  // namespace
+
+std::string name_of(const Parameter& parameter) {
+    if (parameter.role == Role::operands) return text("operand {}", parameter.number);
+    if (parameter.role == Role::sources) return text("source {}", parameter.number);
+    return std::string(name_of(parameter.role));
+}
 
 const std::byte* checked_origin(const char* subject, const Parameter& parameter,
                                 const ops::Footprint& footprint, const void* pointer) {

@@ -5,6 +5,9 @@
 
 namespace lanewise {
 
+// As an error names it, such as "src" or "operand 2".
+std::string name_of(const Parameter& parameter);
+
 // Where element (0, 0, ...) of a parameter lies. Rejects a null or misaligned pointer.
 const std::byte* checked_origin(const char* subject, const Parameter& parameter,
                                 const ops::Footprint& footprint, const void* pointer);

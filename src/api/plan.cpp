@@ -25,11 +25,7 @@ const Tensor& Plan::dst() const { return state().problem->dst; }
 const std::vector<Parameter>& Plan::parameters() const { return state().signature.parameters; }
 
 const Tensor& Plan::tensor(Role role, int number) const {
-    for (const Parameter& parameter : parameters()) {
-        if (parameter.role == role && parameter.number == number) return parameter.tensor;
-    }
-    reject(state().problem->name, "it takes no {}{}", name_of(role),
-           number == 0 ? "" : text(" {}", number));
+    return state().signature.tensor(state().problem->name, role, number);
 }
 
 WeightsFormat Plan::weights_format() const { return WeightsFormat(state().weights_format); }

@@ -98,6 +98,13 @@ Signature::Signature(const Problem& problem) {
     for (const Parameter& parameter : parameters) std::erase(refused, parameter.role);
 }
 
+const Tensor& Signature::tensor(const char* subject, Role role, int number) const {
+    for (const Parameter& parameter : parameters) {
+        if (parameter.role == role && parameter.number == number) return parameter.tensor;
+    }
+    reject(subject, "it takes no {}{}", name_of(role), number == 0 ? "" : text(" {}", number));
+}
+
 bool certainly_overlap(const void* a, const Footprint& a_footprint, const void* b,
                        const Footprint& b_footprint) {
     const Interval first = addresses(a, a_footprint);

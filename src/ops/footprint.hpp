@@ -32,6 +32,9 @@ struct Footprint {
 struct Signature {
     explicit Signature(const Problem& problem);
 
+    // Rejects a role that is not among them.
+    [[nodiscard]] const Tensor& tensor(const char* subject, Role role, int number) const;
+
     std::vector<Parameter> parameters;
     std::vector<Footprint> footprints;
     std::size_t operands = 0;
