@@ -2,7 +2,7 @@
 
 need_packages binutils-x86-64-linux-gnu binutils-aarch64-linux-gnu
 build_targets tests/all cli/all
-ctest --test-dir "$build" --parallel "$jobs" --output-on-failure --no-tests=error
+ctest --test-dir "$build" --parallel "$jobs" --label-exclude gpu --output-on-failure --no-tests=error
 
 [[ $(uname -m) == x86_64 ]] || return 0
 need_packages qemu-user
