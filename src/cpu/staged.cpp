@@ -35,7 +35,7 @@ struct Detour {
         if (from == to || to.elements() == 0) return;
         reorder = direct_reorder().build(reorder_between(from, to), planner);
         at = round_up(shared_bytes, cache_line);
-        const auto end = checked_multiply_add(copy.layout.reach().end, bytes_of(copy.type), at);
+        const auto end = checked_multiply_add(copy.layout.reach().end, bytes_for(1, copy.type), at);
         if (!end) reject("workspace", "a copy of {} overflows it", copy.to_string());
         shared_bytes = *end;
     }

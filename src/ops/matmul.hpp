@@ -31,7 +31,7 @@ struct MatmulProblem : Problem {
     // Whether the weights' scales or zero points, as `role` says, vary along K.
     [[nodiscard]] bool has_groups(Role role) const {
         const Tensor* part = extra(role);
-        return part != nullptr && part->size(weights_k_dim()) > 1;
+        return part != nullptr && part->size(weights_k_dim()) != 1;
     }
 
     // A problem is of one of three kinds: these two, or floats by floats.

@@ -20,8 +20,9 @@ public:
         Index addends = 0;
     };
 
-    // A sum of no terms has one chunk, which is empty.
-    explicit Chunks(Index terms, Index limit = longest)
+    // A sum of no terms has one chunk, which is empty. Chunks begin at multiples of `granule`,
+    // which by default keeps the groups of an atom and unrolled loops whole.
+    explicit Chunks(Index terms, Index limit = longest, Index granule = 16)
         : terms_(terms),
           size_(round_up(ceil_div(terms, std::max<Index>(ceil_div(terms, limit), 1)), granule)),
           count_(terms == 0 ? 1 : ceil_div(terms, size_)) {}
@@ -51,7 +52,6 @@ public:
     }
 
 private:
-    static constexpr Index granule = 16;  // Keeps the groups of an atom and unrolled loops whole.
     static constexpr Index radix = 16;
 
     // The height of the stack after so many chunks: their number's digits that are not zero.

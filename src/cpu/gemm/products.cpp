@@ -14,15 +14,6 @@ Index preferred_rows(const Panels& panels) {
                              96, 480);
 }
 
-LoopNest::Loop take_rows(LoopNest& loops) {
-    const auto all = loops.loops();
-    if (all.empty() || (all.back().strides[Products::packed_weights] == 0 &&
-                        all.back().strides[Products::plain_weights] == 0)) {
-        return loops.pop();
-    }
-    return {1, std::vector<Index>(all.back().strides.size())};
-}
-
 class ProductsRoutine final : public Routine {
 public:
     ProductsRoutine(Planner& planner, Products products, std::unique_ptr<const Packer> packer,
@@ -121,6 +112,15 @@ Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_lo
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
                preferred_rows(shape.panels)) {}
+
+LoopNest::Loop Products::take_rows(LoopNest& loops) {
+    const auto all = loops.loops();
+    if (all.empty() ||
+        (all.back().strides[packed_weights] == 0 && all.back().strides[plain_weights] == 0)) {
+        return loops.pop();
+    }
+    return {1, std::vector<Index>(all.back().strides.size())};
+}
 
 double Products::cycles() const {
     return static_cast<double>(loops.iterations()) *

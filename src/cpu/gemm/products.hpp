@@ -15,6 +15,8 @@ struct Products {
     enum Tensors : std::uint8_t { src, packed_weights, plain_weights, first_view };
 
     // The innermost of the loops becomes the rows, unless the weights change along it.
+    static LoopNest::Loop take_rows(LoopNest& loops);
+
     Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_loops,
              std::vector<Index> view_column_strides);
 

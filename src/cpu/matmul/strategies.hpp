@@ -15,6 +15,10 @@ MatmulStrategy brgemm_matmul();
 bool rounds_to_bf16(const ops::MatmulProblem& problem, const jit::Target& target);
 DataType brgemm_src_type(const ops::MatmulProblem& problem, const jit::Target& target);
 
+// It takes the same, but src with any strides. Elements of 4 bits must pair up along K or N, and
+// the scales and zero points that it applies itself must be adjacent along N, or repeat.
+MatmulStrategy gemv_matmul();
+
 std::span<const MatmulStrategy> matmul_strategies();
 
 }  // namespace lanewise::cpu

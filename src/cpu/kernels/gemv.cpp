@@ -1,0 +1,460 @@
+#include "cpu/kernels/gemv.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "core/text.hpp"
+#include "core/types.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using namespace jit;
+using Arguments = Gemv::Arguments;
+
+// Whether the weights are integers that become f32 while they share a lane. A mask keeps one of
+// them, somewhere in the lane's low 16 bits, under the exponent that makes its unit 1. That is
+// exactly the element plus a power of two, which is subtracted along with the zero point.
+bool masks_fields(const Gemv& spec) {
+    return !spec.integers && spec.depth > 1 && !is_float(spec.type);
+}
+
+int fields_in_half(DataType type) { return 16 / bits_of(type); }
+float field_offset(DataType type, int field) {
+    return std::ldexp(1.0F, 23 - field * bits_of(type));
+}
+
+// What makes an integer's lowest value 0.
+int unsigned_bias(DataType type) { return static_cast<int>(-range_of(type).begin); }
+
+Vec top_bits(DataType type) { return Vec::from_bits(is_int4(type) ? 0x88888888 : 0x80808080); }
+
+// What it takes to turn a vector of weights into f32.
+struct Unpacking {
+    double operations = 0;
+    int registers = 0;
+};
+
+Unpacking unpacking_of(const Gemv& spec, const Target& target) {
+    if (masks_fields(spec)) return {2 + 3.5 / spec.depth, 3 + fields_in_half(spec.type)};
+    const double subtraction = spec.zero_points ? 1 : 0;
+    if (!is_float(spec.type)) return {subtraction + (is_int4(spec.type) ? 4 : 2), 3};
+    const DotAtom& atom = *target.atom(f32, spec.type);
+    return {subtraction + atom.b_operations, atom.temporaries + spec.depth - 1};
+}
+
+class GemvGenerator {
+public:
+    GemvGenerator(Builder& b, const Gemv& spec)
+        : b_(b),
+          spec_(spec),
+          vectors_(static_cast<int>(ceil_div(spec.columns, b.lanes()))),
+          src_(b.variable(b.argument(&Arguments::src))),
+          row_sums_(b.variable(src_ + spec.src.sums())),
+          weights_(b.variable(b.argument(&Arguments::weights))),
+          weights_stride_(b.argument(&Arguments::weights_stride)),
+          totals_(b.variable(b.argument(&Arguments::totals))),
+          totals_stride_(b.argument(&Arguments::totals_stride)),
+          prefetcher_(b, spec.lookahead, b.argument_address(&Arguments::ahead)) {}
+
+    void generate() {
+        const IntVariable run = b_.variable(b_.argument(&Arguments::runs));
+        b_.loop(run < b_.argument(&Arguments::runs_end), [&] {
+            start_run(run);
+            const IntVariable left = b_.variable(field(run, &Run::count));
+            b_.loop(left >= spec_.turn, [&] {
+                walk(spec_.turn);
+                prefetcher_.turn();
+                left -= spec_.turn;
+            });
+            if (spec_.tail > 0) b_.when(left > 0, [&] { walk(spec_.tail); });
+            if (spec_.rows > 0) finish_run(run);
+            run += Index{sizeof(Run)};
+        });
+        prefetcher_.save();
+    }
+
+private:
+    Int field(Int run, Index Run::* member) { return b_.load_scalar(Builder::member(run, member)); }
+
+    [[nodiscard]] Elements elements(DataType type, int v) const {
+        return {type, std::min(b_.lanes(), spec_.columns - v * b_.lanes())};
+    }
+
+    [[nodiscard]] Index bytes_before(DataType type, int v) const {
+        return bytes_for(Index{v} * b_.lanes(), type);
+    }
+
+    [[nodiscard]] const VecVariable& sum(int set, int row, int v) const {
+        return sums_[(set * spec_.rows + row) * vectors_ + v];
+    }
+
+    // A run's scales or zero points. Those of the columns further on are fetched meanwhile.
+    std::vector<Vec> read(const Gemv::Part& part, Int address, bool as_f32) {
+        constexpr Index columns_ahead = 128;
+        if (part.repeated) {
+            const Vec all =
+                as_f32 ? b_.broadcast_f32(address, part.type) : b_.broadcast(address, part.type);
+            return std::vector<Vec>(vectors_, all);
+        }
+        for (Index bytes = 0; bytes < bytes_before(part.type, vectors_); bytes += cache_line) {
+            b_.prefetch({address, bytes + bytes_for(columns_ahead, part.type)}, 2);
+        }
+        std::vector<Vec> values(vectors_);
+        for (int v = 0; v < vectors_; ++v) {
+            const Address at(address, bytes_before(part.type, v));
+            values[v] = as_f32 ? b_.load_f32(at, elements(part.type, v))
+                               : b_.load(at, elements(part.type, v));
+        }
+        return values;
+    }
+
+    std::vector<Vec> read_zero_points(Int run) {
+        const Int address = b_.argument(&Arguments::zero_points) + field(run, &Run::zero_points);
+        return read(*spec_.zero_points, address, !spec_.integers);
+    }
+
+    void start_run(Int run) {
+        for (int i = 0; i < spec_.sets * spec_.rows * vectors_; ++i) {
+            sums_.push_back(b_.vector_variable(0.0F));
+        }
+        if (spec_.integers) return;
+        if (spec_.zero_points) subtrahends_ = read_zero_points(run);
+        if (!masks_fields(spec_)) return;
+
+        const std::vector<Vec> zero_points = std::exchange(subtrahends_, {});
+        for (int field = 0; field < fields_in_half(spec_.type); ++field) {
+            const Vec offset =
+                field_offset(spec_.type, field) + static_cast<float>(unsigned_bias(spec_.type));
+            for (int v = 0; v < vectors_; ++v) {
+                subtrahends_.push_back(spec_.zero_points ? zero_points[v] + offset : offset);
+            }
+        }
+        const Index count = std::ssize(subtrahends_);
+        if (!spec_.zero_points ||
+            spec_.registers(b_.target()) + count - 1 <= b_.target().vector_registers) {
+            return;
+        }
+        stacked_ = b_.scratch(count * b_.vector_bytes());
+        for (Index i = 0; i < count; ++i)
+            b_.store({stacked_, i * b_.vector_bytes()}, subtrahends_[i]);
+    }
+
+    Vec subtrahend(int field, int v) {
+        const int i = field * vectors_ + v;
+        return stacked_.is_known() ? subtrahends_[i] : b_.load({stacked_, i * b_.vector_bytes()});
+    }
+
+    // So many elements along K.
+    void walk(int count) {
+        for (int k = 0; k < count; k += spec_.depth) {
+            const int present = std::min(spec_.depth, count - k);
+            if (spec_.integers) {
+                multiply_integers(k);
+            } else if (masks_fields(spec_)) {
+                multiply_fields(k, present);
+            } else {
+                multiply_elements(k, present);
+            }
+            constexpr Index distance = 16 * cache_line;
+            for (Index bytes = 0; spec_.large_panel && bytes < bytes_before(f32, vectors_);
+                 bytes += cache_line) {
+                b_.prefetch({weights_, bytes + distance}, 1);
+            }
+            weights_ += weights_stride_;
+        }
+        src_ += spec_.integers ? bytes_for(count, spec_.type) : count * bytes_of(f32);
+    }
+
+    Vec load_word(int v, bool flip) {
+        const Vec word = b_.load({weights_, v * b_.vector_bytes()});
+        return flip ? b_.bit_xor(word, top_bits(spec_.type)) : word;
+    }
+
+    // By element `k` of each row. With one row, each vector is used as soon as it is made.
+    void multiply(int k, const std::function<Vec(int)>& unpack) {
+        if (spec_.rows == 0) {
+            for (int v = 0; v < vectors_; ++v)
+                b_.store({totals_, v * b_.vector_bytes()}, unpack(v));
+            totals_ += totals_stride_;
+        }
+        std::vector<Vec> weights(vectors_);
+        for (int row = 0; row < spec_.rows; ++row) {
+            const Vec element = b_.broadcast({src_, row * spec_.src.stride() + k * bytes_of(f32)});
+            for (int v = 0; v < vectors_; ++v) {
+                if (row == 0) weights[v] = unpack(v);
+                const VecVariable& total = sum(k % spec_.sets, row, v);
+                total.set(b_.fma(element, weights[v], total));
+            }
+        }
+    }
+
+    void multiply_elements(int k, int count) {
+        if (spec_.depth == 1) {
+            return multiply(k, [&](int v) {
+                const Vec weights =
+                    b_.load_f32({weights_, bytes_before(spec_.type, v)}, elements(spec_.type, v));
+                return spec_.zero_points ? weights - subtrahends_[v] : weights;
+            });
+        }
+        std::vector<Vec> pairs(vectors_);
+        multiply(k, [&](int v) { return b_.decode(pairs[v] = load_word(v, false), bf16); });
+        if (count == 1) return;
+        multiply(k + 1, [&](int v) { return b_.bit_and(pairs[v], Vec::from_bits(0xFFFF0000)); });
+    }
+
+    void multiply_fields(int k, int count) {
+        const Vec any_exponent = Vec::from_bits(0x7F800000);
+        const int bits = bits_of(spec_.type);
+        std::vector<Vec> words(vectors_);
+        std::vector<Vec> halves(vectors_);
+        for (int i = 0; i < count; ++i) {
+            const int field = i % fields_in_half(spec_.type);
+            const Vec mask =
+                Vec::from_bits(std::bit_cast<std::uint32_t>(field_offset(spec_.type, field)) |
+                               ((1U << bits) - 1) << field * bits);
+            multiply(k + i, [&](int v) {
+                if (i == 0) words[v] = load_word(v, unsigned_bias(spec_.type) != 0);
+                if (field == 0) {
+                    halves[v] =
+                        b_.bit_or(i == 0 ? words[v] : b_.shift_right(words[v], 16), any_exponent);
+                }
+                return b_.bit_and(halves[v], mask) - subtrahend(field, v);
+            });
+        }
+    }
+
+    // A whole word, since src has zeros past the end of K.
+    void multiply_integers(int k) {
+        const auto& [atom, bias, swapped] = *spec_.integers;
+        const bool nibbles = is_int4(spec_.type);
+        std::vector<Vec> words(vectors_);
+        for (int v = 0; v < vectors_; ++v) words[v] = load_word(v, bias != 0);
+        for (int pass = 0; pass < (nibbles ? 2 : 1) * atom.parts; ++pass) {
+            const int odd = pass / atom.parts;
+            const int part = pass % atom.parts;
+            std::vector<Vec> weights = words;
+            for (Vec& bytes : weights) {
+                if (odd == 1) bytes = b_.shift_right(bytes, 4);
+                if (nibbles) bytes = b_.bit_and(bytes, Vec::from_bits(0x0F0F0F0F));
+                bytes = b_.dot_part_b(atom, bytes, part);
+            }
+            const Address first(src_, odd * spec_.src.odd_bytes() + bytes_for(k, spec_.type));
+            for (int row = 0; row < spec_.rows; ++row) {
+                const Vec group =
+                    b_.dot_broadcast(atom, first.plus(row * spec_.src.stride()), atom.k);
+                const Vec x = b_.dot_part_a(atom, group, part);
+                for (int v = 0; v < vectors_; ++v) {
+                    b_.dot(atom, sum(0, row, v), swapped ? weights[v] : x,
+                           swapped ? x : weights[v]);
+                }
+            }
+        }
+    }
+
+    // Integer sums are exact, so zero points can be taken out of them afterwards.
+    void remove_zero_points(Int run) {
+        const Vec bias = Vec::from_bits(static_cast<std::uint32_t>(spec_.integers->bias));
+        std::vector<Vec> zero_points(vectors_, bias);
+        if (spec_.zero_points) {
+            zero_points = read_zero_points(run);
+            for (Vec& point : zero_points) point = b_.integer_add(point, bias);
+        }
+        for (int row = 0; row < spec_.rows; ++row) {
+            const Vec row_sum = b_.broadcast({row_sums_, row * spec_.src.stride()});
+            Vec excess;
+            for (int v = 0; v < vectors_; ++v) {
+                if (v == 0 || spec_.zero_points)
+                    excess = b_.integer_multiply(row_sum, zero_points[v]);
+                sum(0, row, v).set(b_.integer_subtract(sum(0, row, v), excess));
+            }
+        }
+        row_sums_ += bytes_of(s32);
+    }
+
+    [[nodiscard]] Vec merged(int first_set, int sets, int row, int v) const {
+        if (sets == 1) return sum(first_set, row, v);
+        const Vec low = merged(first_set, sets / 2, row, v);
+        return low + merged(first_set + sets / 2, sets / 2, row, v);
+    }
+
+    void finish_run(Int run) {
+        if (spec_.needs_row_sums()) remove_zero_points(run);
+        std::vector<Vec> scales;
+        if (spec_.scales) {
+            scales = read(*spec_.scales, b_.argument(&Arguments::scales) + field(run, &Run::scales),
+                          true);
+        }
+        Int totals = totals_;
+        for (int row = 0; row < spec_.rows; ++row, totals = totals + totals_stride_) {
+            for (int v = 0; v < vectors_; ++v) {
+                const Address at(totals, v * b_.vector_bytes());
+                Vec value = merged(0, spec_.sets, row, v);
+                if (spec_.integers && !spec_.exact) value = b_.to_f32(value);
+                const Vec total = b_.load(at);
+                b_.store(at, spec_.exact    ? b_.integer_add(total, value)
+                             : spec_.scales ? b_.fma(value, scales[v], total)
+                                            : total + value);
+            }
+        }
+    }
+
+    Builder& b_;
+    const Gemv& spec_;
+    int vectors_;
+    IntVariable src_;
+    IntVariable row_sums_;
+    IntVariable weights_;
+    Int weights_stride_;
+    IntVariable totals_;
+    Int totals_stride_;
+    Prefetcher prefetcher_;
+    std::vector<VecVariable> sums_;
+    std::vector<Vec> subtrahends_;  // By field and vector.
+    Int stacked_;                   // Their address, if the registers cannot hold them.
+};
+
+class DotsGenerator {
+public:
+    DotsGenerator(Builder& b, const Dots& spec)
+        : b_(b),
+          spec_(spec),
+          column_(b.argument(&Arguments::weights)),
+          prefetcher_(b, spec.lookahead, b.argument_address(&Arguments::ahead)) {}
+
+    void generate() {
+        const std::vector<Vec> sums = sum_columns(0, b_.lanes());
+        Int totals = b_.argument(&Arguments::totals);
+        for (const Vec& sum : sums) {
+            b_.store(totals, b_.load(totals) + sum);
+            totals = totals + b_.argument(&Arguments::totals_stride);
+        }
+        prefetcher_.save();
+    }
+
+private:
+    // For each row, a vector whose lane i holds a part of the sum of column first + i % count.
+    std::vector<Vec> sum_columns(int first, int count) {
+        if (first >= spec_.columns) return std::vector<Vec>(spec_.rows);
+        if (count == Dots::together) multiply(std::min(count, spec_.columns - first));
+        if (count == 1) {
+            const auto column = sums_.begin() + Index{first % Dots::together} * spec_.rows;
+            return {column, column + spec_.rows};
+        }
+        const int half = count / 2;
+        std::vector<Vec> low = sum_columns(first, half);
+        const std::vector<Vec> high = sum_columns(first + half, half);
+        for (int row = 0; row < spec_.rows; ++row) {
+            const Vec even = b_.interleave_even(low[row], high[row], half);
+            low[row] = even + b_.interleave_odd(low[row], high[row], half);
+        }
+        return low;
+    }
+
+    // Takes the next columns along the whole run.
+    void multiply(int count) {
+        std::vector<IntVariable> columns;
+        sums_.clear();
+        for (int i = 0; i < count; ++i) {
+            columns.push_back(b_.variable(column_));
+            column_ = column_ + b_.argument(&Arguments::weights_stride);
+            for (int row = 0; row < spec_.rows; ++row) sums_.push_back(b_.vector_variable(0.0F));
+        }
+        const IntVariable src = b_.variable(b_.argument(&Arguments::src));
+        const auto step = [&](int elements) {
+            std::vector<Vec> weights(count);
+            for (int i = 0; i < count; ++i)
+                weights[i] = b_.load_f32(columns[i], {spec_.type, elements});
+            for (int row = 0; row < spec_.rows; ++row) {
+                const Vec x = b_.load({src, row * spec_.src.stride()});
+                for (int i = 0; i < count; ++i) {
+                    const VecVariable& sum = sums_[i * spec_.rows + row];
+                    sum.set(b_.fma(x, weights[i], sum));
+                }
+            }
+        };
+        const IntVariable left = b_.variable(
+            b_.load_scalar(Builder::member(b_.argument(&Arguments::runs), &Run::count)));
+        b_.loop(left >= b_.lanes(), [&] {
+            step(b_.lanes());
+            prefetcher_.turn();
+            for (const IntVariable& column : columns) column += b_.lanes() * bytes_of(spec_.type);
+            src += b_.vector_bytes();
+            left -= b_.lanes();
+        });
+        if (spec_.tail > 0) b_.when(left > 0, [&] { step(spec_.tail); });
+    }
+
+    Builder& b_;
+    const Dots& spec_;
+    Int column_;
+    Prefetcher prefetcher_;
+    std::vector<VecVariable> sums_;  // By column and row.
+};
+
+std::string part_name(const char* label, const std::optional<Gemv::Part>& part) {
+    if (!part) return {};
+    return text(" {}={}{}", label, name_of(part->type), part->repeated ? ":repeated" : "");
+}
+
+}  // namespace
+
+IntegerProduct IntegerProduct::choose(const Target& target, DataType src, DataType weights) {
+    if (is_int4(weights) && target.seven_bit_atom) {
+        return {*target.seven_bit_atom, unsigned_bias(weights), true};
+    }
+    const DataType usual = weights == s8 ? s8 : u8;
+    const DataType taken = target.atom(src, usual)->flip_a ? (usual == s8 ? u8 : s8) : usual;
+    if (is_int4(weights)) return {*target.atom(src, taken), unsigned_bias(weights)};
+    return {*target.atom(src, taken), unsigned_bias(weights) - unsigned_bias(taken)};
+}
+
+int Gemv::registers(const Target& target) const {
+    const auto vectors = static_cast<int>(ceil_div(columns, target.lanes));
+    const int sums = sets * rows * vectors;
+    if (integers) return sums + 2 * vectors + 3 + integers->atom.temporaries;
+    const int held = (depth > 1 ? 1 : 0) + (masks_fields(*this) || zero_points ? 1 : 0);
+    return sums + (rows > 1 ? vectors : 1) + held * vectors + 1 +
+           unpacking_of(*this, target).registers;
+}
+
+double Gemv::cycles(const Target& target) const {
+    const Core& core = target.core;
+    const auto vectors = static_cast<double>(ceil_div(columns, target.lanes));
+    double operations = vectors * (unpacking_of(*this, target).operations + rows);
+    double loads = rows + vectors;
+    double chain = core.latency / sets;
+    if (integers) {
+        const DotAtom& atom = integers->atom;
+        const double parting = atom.b_operations + (is_int4(type) ? 1.5 : 0);
+        operations =
+            (vectors * (parting + rows * atom.operations) + rows * atom.a_operations) / atom.k;
+        loads = loads * atom.parts / atom.k;
+        chain /= atom.k;
+    }
+    const double arithmetic = operations / core.multiply_adds;
+    const double loading = loads / core.loads;
+    return std::max(std::max(arithmetic, loading) + 0.2 * std::min(arithmetic, loading), chain);
+}
+
+std::string Gemv::name() const {
+    const std::string product =
+        integers ? text(" as {}{}{:+}{}", integers->atom.name(),
+                        integers->swapped ? " swapped" : "", integers->bias, exact ? " exact" : "")
+                 : "";
+    return text("gemv {}x{} sets {} of {} by {}x{}{}{}{} turn {}+{} ahead {}x{}{}", rows, columns,
+                sets, src.capacity, depth, name_of(type), part_name("scales", scales),
+                part_name("zero_points", zero_points), product, turn, tail, lookahead.steps,
+                lookahead.lines, large_panel ? " large" : "");
+}
+
+void Gemv::generate(Builder& b) const { GemvGenerator(b, *this).generate(); }
+
+std::string Dots::name() const {
+    return text("dots {}x{} of {} by {} tail {} ahead {}x{}", rows, columns, src.capacity,
+                name_of(type), tail, lookahead.steps, lookahead.lines);
+}
+
+void Dots::generate(Builder& b) const { DotsGenerator(b, *this).generate(); }
+
+}  // namespace lanewise::cpu

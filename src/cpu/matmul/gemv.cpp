@@ -1,0 +1,482 @@
+#include <cstring>
+#include <utility>
+
+#include "core/text.hpp"
+#include "cpu/gemm/products.hpp"
+#include "cpu/matmul/gemv_scheme.hpp"
+#include "cpu/matmul/strategies.hpp"
+
+// Matmul that streams its weights and unpacks them in registers: for a few rows, and for any number
+// with quantised weights. GemvScheme describes the loops.
+namespace lanewise::cpu {
+namespace {
+
+using ops::MatmulProblem;
+using Plain = GemvScheme::Plain;
+using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views> + 2>;
+
+// A piece of a panel, as a kernel reads it.
+struct Piece {
+    const std::byte* data = nullptr;
+    Index stride = 0;
+    Index column_bytes = 0;  // Of two columns, which is always whole.
+};
+
+// The kernels that cover a block of rows by one panel.
+class Tiling {
+public:
+    Tiling() = default;
+
+    // A piece of a panel has about `turns` turns of the inner loop for each tile, during which a
+    // region like `ahead` is fetched.
+    template <class Spec>
+    Tiling(Planner& planner, const GemvScheme& scheme, Spec spec, int turn, const Region& ahead,
+           Index piece)
+        : rows_(spec.rows), columns_(spec.columns), turn_(turn) {
+        const Index block = std::min(scheme.limits.rows, scheme.rows.extent);
+        spec.lookahead = lookahead_ =
+            Lookahead::covering(ahead, turns(block, scheme.panels.columns(0), piece));
+        const std::array<Index, 2> heights{rows_, (scheme.rows.extent - 1) % rows_ + 1};
+        const std::array<Index, 2> widths{std::min<Index>(columns_, scheme.panels.n()),
+                                          (scheme.panels.n() - 1) % columns_ + 1};
+        for (std::size_t i = 0; i < kernels_.size(); ++i) {
+            spec.rows = static_cast<int>(heights[i / 2]);
+            spec.columns = static_cast<int>(widths[i % 2]);
+            if (i >= 2 && heights[1] == heights[0]) {
+                kernels_[i] = kernels_[i - 2];
+            } else {
+                kernels_[i] =
+                    i % 2 == 1 && widths[1] == widths[0] ? kernels_[i - 1] : planner.kernel(spec);
+            }
+        }
+    }
+
+    [[nodiscard]] Lookahead::State fetching(const Region& ahead, Index rows, Index columns,
+                                            Index k) const {
+        return lookahead_.start(ahead, turns(rows, columns, k));
+    }
+
+    // Calls visit(kernel, row, column) for each tile.
+    template <class Visit>
+    void for_each(Index rows, Index columns, const Visit& visit) const {
+        for (Index row = 0; row < rows; row += rows_) {
+            for (Index column = 0; column < columns; column += columns_) {
+                visit(
+                    kernels_[(row + rows_ > rows ? 2 : 0) + (column + columns_ > columns ? 1 : 0)],
+                    row, column);
+            }
+        }
+    }
+
+private:
+    [[nodiscard]] Index turns(Index rows, Index columns, Index k) const {
+        Index tiles = 0;
+        for_each(rows, columns, [&](auto, Index, Index) { ++tiles; });
+        return std::max<Index>(tiles * k / turn_, 1);
+    }
+
+    Index rows_ = 1;
+    Index columns_ = 1;
+    Index turn_ = 1;
+    Lookahead lookahead_;
+    std::array<KernelRef<Gemv::Arguments>, 4> kernels_;  // Whole or short, by whole or narrow.
+};
+
+// How a run goes through packed weights, or through plain ones.
+struct Way {
+    bool packed = true;
+    Index piece = 0;
+    PanelKernels<Gemv> unpack{};
+    Tiling tiling{};
+};
+
+// Where things lie in a worker's scratch, behind the number of the rows whose scales it holds.
+struct Scratch {
+    Scratch(const GemvScheme& scheme) {
+        const Index piece = std::min(scheme.packed_piece, round_up(scheme.panels.k(), 8));
+        const Index rows = scheme.limits.rows;
+        const auto take = [&](Index size) {
+            return std::exchange(bytes, bytes + round_up(size, cache_line));
+        };
+        row_scales = take(rows * Index{sizeof(RowScale)});
+        runs = take((piece / scheme.longest_run + piece / scheme.scales.group +
+                     piece / scheme.zero_points.group + 4) *
+                    Index{sizeof(Run)});
+        src = take(rows * scheme.tile.src.stride());
+        totals = take((scheme.chunks.levels() + 1) * scheme.limits.panels * rows *
+                      scheme.panels.sum_bytes(0));
+        packed = take(scheme.plain == Plain::by_pieces ? scheme.panels.offset(0, piece) : 0);
+        unpacked = take(scheme.unpack ? piece * scheme.panels.sum_bytes(0) : 0);
+    }
+
+    Index bytes = cache_line;
+    Index row_scales, runs, src, totals, packed, unpacked;
+};
+
+class GemvRoutine final : public Routine {
+public:
+    GemvRoutine(Planner& planner, const MatmulProblem& problem)
+        : problem_(problem),
+          scheme_(problem, planner),
+          panels_(scheme_.panels),
+          scratch_(scheme_),
+          packer_(planner, problem, panels_),
+          packed_(make_way(planner, true)),
+          plain_(make_way(planner, false)),
+          src_stride_(stride_of(problem.src, problem.src.rank() - 1)) {
+        const Gemv& tile = scheme_.tile;
+        using enum ReadRows::Result;
+        ReadRows read{
+            .type = problem.src.type,
+            .adjacent = ops::is_contiguous(problem.src.layout, problem.src.rank() - 1),
+            .result = scales,
+            .tail = static_cast<int>(problem.k % ReadRows::granule(planner.target().lanes))};
+        if (problem.quantize_rows) measure_ = planner.kernel(read);
+        read.result = !tile.integers ? floats : is_int4(tile.type) ? halved_bytes : bytes;
+        read.quantizes = problem.quantize_rows;
+        read.sums = tile.needs_row_sums();
+        read.dst = tile.src;
+        copy_ = planner.kernel(read);
+
+        const DataType sum = tile.exact ? s32 : f32;
+        const EpilogueSpec epilogue(sum, problem, problem.column_dim());
+        finish_ = {planner, panels_, [&](int columns) {
+                       return FinishTotals{columns, sum, problem.quantize_rows, epilogue};
+                   }};
+        for (const Tensor* view : epilogue_tensors(problem))
+            column_strides_.push_back(stride_of(*view, problem.column_dim()));
+    }
+
+    void run(const Buffers& buffers, const Team& team) const override {
+        const int workers = team.workers_for(scheme_.cycles);
+        const TaskGrid grid(scheme_.loops.iterations(), scheme_.rows.extent, panels_.count(),
+                            scheme_.limits, workers);
+        team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
+            Task(*this, buffers, grid[task], scratch).compute(grid[(task + 1) % grid.count()]);
+        });
+    }
+
+    [[nodiscard]] std::string describe() const override {
+        constexpr std::array plain{"by rows", "by columns", "packed by pieces"};
+        return text(
+            "{} products of {} rows in blocks of {}, tiles of {}x{}{}{}, K in runs of {} and {} "
+            "chunks, plain weights {}",
+            scheme_.loops.iterations(), scheme_.rows.extent, scheme_.limits.rows, scheme_.tile.rows,
+            scheme_.tile.columns, scheme_.tile.integers ? " in integers" : "",
+            scheme_.unpack ? " unpacked into the cache" : "", scheme_.longest_run,
+            scheme_.chunks.count(), plain[static_cast<int>(scheme_.plain)]);
+    }
+
+    [[nodiscard]] Workspace workspace() const override { return {.per_worker = scratch_.bytes}; }
+    [[nodiscard]] const Packer* packer() const override { return &packer_; }
+    [[nodiscard]] bool reads_plain_weights() const override { return true; }
+
+private:
+    class Task {
+    public:
+        Task(const GemvRoutine& routine, const Buffers& buffers, const TaskGrid::Task& task,
+             std::byte* scratch)
+            : routine_(routine),
+              scheme_(routine.scheme_),
+              panels_(routine.panels_),
+              way_(buffers.weights_packed ? routine.packed_ : routine.plain_),
+              buffers_(buffers),
+              task_(task),
+              scratch_(scratch),
+              runs_(reinterpret_cast<Run*>(scratch + routine.scratch_.runs)),
+              row_scales_(reinterpret_cast<RowScale*>(scratch + routine.scratch_.row_scales)),
+              panel_totals_(task.rows.size() * panels_.sum_bytes(0)),
+              level_totals_(task.panels.size() * panel_totals_) {
+            scheme_.loops.locate(task.product, offsets_);
+        }
+
+        void compute(const TaskGrid::Task& next) {
+            if (routine_.measure_) measure_rows();
+            const Chunks& chunks = scheme_.chunks;
+            for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
+                const auto [level, addends] = chunks.addition(chunk);
+                std::byte* totals = totals_at(level + addends);
+                std::memset(totals, 0, level_totals_);
+                for (Index k = chunks[chunk].begin; k < chunks[chunk].end; k += way_.piece) {
+                    multiply({k, std::min(k + way_.piece, chunks[chunk].end)}, totals, next);
+                }
+                if (chunk + 1 == chunks.count()) {
+                    finish(level, addends, views().data());
+                } else if (addends > 0) {
+                    finish(level, addends, nullptr);
+                }
+            }
+        }
+
+    private:
+        [[nodiscard]] Index first_row(std::size_t tensor) const {
+            return offsets_[tensor] + task_.rows.begin * scheme_.rows.strides[tensor];
+        }
+
+        [[nodiscard]] const std::byte* matrix(const Offsets& offsets) const {
+            return buffers_.weights +
+                   offsets[way_.packed ? Products::packed_weights : Products::plain_weights];
+        }
+
+        [[nodiscard]] std::byte* totals_at(Index level) const {
+            return scratch_ + routine_.scratch_.totals + level * level_totals_;
+        }
+
+        [[nodiscard]] Views views() const {
+            Views views;
+            for (int view = 0; view < std::ssize(routine_.column_strides_); ++view) {
+                views[view] = {.data = buffers_.view(view) + first_row(Products::first_view + view),
+                               .column_stride = routine_.column_strides_[view],
+                               .row_stride = scheme_.rows.strides[Products::first_view + view],
+                               .line_stride = 0};
+            }
+            return views;
+        }
+
+        void read_rows(KernelRef<ReadRows::Arguments> kernel, Index k,
+                       std::span<const Run> runs) const {
+            kernel({.src = buffers_.src + first_row(Products::src) + k * routine_.src_stride_,
+                    .rows = task_.rows.size(),
+                    .row_stride = scheme_.rows.strides[Products::src],
+                    .element_stride = routine_.src_stride_,
+                    .runs = runs.data(),
+                    .runs_end = runs.data() + runs.size(),
+                    .scales = row_scales_,
+                    .dst = scratch_ + routine_.scratch_.src});
+        }
+
+        // A worker's tasks mostly share their rows.
+        void measure_rows() const {
+            const Index number = 1 + task_.product * scheme_.rows.extent + task_.rows.begin;
+            if (std::exchange(*reinterpret_cast<Index*>(scratch_), number) == number) return;
+            const Run whole{panels_.k()};
+            read_rows(routine_.measure_, 0, {&whole, 1});
+        }
+
+        [[nodiscard]] std::span<const Run> list_runs(Interval k) const {
+            const GemvScheme::Part& scales = scheme_.scales;
+            const GemvScheme::Part& points = scheme_.zero_points;
+            Index scale = k.begin / scales.group;
+            Index point = k.begin / points.group;
+            Run* run = runs_;
+            for (Index begin = k.begin; begin < k.end; ++run) {
+                const Index scale_end = (scale + 1) * scales.group;
+                const Index point_end = (point + 1) * points.group;
+                const Index end = std::min(
+                    {k.end, (begin | (scheme_.longest_run - 1)) + 1, scale_end, point_end});
+                *run = {end - begin, scale * scales.group_stride, point * points.group_stride};
+                scale += end == scale_end ? 1 : 0;
+                point += end == point_end ? 1 : 0;
+                begin = end;
+            }
+            return {runs_, run};
+        }
+
+        // What is multiplied some panels after this one: far enough on to arrive in time.
+        [[nodiscard]] Region region_after(Index panel, Interval k,
+                                          const TaskGrid::Task& next) const {
+            panel += std::min(routine_.panels_ahead(way_.packed), task_.panels.size());
+            if (panel < task_.panels.end)
+                return routine_.region(way_.packed, matrix(offsets_), panel, k);
+            panel -= task_.panels.end;
+            const auto from = [&](Index begin) {
+                return Interval{begin, std::min(begin + way_.piece, panels_.k())};
+            };
+            if (k.end < panels_.k())
+                return routine_.region(way_.packed, matrix(offsets_), task_.panels.begin + panel,
+                                       from(k.end));
+            Offsets offsets;
+            scheme_.loops.locate(next.product, offsets);
+            return routine_.region(way_.packed, matrix(offsets),
+                                   std::min(next.panels.begin + panel, next.panels.end - 1),
+                                   from(0));
+        }
+
+        [[nodiscard]] Piece locate(Index panel, Interval k) const {
+            const Region region = routine_.region(way_.packed, matrix(offsets_), panel, k);
+            const Piece as_panel{region.data, panels_.row_bytes(panel),
+                                 2 * panels_.atom().lane_bytes()};
+            if (way_.packed) return as_panel;
+            if (scheme_.plain == Plain::by_rows)
+                return {region.data, region.stride, bytes_for(2, panels_.atom().b)};
+            if (scheme_.plain == Plain::by_columns)
+                return {region.data, region.stride, 2 * region.stride};
+            std::byte* packed = scratch_ + routine_.scratch_.packed;
+            routine_.packer_.chunk_packer()(matrix(offsets_), panel, k, packed);
+            return {packed, as_panel.stride, as_panel.column_bytes};
+        }
+
+        // Points the arguments to the weights and their parts, so many columns into a panel.
+        void aim(Gemv::Arguments& arguments, const Piece& piece, Index panel, Index column) const {
+            const std::size_t parts = Products::first_view + routine_.column_strides_.size();
+            const Index first = panel * panels_.width() + column;
+            arguments.weights = piece.data + column / 2 * piece.column_bytes;
+            arguments.weights_stride = piece.stride;
+            if (scheme_.scales.tensor != nullptr) {
+                arguments.scales = buffers_[Role::weights_scales] + offsets_[parts] +
+                                   first * scheme_.scales.column_bits / 8;
+            }
+            if (scheme_.zero_points.tensor != nullptr) {
+                arguments.zero_points = buffers_[Role::weights_zero_points] + offsets_[parts + 1] +
+                                        first * scheme_.zero_points.column_bits / 8;
+            }
+        }
+
+        [[nodiscard]] Piece unpack(const Piece& piece, Index panel,
+                                   std::span<const Run> runs) const {
+            Gemv::Arguments arguments{.runs = runs.data(),
+                                      .runs_end = runs.data() + runs.size(),
+                                      .totals = scratch_ + routine_.scratch_.unpacked,
+                                      .totals_stride = panels_.sum_bytes(panel)};
+            aim(arguments, piece, panel, 0);
+            way_.unpack[panel](arguments);
+            return {arguments.totals, arguments.totals_stride, 2 * bytes_of(f32)};
+        }
+
+        void multiply(Interval k, std::byte* totals, const TaskGrid::Task& next) const {
+            const Run undivided{k.size()};
+            const std::span<const Run> whole(&undivided, 1);
+            const std::span<const Run> runs = list_runs(k);
+            read_rows(routine_.copy_, k.begin, scheme_.tile.needs_row_sums() ? runs : whole);
+
+            const Index rows = task_.rows.size();
+            Gemv::Arguments arguments{.runs = runs.data(),
+                                      .runs_end = runs.data() + runs.size(),
+                                      .totals_stride = panels_.sum_bytes(0)};
+            for (Index panel = task_.panels.begin; panel < task_.panels.end;
+                 ++panel, totals += panel_totals_) {
+                const int columns = panels_.columns(panel);
+                Piece piece = locate(panel, k);
+                if (scheme_.unpack)
+                    piece = unpack(piece, panel, scheme_.unpack->zero_points ? runs : whole);
+                arguments.ahead =
+                    way_.tiling.fetching(region_after(panel, k, next), rows, columns, k.size());
+                way_.tiling.for_each(rows, columns, [&](auto kernel, Index row, Index column) {
+                    aim(arguments, piece, panel, column);
+                    arguments.src =
+                        scratch_ + routine_.scratch_.src + row * scheme_.tile.src.stride();
+                    arguments.totals = totals + row * arguments.totals_stride + column * 4;
+                    kernel(arguments);
+                });
+            }
+        }
+
+        void finish(Index level, Index addends, const View* views) const {
+            std::byte* totals = totals_at(level);
+            for (Index panel = task_.panels.begin; panel < task_.panels.end;
+                 ++panel, totals += panel_totals_) {
+                routine_.finish_[panel]({.totals = totals,
+                                         .rows = task_.rows.size(),
+                                         .row_stride = panels_.sum_bytes(0),
+                                         .addends = addends,
+                                         .addend_stride = level_totals_,
+                                         .scales = row_scales_,
+                                         .views = views,
+                                         .first_column = panel * panels_.width()});
+            }
+        }
+
+        const GemvRoutine& routine_;
+        const GemvScheme& scheme_;
+        const Panels& panels_;
+        const Way& way_;
+        const Buffers& buffers_;
+        TaskGrid::Task task_;
+        Offsets offsets_;
+        std::byte* scratch_;
+        Run* runs_;
+        RowScale* row_scales_;
+        Index panel_totals_;  // Their bytes.
+        Index level_totals_;
+    };
+
+    // The memory of a piece of a panel.
+    [[nodiscard]] Region region(bool packed, const std::byte* matrix, Index panel,
+                                Interval k) const {
+        if (packed) {
+            const Index begin = panels_.offset(panel, k.begin);
+            return {matrix + begin, panels_.offset(panel, k.end) - begin};
+        }
+        const auto bytes = [&](Index elements) {
+            return bytes_for(elements, problem_.weights->type);
+        };
+        const auto [k_stride, n_stride] = scheme_.strides;
+        const std::byte* first =
+            matrix + bytes(k.begin * k_stride + panel * panels_.width() * n_stride);
+        if (n_stride == 1) return {first, bytes(panels_.columns(panel)), bytes(k_stride), k.size()};
+        return {first, bytes(k.size()), bytes(n_stride), panels_.columns(panel)};
+    }
+
+    // A plain row's part of a panel may be less than a cache line.
+    [[nodiscard]] Index panels_ahead(bool packed) const {
+        return packed || scheme_.strides.n != 1 ? 1 : 4;
+    }
+
+    [[nodiscard]] Way make_way(Planner& planner, bool packed) const {
+        Way way{.packed = packed, .piece = packed ? scheme_.packed_piece : scheme_.plain_piece};
+        const Index k = std::clamp<Index>(panels_.k(), 1, way.piece);
+        Region ahead = region(packed, nullptr, 0, {0, k});
+        Gemv tile = scheme_.tile;
+        if (!packed && scheme_.plain == Plain::by_columns) {
+            const int lanes = planner.target().lanes;
+            const Dots dots{.rows = scheme_.dots_rows,
+                            .columns = lanes,
+                            .src = tile.src,
+                            .type = tile.type,
+                            .tail = static_cast<int>(panels_.k() % lanes)};
+            way.tiling = {planner, scheme_, dots, Dots::together, ahead, k};
+            return way;
+        }
+
+        Gemv unpack = scheme_.unpack.value_or(tile);
+        if (!packed && scheme_.plain == Plain::by_rows) (scheme_.unpack ? unpack : tile).depth = 1;
+        for (Gemv* spec : {&tile, &unpack}) spec->tail = static_cast<int>(panels_.k() % spec->turn);
+        if (scheme_.unpack) {
+            way.unpack = {planner, panels_, [&](int columns) {
+                              unpack.columns = columns;
+                              return unpack;
+                          }};
+        }
+        way.tiling = {planner, scheme_, tile, tile.turn, ahead, k};
+        return way;
+    }
+
+    const MatmulProblem& problem_;
+    GemvScheme scheme_;
+    const Panels& panels_;
+    Scratch scratch_;
+    MatrixPacker packer_;
+    Way packed_;
+    Way plain_;
+    Index src_stride_;
+    KernelRef<ReadRows::Arguments> measure_;
+    KernelRef<ReadRows::Arguments> copy_;
+    PanelKernels<FinishTotals> finish_;
+    std::vector<Index> column_strides_;  // By view.
+};
+
+Offer offer(const MatmulProblem& problem, const Planner& planner) {
+    if (!problem.is_weight_only()) {
+        if (problem.independent_rows)
+            return decline("its order of sums follows the number of rows");
+        if (problem.extra(Role::src_zero_points) != nullptr) return decline("src has zero points");
+        if (rounds_to_bf16(problem, planner.target()))
+            return decline("the weights are rounded as they are packed");
+    }
+    const GemvScheme scheme(problem, planner);
+    if (!problem.is_weight_only() && scheme.rows.extent > GemvScheme::few_rows &&
+        problem.n > Dots::together) {
+        return decline("there are too many rows");
+    }
+    return {.cycles = scheme.cycles, .weights_format = weights_format(problem, scheme.panels)};
+}
+
+std::unique_ptr<Routine> build(const MatmulProblem& problem, Planner& planner) {
+    return std::make_unique<GemvRoutine>(planner, problem);
+}
+
+}  // namespace
+
+MatmulStrategy gemv_matmul() { return {"gemv", offer, build}; }
+
+}  // namespace lanewise::cpu

@@ -1,0 +1,213 @@
+#include "cpu/matmul/gemv_scheme.hpp"
+
+#include <bit>
+#include <limits>
+#include <numeric>
+
+#include "cpu/gemm/products.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using ops::MatmulProblem;
+
+constexpr int word_turn = 8;  // Whole lanes of any type.
+constexpr int element_turn = 4;
+
+Panels panels_of(const MatmulProblem& problem, const jit::Target& target) {
+    const DataType type = problem.weights->type;
+    jit::DotAtom atom{.b = type, .k = 32 / bits_of(type)};
+    if (is_float(type)) atom = *target.atom(problem.src.type, type);
+    return {target, atom, problem.k, problem.n};
+}
+
+GemvScheme::Part part_of(const MatmulProblem& problem, Role role) {
+    const Tensor* tensor = problem.extra(role);
+    const Index all = std::max<Index>(problem.k, 1);
+    if (tensor == nullptr || (role == Role::weights_scales && !problem.has_groups(role))) {
+        return {.group = all};
+    }
+    const int k_dim = problem.weights_k_dim();
+    const bool repeated = !problem.has_n() || tensor->layout.stride(-1) == 0;
+    return {.tensor = tensor,
+            .group = all / std::max<Index>(tensor->size(k_dim), 1),
+            .group_stride = stride_of(*tensor, k_dim),
+            .column_bits = repeated ? 0 : bits_of(tensor->type)};
+}
+
+std::optional<Gemv::Part> kernel_part(const GemvScheme::Part& part) {
+    if (part.tensor == nullptr) return {};
+    return Gemv::Part{part.tensor->type, part.column_bits == 0};
+}
+
+// What every group's length is a multiple of; 0 if K is one group.
+Index group_granule(const GemvScheme& scheme) {
+    const Index granule = std::gcd(scheme.scales.group, scheme.zero_points.group);
+    return granule >= scheme.panels.k() ? 0 : granule;
+}
+
+Index power_of_two_below(Index limit) {
+    return static_cast<Index>(
+        std::bit_floor(static_cast<std::uint64_t>(std::max<Index>(limit, 1))));
+}
+
+struct Choice {
+    Gemv tile;
+    double cycles = std::numeric_limits<double>::infinity();  // As GemvScheme::step_cycles_.
+};
+
+// The cheapest shape for `tile`. Its width divides the panel's.
+Choice best_shape(const jit::Target& target, Gemv tile, Index rows, Index width, int most_sets) {
+    Choice best;
+    for (Index columns = width; columns > 0; columns -= target.lanes) {
+        if (width % columns != 0) continue;
+        tile.columns = static_cast<int>(columns);
+        for (tile.sets = 1; tile.sets <= most_sets; tile.sets *= 2) {
+            tile.rows = static_cast<int>(std::min(rows, GemvScheme::few_rows));
+            while (tile.rows > 1 && tile.registers(target) > target.vector_registers) --tile.rows;
+            const Index tiles = ceil_div(rows, tile.rows);
+            tile.rows = static_cast<int>(ceil_div(rows, tiles));
+            const bool spills = tile.registers(target) > target.vector_registers;
+            const double cycles = static_cast<double>(tiles * target.lanes) * tile.cycles(target) /
+                                  static_cast<double>(columns) * (spills ? 2 : 1);
+            if (cycles < 0.999 * best.cycles) best = {tile, cycles};
+        }
+    }
+    return best;
+}
+
+}  // namespace
+
+GemvScheme::GemvScheme(const MatmulProblem& problem, const Planner& planner)
+    : panels(panels_of(problem, planner.target())),
+      strides(problem, *problem.weights),
+      scales(part_of(problem, Role::weights_scales)),
+      zero_points(part_of(problem, Role::weights_zero_points)),
+      loops(product_loops(problem, panels, {scales.tensor, zero_points.tensor})),
+      rows(Products::take_rows(loops)) {
+    choose_tile(problem, planner);
+    cut_k(problem, planner.caches());
+    cut_tasks(planner.caches());
+    estimate(problem, planner.target());
+}
+
+void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planner) {
+    const jit::Target& target = planner.target();
+    const Index granule = group_granule(*this);
+    const int depth = panels.atom().k;
+    Gemv direct{.type = problem.weights->type,
+                .depth = depth,
+                .scales = kernel_part(scales),
+                .zero_points = kernel_part(zero_points),
+                .exact = problem.is_integer(),
+                .turn = std::max(depth, element_turn)};
+    if (direct.exact || (problem.quantize_rows && granule % ReadRows::granule(target.lanes) == 0)) {
+        direct.integers =
+            IntegerProduct::choose(target, direct.exact ? problem.src.type : s8, direct.type);
+        direct.turn = word_turn;
+    } else if (strides.n == 1) {
+        plain = Plain::by_rows;
+    } else if (strides.k == 1 && !problem.is_weight_only() && !problem.constant_weights) {
+        plain = Plain::by_columns;
+    }
+
+    const int most_sets = direct.integers || problem.independent_rows ? 1 : element_turn;
+    Choice choice = best_shape(target, direct, rows.extent, panels.width(), most_sets);
+    if (plain == Plain::by_columns) {
+        direct.depth = 1;
+        choice = best_shape(target, direct, rows.extent, Dots::together * target.lanes, 1);
+        const int fit = (target.vector_registers - 4) / Dots::together - 1;
+        dots_rows = static_cast<int>(ceil_div(rows.extent, ceil_div(rows.extent, fit)));
+        choice.tile = {.rows = 1,
+                       .columns = target.lanes,
+                       .sets = target.lanes,
+                       .type = direct.type,
+                       .depth = depth,
+                       .turn = target.lanes};
+    } else if (problem.is_weight_only() && !direct.integers) {
+        // Groups that end inside a lane need a loop that can stop after any element.
+        const bool aligned = granule % word_turn == 0;
+        Gemv floats{.scales = direct.scales, .turn = aligned ? element_turn : 1};
+        if (!aligned) std::swap(floats.zero_points, direct.zero_points);
+        direct.scales.reset();
+        Choice unpacked = best_shape(target, floats, rows.extent, panels.width(), 1);
+        const double round_trip =
+            2 * static_cast<double>(target.vector_bytes()) / target.core.l2_bandwidth;
+        unpacked.cycles += round_trip;
+        if (!aligned || unpacked.cycles < choice.cycles) {
+            choice = unpacked;
+            unpack = direct;
+        }
+    }
+    tile = choice.tile;
+    step_cycles_ = choice.cycles;
+}
+
+void GemvScheme::cut_k(const MatmulProblem& problem, const Caches& caches) {
+    // With the chunks' own levels, these keep every sequence of additions within the error bound.
+    constexpr Index float_run = 256;
+    constexpr Index runs_in_a_chunk = 128;
+    constexpr Index integer_run = 1024;
+    constexpr Index streams = 32;  // The rows of a plain matrix that the hardware follows at once.
+
+    // A piece of a tile's rows stays in L1, and one of a panel is fetched into L2 ahead.
+    const Index tile_bytes = std::max(tile.rows, dots_rows) * (tile.integers ? 1 : bytes_of(f32));
+    const Index panel_bytes = std::max<Index>(panels.offset(0, word_turn) / word_turn, 1);
+    const auto fitting = [&](Index budget) {
+        return power_of_two_below(std::min(caches.l1 / 2 / tile_bytes, budget / panel_bytes));
+    };
+
+    longest_run = tile.integers ? integer_run : float_run;
+    if (plain == Plain::by_columns) {
+        longest_run = std::clamp<Index>(fitting(caches.l2 / 4), float_run, float_run * tile.sets);
+    } else if (strides.n == 1 && rows.extent <= few_rows && !problem.constant_weights &&
+               !problem.independent_rows) {
+        longest_run = streams;
+    }
+    packed_piece = unpack ? longest_run : std::max(fitting(caches.l2 / 16), longest_run);
+    plain_piece = plain == Plain::by_columns || strides.n == 1 ? longest_run : packed_piece;
+
+    const Index granule = group_granule(*this);
+    const Index shortest_run =
+        granule == 0 ? longest_run : std::min({scales.group, zero_points.group, longest_run});
+    chunks = Chunks(problem.k, std::max(runs_in_a_chunk * shortest_run, longest_run), longest_run);
+
+    tile.src.capacity = packed_piece;
+    tile.large_panel = unpack && panels.width() * bytes_of(f32) * packed_piece > caches.l1 / 2;
+}
+
+void GemvScheme::cut_tasks(const Caches& caches) {
+    // A block of many rows pays for unpacking the weights, and many panels for copying the rows.
+    constexpr Index bytes_for_a_row = 5 << 10;
+    constexpr Index fewest_panels = 8;
+    constexpr Index most_panels = 64;
+
+    const Index height = std::max(tile.rows, dots_rows);
+    const Index blocks = ceil_div(rows.extent, std::max(caches.l2 / bytes_for_a_row, few_rows));
+    limits.rows = round_up(ceil_div(rows.extent, blocks), height);
+    limits.row_step = rows.extent <= few_rows ? limits.rows : height;
+    limits.panels = caches.l2 / 4 / (limits.rows * panels.sum_bytes(0));
+    limits.panels = std::min(std::clamp(limits.panels, fewest_panels, most_panels), panels.count());
+    limits.tasks_per_worker = 2;
+}
+
+void GemvScheme::estimate(const MatmulProblem& problem, const jit::Target& target) {
+    constexpr double task_overhead = 250;
+    constexpr double call_overhead = 50;
+    const auto vectors = static_cast<double>(ceil_div(problem.n, target.lanes));
+    const auto bytes = static_cast<double>(panels.bytes());
+    const auto runs = static_cast<double>(ceil_div(problem.k, longest_run) + 1);
+    const double sum_ends = plain == Plain::by_columns ? 2.0 * target.lanes : 2;
+
+    double compute = std::max(vectors * static_cast<double>(problem.k) * step_cycles_,
+                              bytes / target.core.l2_bandwidth);
+    compute += runs * (vectors * static_cast<double>(rows.extent) * sum_ends +
+                       static_cast<double>(panels.count()) * call_overhead);
+    if (plain == Plain::by_pieces && !problem.constant_weights) {
+        compute += bytes / static_cast<double>(target.lanes);
+    }
+    cycles = static_cast<double>(loops.iterations()) *
+             (task_overhead + overlapped(compute, bytes / target.core.memory_bandwidth));
+}
+
+}  // namespace lanewise::cpu
