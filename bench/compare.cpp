@@ -45,7 +45,8 @@ struct Result {
 };
 
 void race(const Problem& problem, const Trial& trial, double seconds, Result& result) {
-    const auto ours = [&] { trial.run(); };
+    const std::list<Trial> copies = cold_copies(problem, trial);
+    const Work ours = in_turn(trial, copies);
     try {
         Peer peer(problem, trial.plan());
         peer.bind(trial.tensors());
@@ -53,12 +54,16 @@ void race(const Problem& problem, const Trial& trial, double seconds, Result& re
         if (std::ranges::count(peer.results(), trial.plan().parameters().front().role) == 0) {
             fail("oneDNN was not passed the result");
         }
-        result.difference =
-            check_agreement(trial.tensors(), peer.results(), problem.tolerance, ours, [&] {
+        result.difference = check_agreement(
+            trial.tensors(), peer.results(), problem.tolerance, [&] { trial.run(); },
+            [&] {
                 peer.run();
                 peer.finish();
             });
-        const std::vector<double> times = best_times({ours, [&] { peer.run(); }}, seconds);
+        std::list<Peer> others;
+        for (const Trial& copy : copies)
+            others.emplace_back(problem, copy.plan()).bind(copy.tensors());
+        const std::vector<double> times = best_times({ours, in_turn(peer, others)}, seconds);
         result.ours = times[0];
         result.theirs = times[1];
     } catch (const Unsupported& reason) {

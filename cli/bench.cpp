@@ -21,11 +21,12 @@ struct Result {
 
 Result measure(const Problem& problem, const Options& options, const Roofline& roofline) {
     const Trial trial(problem, options.plan, roofline.threads);
+    const std::list<Trial> copies = cold_copies(problem, trial);
     const Effort effort(problem, trial.plan());
     return {.strategy = std::string(trial.plan().strategy()),
             .effort = effort,
             .bound = roofline.bound(effort),
-            .seconds = best_times({[&] { trial.run(); }}, options.seconds).front()};
+            .seconds = best_times({in_turn(trial, copies)}, options.seconds).front()};
 }
 
 template <class... Cells>

@@ -20,7 +20,9 @@ Bound Roofline::bound(const Effort& effort) const {
         return {std::numeric_limits<double>::quiet_NaN(), ""};
     }
 
-    const auto beyond = [&](std::size_t held) { return effort.bytes - static_cast<double>(held); };
+    const auto beyond = [&](std::size_t held) {
+        return effort.bytes - (effort.cold ? 0 : static_cast<double>(held));
+    };
     const std::size_t l1 = host.l1_bytes * threads;
     const std::size_t l2 = host.l2_bytes * threads;
     return std::ranges::max(

@@ -12,7 +12,8 @@ namespace lanewise::cli {
 
 Effort::Effort(const Problem& problem, const Plan& plan)
     : operations(problem.operations ? problem.operations(plan) : 0),
-      bytes(bytes_of(plan.parameters())) {
+      bytes(bytes_of(plan.parameters())),
+      cold(problem.cold) {
     const Parameter* src = find(plan.parameters(), Role::src);
     integers = src != nullptr && is_integer(src->tensor.type);
 }

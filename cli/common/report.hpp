@@ -19,6 +19,7 @@ struct Effort {
     double operations = 0;
     double bytes = 0;
     bool integers = false;
+    bool cold = false;
 };
 
 // The width of a table's column of problems.

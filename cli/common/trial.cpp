@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/fail.hpp"
+#include "lanewise/machine.hpp"
 
 namespace lanewise::cli {
 
@@ -44,6 +45,18 @@ Tensors::Tensors(const Problem& problem, const Plan& plan)
     }
 }
 
+Tensors Tensors::copy() const {
+    Tensors result;
+    result.parameters_ = parameters_;
+    result.reads_dst_ = reads_dst_;
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+        const Buffer& own = result.buffers_.emplace_back(buffers_[i].bytes().size());
+        std::ranges::copy(buffers_[i].bytes(), own.data());
+        if (parameters_[i].role == Role::sources) result.sources_.push_back(own.data());
+    }
+    return result;
+}
+
 const Buffer& Tensors::buffer(Role role, int number) const {
     const Parameter* found = find(parameters_, role, number);
     if (found == nullptr) fail("the problem has no {}", name_of(role));
@@ -71,10 +84,20 @@ void Tensors::reset_results() const {
 }
 
 Trial::Trial(const Problem& problem, const PlanOptions& options, int threads)
-    : plan_(problem.plan(options)),
-      executor_(threads),
-      tensors_(problem, plan_),
-      arguments_(tensors_.arguments(plan_)) {
+    : plan_(problem.plan(options)), executor_(threads), tensors_(problem, plan_) {
+    prepare(problem);
+}
+
+Trial::Trial(const Problem& problem, const Trial& original)
+    : plan_(original.plan_),
+      executor_(original.executor_.threads()),
+      tensors_(original.tensors_.copy()) {
+    prepare(problem);
+}
+
+void Trial::prepare(const Problem& problem) {
+    const int threads = executor_.threads();
+    arguments_ = tensors_.arguments(plan_);
     if (problem.packs_weights) {
         packed_ = plan_.pack(arguments_.weights.plain(), &executor_);
         arguments_.weights = packed_;
@@ -84,6 +107,19 @@ Trial::Trial(const Problem& problem, const PlanOptions& options, int threads)
     }
     arguments_.executor = &executor_;
     arguments_.workspace = workspace_.bytes();
+}
+
+// Between two turns pass four times the bytes that the caches hold.
+std::list<Trial> cold_copies(const Problem& problem, const Trial& trial) {
+    constexpr double most_copies = 1000;
+    std::list<Trial> copies;
+    if (!problem.cold) return copies;
+    const Machine host = machine();
+    const double cached = static_cast<double>(host.l3_bytes + host.l2_bytes * host.cores);
+    const double needed = 4 * cached / bytes_of(trial.tensors().parameters());
+    if (needed > most_copies) fail("'{}' is too small to be kept out of the caches", problem.text);
+    while (static_cast<double>(copies.size()) < needed) copies.emplace_back(problem, trial);
+    return copies;
 }
 
 }  // namespace lanewise::cli

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <list>
 #include <vector>
 
 #include "common/buffer.hpp"
+#include "common/timing.hpp"
 #include "workload/problem.hpp"
 
 namespace lanewise::cli {
@@ -15,6 +17,9 @@ public:
     static void check(const Problem& problem, const Plan& plan);
 
     Tensors(const Problem& problem, const Plan& plan);
+
+    // The same contents, in memory of its own.
+    [[nodiscard]] Tensors copy() const;
 
     [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
 
@@ -29,16 +34,19 @@ public:
     void reset_results() const;
 
 private:
+    Tensors() = default;
+
     std::vector<Parameter> parameters_;
     std::vector<Buffer> buffers_;
     std::vector<const void*> sources_;
-    bool reads_dst_;
+    bool reads_dst_ = false;
 };
 
 // A problem that is ready to be timed: planned, with its tensors filled and its weights packed.
 class Trial {
 public:
     Trial(const Problem& problem, const PlanOptions& options, int threads);
+    Trial(const Problem& problem, const Trial& original);  // On a copy of its tensors.
     Trial(const Trial&) = delete;
     Trial& operator=(const Trial&) = delete;
     ~Trial() = default;
@@ -49,6 +57,8 @@ public:
     void run() const { plan_.run(arguments_); }
 
 private:
+    void prepare(const Problem& problem);
+
     Plan plan_;
     OpenMpExecutor executor_;
     Tensors tensors_;
@@ -56,5 +66,19 @@ private:
     Buffer workspace_;
     Arguments arguments_;
 };
+
+// The copies with which a cold problem's trial takes turns, so that each has left the caches when
+// its turn comes again. None if the problem is not cold.
+std::list<Trial> cold_copies(const Problem& problem, const Trial& trial);
+
+// Runs `first`, then at each call the next of the others, round and round.
+template <class Runner>
+Work in_turn(const Runner& first, const std::list<Runner>& others) {
+    if (others.empty()) return [&first] { first.run(); };
+    return [&first, &others, next = others.end()]() mutable {
+        (next == others.end() ? first : *next).run();
+        next = next == others.end() ? others.begin() : std::next(next);
+    };
+}
 
 }  // namespace lanewise::cli

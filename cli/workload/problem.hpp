@@ -64,6 +64,7 @@ struct Problem {
     std::function<void(const Tensors&)> prepare{};  // Changes the random inputs before any run.
     bool packs_weights = false;                     // Beforehand, outside the timing.
     bool reads_dst = false;
+    bool cold = false;  // Whether each run is to find its tensors in no cache.
 
     // Twice the multiply-adds of the definition, whatever the strategy does. Without it the rate
     // counts bytes.
