@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/kernels/epilogue.hpp"
+#include "cpu/map/strategies.hpp"
 #include "cpu/reorder/strategies.hpp"
 
 namespace lanewise::cpu {
@@ -12,6 +13,10 @@ ops::ReorderProblem reorder_between(const Tensor& src, const Tensor& dst) {
     problem.src = src;
     problem.dst = dst;
     return problem;
+}
+
+Strategy<ops::ReorderProblem> reorder_of(const Tensor& src) {
+    return is_int4(src.type) ? reorder_strategies().front() : direct_reorder();
 }
 
 // Calls visit(from, to) for src, dst, each operand and each extra that is read, in turn, in the
@@ -30,21 +35,27 @@ void for_each_tensor(const ops::Problem& given, const ops::Problem& plain, const
 
 // One tensor's way through the shared workspace. It has no routine if the tensor stays in place.
 struct Detour {
-    Detour(const Tensor& from, const Tensor& to, const Tensor& copy, Index& shared_bytes,
+    Detour(const Tensor& from, const Tensor& to, const Tensor& copy, Workspace& workspace,
            Planner& planner) {
         if (from == to || to.elements() == 0) return;
-        reorder = direct_reorder().build(reorder_between(from, to), planner);
-        at = round_up(shared_bytes, cache_line);
+        reorder = reorder_of(from).build(reorder_between(from, to), planner);
+        expect(reorder->workspace().shared == 0, "a staged copy passes through no other");
+        workspace.per_worker = std::max(workspace.per_worker, reorder->workspace().per_worker);
+        at = round_up(workspace.shared, cache_line);
         const auto end = checked_multiply_add(copy.layout.reach().end, bytes_for(1, copy.type), at);
         if (!end) reject("workspace", "a copy of {} overflows it", copy.to_string());
-        shared_bytes = *end;
+        workspace.shared = *end;
     }
 
     // Copies an input, and tells where it is now.
     const std::byte* fetch(const std::byte* input, const Team& team) const {
         if (!reorder) return input;
-        reorder->run({.src = input, .dst = team.shared() + at}, team);
-        return team.shared() + at;
+        std::byte* copy = team.shared() + at;
+        std::array<std::byte*, ops::role_count> by_role{};
+        by_role[static_cast<int>(Role::src)] = const_cast<std::byte*>(input);
+        by_role[static_cast<int>(Role::dst)] = copy;
+        reorder->run({.src = input, .dst = copy, .by_role = by_role.data()}, team);
+        return copy;
     }
 
     std::unique_ptr<Routine> reorder;
@@ -56,7 +67,7 @@ public:
     StagedPacker(const Tensor& given, const Tensor& plain, const Packer& inner, Planner& planner)
         : inner_(inner),
           workspace_(inner.workspace()),
-          weights_(given, plain, plain, workspace_.shared, planner) {}
+          weights_(given, plain, plain, workspace_, planner) {}
 
     [[nodiscard]] Index packed_bytes() const override { return inner_.packed_bytes(); }
     [[nodiscard]] Workspace workspace() const override { return workspace_; }
@@ -78,7 +89,7 @@ public:
         : plain_(std::move(plain)), inner_(std::move(inner)), workspace_(inner_->workspace()) {
         for_each_tensor(given, *plain_, [&](const Tensor& from, const Tensor& to) {
             const Tensor& copy = detours_.size() == dst ? from : to;
-            if (detours_.emplace_back(from, to, copy, workspace_.shared, planner).reorder) {
+            if (detours_.emplace_back(from, to, copy, workspace_, planner).reorder) {
                 copies_ += (copies_.empty() ? "through " : " and ") + copy.to_string();
             }
         });
@@ -145,7 +156,7 @@ double staging_cycles(const ops::Problem& given, const ops::Problem& plain,
         const Index bytes = to.elements() * bytes_of(to.type);
         const double bandwidth =
             bytes <= planner.caches().l2 / 2 ? core.l3_bandwidth : core.memory_bandwidth;
-        cycles += direct_reorder().offer(reorder_between(from, to), planner).cycles +
+        cycles += reorder_of(from).offer(reorder_between(from, to), planner).cycles +
                   2 * static_cast<double>(bytes) / bandwidth;
     });
     return cycles;
