@@ -118,6 +118,17 @@ TEST(Workload, PacksAMatmulsWeightsUnlessItHasABatch) {
     EXPECT_FALSE(batch.constant_weights);
 }
 
+TEST(Workload, ReadsAQuantizedMatmul) {
+    const auto op = operator_of<Matmul>(
+        "matmul m=1 k=8 n=6 weights_dt=u4 group=4 scale_dt=f16 zp_dt=u8 weights=plain "
+        "quantize_rows=1");
+    EXPECT_EQ(op.weights, Tensor::dense(u4, {8, 6}));
+    EXPECT_EQ(op.weights_quantization.scales, Tensor::dense(f16, {2, 6}));
+    EXPECT_EQ(op.weights_quantization.zero_points, Tensor::dense(u8, {2, 6}));
+    EXPECT_TRUE(op.quantize_rows);
+    EXPECT_FALSE(op.constant_weights);
+}
+
 TEST(Workload, ReadsPoolingSoftmaxAndReorder) {
     const auto pooling = operator_of<Pooling>("pool c=3 in=8x8 k=3 dil=2 ceil=1 alg=avg_pad");
     EXPECT_EQ(pooling.kind, Pooling::Kind::average_with_padding);
@@ -219,6 +230,8 @@ TEST(Workload, ExplainsEachMistakeInAProblem) {
         {"reorder dims=4 dir=bwd", "dir=bwd: reorder has only: fwd"},
         {"conv ic=1 oc=1 in=4 k=1 dir=bwd post=relu", "post=relu: only dir=fwd takes it"},
         {"matmul m=1 n=1 k=1 k=2", "the key 'k' is given twice"},
+        {"matmul m=1 n=1 k=6 group=4", "group=4: it must divide k"},
+        {"matmul m=1 n=1 k=6 zp_dt=u8", "zp_dt=u8: it needs the key 'group'"},
         {"matmul m=1 n=1 k", "expected key=value, but found 'k'"},
         {"matmul m= n=1 k=1", "expected key=value, but found 'm='"},
         {"matmul m=1,024 n=1 k=1", "m=1,024: expected whole numbers"},
