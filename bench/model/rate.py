@@ -16,15 +16,20 @@ ITERATIONS = 200
 
 # Each core, with the targets that it runs.
 MACHINES = [
-    ("neoverse-n1", "neon"),
-    ("neoverse-v1", "neon"),
-    ("neoverse-v1", "sve256"),
-    ("neoverse-v2", "neon"),
-    ("neoverse-v2", "sve128"),
+    ("neoverse-n1", "neon_dot"),
+    ("neoverse-v1", "neon_i8mm"),
+    ("neoverse-v1", "sve256_i8mm"),
+    ("neoverse-v2", "neon_i8mm"),
+    ("neoverse-v2", "sve128_i8mm"),
 ]
 
-# Each of these is one multiply-add for each 32-bit lane.
-MULTIPLY_ADD = re.compile(r"(fmla|fmad|mla|mul|smull2?) [vz]")
+# How many multiply-adds an instruction does for each 32-bit lane.
+MULTIPLY_ADDS = {
+    re.compile(r"(fmla|fmlal|fmad) [vz]"): 1,
+    re.compile(r"bfdot "): 2,
+    re.compile(r"([su]+dot|bfmmla) "): 4,
+    re.compile(r"[su]+mmla "): 8,
+}
 ARITHMETIC = re.compile(r"(?!ld|st|mov)\w+ [vzp]\d")
 STACK = re.compile(r"\[sp\b|x16, sp\b")
 BRANCH = re.compile(r"b\.\w+ 0x([0-9a-f]+)")
@@ -46,6 +51,9 @@ class Loop:
 
     def count(self, pattern: re.Pattern[str]) -> int:
         return sum(pattern.match(instruction) is not None for instruction in self.instructions)
+
+    def multiply_adds(self) -> int:
+        return sum(each * self.count(pattern) for pattern, each in MULTIPLY_ADDS.items())
 
     def spills(self) -> int:
         return sum(STACK.search(instruction) is not None for instruction in self.instructions)
@@ -121,7 +129,8 @@ def cycles_per_turn(core: str, instructions: list[str]) -> float:
 
 def peak(core: str, target: str) -> int:
     """The multiply-adds a cycle that the model gives to independent sums."""
-    form = "fmla v{}.4s, v0.4s, v1.4s" if target == "neon" else "fmla z{}.s, p0/m, z0.s, z1.s"
+    is_neon = target.startswith("neon")
+    form = "fmla v{}.4s, v0.4s, v1.4s" if is_neon else "fmla z{}.s, p0/m, z0.s, z1.s"
     sums = [form.format(register) for register in range(8, 32)]
     return round(len(sums) / cycles_per_turn(core, sums))
 
@@ -138,7 +147,7 @@ def main() -> None:
 
     print(f"Modelled by {MCA}, not measured: every load hits L1 and every branch is predicted.")
     print("FMA is the multiply-adds' share of the f32 peak; busy is all vector arithmetic's.")
-    row = "  {:<12} {:<7} {:>12} {:>7} {:>5} {:>5} {:>6}  {}"
+    row = "  {:<12} {:<11} {:>12} {:>7} {:>5} {:>5} {:>6}  {}"
     print(row.format("core", "target", "instructions", "cycles", "FMA", "busy", "spills", "kernel"))
     misses = []
     sve_over_neon = []
@@ -148,7 +157,7 @@ def main() -> None:
         for (core, target), rate in peaks.items():
             loop = main_loop(arguments.lanewise, request, target)
             cycles = turns[core, target] = cycles_per_turn(core, loop.instructions)
-            share = loop.count(MULTIPLY_ADD) / (rate * cycles)
+            share = loop.multiply_adds() / (rate * cycles)
             busy = loop.count(ARITHMETIC) / (rate * cycles)
             figures = (len(loop.instructions), f"{cycles:.1f}", f"{share:.0%}", f"{busy:.0%}")
             print(row.format(core, target, *figures, loop.spills(), loop.kernel))
@@ -157,7 +166,8 @@ def main() -> None:
             least = request.least_share
             if least is not None and (share < least or loop.spills() > 0):
                 misses.append(f"{loop.kernel}, {target} on {core}: needs {least:.0%} and no spill")
-        sve_over_neon.append(turns["neoverse-v2", "sve128"] / turns["neoverse-v2", "neon"])
+        sve, neon = turns["neoverse-v2", "sve128_i8mm"], turns["neoverse-v2", "neon_i8mm"]
+        sve_over_neon.append(sve / neon)
 
     ratio = statistics.geometric_mean(sve_over_neon)
     print(f"\nOn neoverse-v2, sve128 takes {ratio:.2f} times neon's cycles, in the geometric mean.")

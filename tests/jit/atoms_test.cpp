@@ -4,7 +4,9 @@
 
 #include "core/types.hpp"
 #include "cpu/jit/allocator.hpp"
+#include "cpu/jit/atoms.hpp"
 #include "cpu/kernels/brgemm.hpp"
+#include "cpu/kernels/dot_tile.hpp"
 #include "cpu/kernels/pack.hpp"
 #include "jit/harness.hpp"
 #include "support/guarded_memory.hpp"
@@ -38,24 +40,34 @@ struct Operands {
     void* sums = nullptr;
 };
 
-// One row of A by one vector of B's columns: four groups as the atom likes them, then `last`
-// elements.
-void multiply(Builder& b, const DotAtom& atom, int last) {
-    const Int a_row = b.argument(&Operands::a);
+struct Shape {
+    int rows = 0;
+    int vectors = 0;
+    int terms = 0;
+};
+
+// Adds the product of dense rows of A and a panel to dense sums.
+void multiply(Builder& b, const DotAtom& atom, const Shape& shape) {
+    const Int a = b.argument(&Operands::a);
     const Int panel = b.argument(&Operands::b);
-    const VecVariable sum = b.vector_variable(0.0F);
-    for (int group = 0; group < 5; ++group) {
-        const bool by_lane = atom.by_lane && group < 4;
-        const Vec x = by_lane ? b.dot_load_quad(atom, a_row)
-                              : b.dot_broadcast(atom, {a_row, bytes_of(atom.a) * atom.k * group},
-                                                group < 4 ? atom.k : last);
-        const Vec y = b.dot_load_b(atom, {panel, atom.lane_bytes() * b.lanes() * group});
-        for (int part = 0; part < atom.parts; ++part) {
-            const Vec x_part = b.dot_part_a(atom, x, part);
-            b.dot(atom, sum, x_part, b.dot_part_b(atom, y, part), by_lane ? group : -1);
-        }
+    const Int sums = b.argument(&Operands::sums);
+    const auto sum_at = [&](int row, int v) {
+        return Address(sums, b.vector_bytes() * (row * shape.vectors + v));
+    };
+    cpu::DotTile tile(b, atom, shape.rows, shape.vectors, 1,
+                      [&](int row, int v) { return b.load(sum_at(row, v)); });
+    const auto a_at = [&](int row, int group) {
+        return Address(a, bytes_of(atom.a) * (row * shape.terms + group * atom.k));
+    };
+    const auto load_b = [&](int v, int group) {
+        return b.dot_load_b(atom,
+                            {panel, atom.lane_bytes() * b.lanes() * (group * shape.vectors + v)});
+    };
+    tile.multiply({a_at, load_b}, shape.terms);
+    tile.merge_sets();
+    for (int row = 0; row < shape.rows; ++row) {
+        for (int v = 0; v < shape.vectors; ++v) b.store(sum_at(row, v), tile.sum(row, v));
     }
-    b.store(b.argument(&Operands::sums), sum);
 }
 
 // Where an element of a panel lies, by the rule in target.hpp.
@@ -63,40 +75,61 @@ Index packed_position(const DotAtom& atom, Index width, Index k, Index column) {
     return (k / atom.k * width + column) * atom.k + k % atom.k;
 }
 
-void check_product(const Target& target, const DotAtom& atom, int last, Random& random) {
-    const Index terms = 4 * atom.k + last;
-    const GuardedMemory a(terms * bytes_of(atom.a), test::Edge::end);
-    const GuardedMemory b(5 * atom.lane_bytes() * target.lanes, test::Edge::end);
+void check_product(const Target& target, const DotAtom& atom, const Shape& shape, Random& random) {
+    const Index width = Index{shape.vectors} * target.lanes;
+    const Index terms = shape.terms;
+    const GuardedMemory a(shape.rows * terms * bytes_of(atom.a), test::Edge::end);
+    const GuardedMemory b(ceil_div(terms, atom.k) * atom.lane_bytes() * width, test::Edge::end);
     std::ranges::fill(b.bytes(), std::byte{0});
-    std::vector<double> expected(target.lanes);
+    std::vector<double> expected(shape.rows * width);
+    Lanes sums;
+    for (double& sum : expected) {
+        sum = draw(random, s8);
+        sums.push_back(static_cast<Lane>(test::encode(sum, atom.sum)));
+    }
     for (Index k = 0; k < terms; ++k) {
-        const double x = std::min(draw(random, atom.a), atom.dot == Dot::u7_s8 ? 127.0 : 255.0);
-        test::write_element(a.bytes().data(), k, atom.a, x);
-        for (int column = 0; column < target.lanes; ++column) {
-            const double y = draw(random, atom.b);
-            test::write_element(b.bytes().data(), packed_position(atom, target.lanes, k, column),
-                                atom.b, y);
-            expected[column] += (x + atom.a_shift()) * y;
+        std::vector<double> b_row(width);
+        for (Index column = 0; column < width; ++column) {
+            b_row[column] = draw(random, atom.b);
+            test::write_element(b.bytes().data(), packed_position(atom, width, k, column), atom.b,
+                                b_row[column]);
+        }
+        for (Index row = 0; row < shape.rows; ++row) {
+            const double x = std::min(draw(random, atom.a), atom.dot == Dot::u7_s8 ? 127.0 : 255.0);
+            test::write_element(a.bytes().data(), row * terms + k, atom.a, x);
+            for (Index column = 0; column < width; ++column) {
+                expected[row * width + column] += (x + atom.a_shift()) * b_row[column];
+            }
         }
     }
-    Lanes sums(target.lanes);
     const Operands operands{a.bytes().data(), b.bytes().data(), sums.data()};
-    run(target, record(target, [&](Builder& builder) { multiply(builder, atom, last); }),
+    run(target, record(target, [&](Builder& builder) { multiply(builder, atom, shape); }),
         &operands);
-    for (int column = 0; column < target.lanes; ++column) {
-        ASSERT_EQ(test::decode(sums[column], atom.sum), expected[column])
-            << atom.name() << ", " << terms << " terms";
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+        ASSERT_EQ(test::decode(sums[i], atom.sum), expected[i])
+            << atom.name() << ", " << shape.rows << " rows of " << terms;
     }
 }
 
-TEST(Atoms, MultiplyExactly) {
+// Four groups, which may go by lane, then one more, then each length of a last one.
+void check_products(const Target& target) {
     Random random(1);
-    for_each_target([&](const Target& target) {
-        for (const DotAtom& atom : atoms_of(target)) {
-            for (int round = 0; round < atom.k * atom.k; ++round)
-                check_product(target, atom, 1 + round % atom.k, random);
+    for (const DotAtom& atom : atoms_of(target)) {
+        for (int last = 1; last <= atom.k; ++last) {
+            for (const int rows : {1, 3 + last})
+                check_product(target, atom, {rows, 2, 5 * atom.k + last}, random);
         }
-    });
+    }
+}
+
+TEST(Atoms, MultiplyExactly) { for_each_target(check_products); }
+
+TEST(HeavyAtoms, OfEveryTargetMultiplyExactlyWhenInterpreted) {
+    for (Target target : targets()) {
+        SCOPED_TRACE(target.name);
+        target.backend = nullptr;
+        if (!target.runnable && target.lanes <= 8) check_products(target);
+    }
 }
 
 TEST(Atoms, PackAlikeOnEveryTarget) {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <set>
 
+#include "cpu/jit/atoms.hpp"
 #include "lanewise/error.hpp"
 #include "support/numbers.hpp"
 
@@ -85,6 +86,11 @@ Forms dot_forms(Op op, const Target& target) {
     for (const DotAtom& atom : target.atoms) kinds.insert(atom.dot);
     if (target.seven_bit_atom) kinds.insert(target.seven_bit_atom->dot);
     Forms forms;
+    for (const DotAtom& atom : target.atoms) {
+        if (op != Op::dot || !has_matrix_form(target, atom)) continue;
+        forms.push_back(
+            {.op = op, .out = v, .in = {v, v, v}, .immediate = as_matrices, .dot = atom.dot});
+    }
     for (const Dot dot : kinds) {
         const Forms product{{.op = op, .out = v, .in = {v, v, v}, .dot = dot}};
         const Forms part{{.op = op, .out = v, .in = {v}, .dot = dot}};

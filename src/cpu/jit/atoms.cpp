@@ -86,4 +86,11 @@ std::vector<DotAtom> atoms_for(const DotProducts& products, int lanes) {
     return atoms;
 }
 
+// Arm's extensions that mix signs and multiply bf16 bring the matrices too, with A as the unsigned
+// one.
+bool has_matrix_form(const Target& target, const DotAtom& atom) {
+    if (!atom.by_lane || atom.k == 1 || atom.dot == Dot::s8_u8) return false;
+    return target.atom(bf16, bf16)->dot == Dot::bf16;
+}
+
 }  // namespace lanewise::jit

@@ -24,4 +24,12 @@ struct DotProducts {
 // An atom for every pair of floating-point types, and for every pair of s8 and u8.
 std::vector<DotAtom> atoms_for(const DotProducts& products, int lanes);
 
+// In place of the lane of a dot product, this multiplies 2 x 2 matrices of groups. Each four lanes
+// of A are two rows of two groups, those of B two columns, and those of the sum its two rows. The
+// result has the bits that two dot products give, one group after the other.
+inline constexpr int as_matrices = -2;
+
+// Whether the atom's dot product has that form, which does twice the work in the same time.
+bool has_matrix_form(const Target& target, const DotAtom& atom);
+
 }  // namespace lanewise::jit

@@ -38,21 +38,33 @@ public:
     // Leaves one set. It must come before the sums are read.
     void merge_sets();
 
-    [[nodiscard]] const jit::VecVariable& sum(int row, int vector, int group = 0) const {
-        return sums_[(group % sets_ * rows_ + row) * vectors_ + vector];
-    }
+    [[nodiscard]] const jit::VecVariable& sum(int row, int vector) const;
 
     void add(int row, int vector, jit::Vec term) const;
 
 private:
+    [[nodiscard]] const jit::VecVariable& held(int row, int vector, int group = 0) const {
+        return sums_[(group % sets_ * rows_ + row) * vectors_ + vector];
+    }
+
     void multiply_group(const Factors& factors, int group, int count);
     void multiply_quad(const Factors& factors, int first, int part);
+    void multiply_paired_quad(const Factors& factors, int first);
+    void multiply_paired_group(const Factors& factors, int group, int count);
+    void multiply_pairs(const std::vector<jit::Vec>& pairs, int vector, jit::Vec first,
+                        jit::Vec second);
+    void exchange(int first_group, int second_group);
 
     jit::Builder& b_;
     const jit::DotAtom& atom_;
     int rows_;
     int vectors_;
     int sets_;
+
+    // Whether neighbouring rows are multiplied as matrices. Until the sets are merged, the even
+    // row's register then holds the even columns of both, and the odd row's the odd ones.
+    bool paired_;
+
     std::vector<jit::VecVariable> sums_;
 };
 

@@ -215,6 +215,10 @@ inline constexpr auto rows = std::to_array<Encoding>({
     {"sudot v{}.4s, v{}.16b, v{}.4b[{}]", 0x4f00f000, {vd, vn, vm, lane_m}},
     {"bfdot v{}.4s, v{}.8h, v{}.2h[{}]", 0x4f40f000, {vd, vn, vm, lane_m}},
     {"fmlal v{}.4s, v{}.4h, v{}.h[{}]", 0x4f800000, {vd, vn, vm_lower_half, half_m}},
+    {"smmla v{}.4s, v{}.16b, v{}.16b", 0x4e80a400, {vd, vn, vm}},
+    {"ummla v{}.4s, v{}.16b, v{}.16b", 0x6e80a400, {vd, vn, vm}},
+    {"usmmla v{}.4s, v{}.16b, v{}.16b", 0x4e80ac00, {vd, vn, vm}},
+    {"bfmmla v{}.4s, v{}.8h, v{}.8h", 0x6e40ec00, {vd, vn, vm}},
 
     // SVE: memory.
     {"ldr p{}, [x{}]", 0x85800000, {pd, xn_sp, no_offset}},
@@ -295,6 +299,10 @@ inline constexpr auto rows = std::to_array<Encoding>({
     {"usdot z{}.s, z{}.b, z{}.b[{}]", 0x44a01800, {vd, vn, vm_low, lane_d}},
     {"sudot z{}.s, z{}.b, z{}.b[{}]", 0x44a01c00, {vd, vn, vm_low, lane_d}},
     {"bfdot z{}.s, z{}.h, z{}.h[{}]", 0x64604000, {vd, vn, vm_low, lane_d}},
+    {"smmla z{}.s, z{}.b, z{}.b", 0x45009800, {vd, vn, vm}},
+    {"ummla z{}.s, z{}.b, z{}.b", 0x45c09800, {vd, vn, vm}},
+    {"usmmla z{}.s, z{}.b, z{}.b", 0x45809800, {vd, vn, vm}},
+    {"bfmmla z{}.s, z{}.h, z{}.h", 0x6460e400, {vd, vn, vm}},
 });
 
 }  // namespace table

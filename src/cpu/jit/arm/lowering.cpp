@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "cpu/jit/atoms.hpp"
 
 namespace lanewise::jit::arm {
 namespace {
@@ -133,6 +134,7 @@ void Lowering::lower_scalar(const Instruction& instruction) {
 void Lowering::add_product(const DotForms& forms, int sum, const Instruction& dot) {
     const int a = dot.in[1].id;
     const int b = dot.in[2].id;
+    if (dot.immediate == as_matrices) return emit(forms.as_matrices.value(), sum, a, b);
     if (dot.immediate >= 0) return emit(forms.by_lane, sum, b, a, dot.immediate);
     return dot.dot == Dot::s8_u8 ? emit(forms.whole, sum, b, a) : emit(forms.whole, sum, a, b);
 }

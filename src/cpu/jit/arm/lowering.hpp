@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cpu/jit/arm/assembler.hpp"
@@ -33,6 +34,7 @@ struct Selection {
 struct DotForms {
     Form whole;
     Form by_lane;
+    std::optional<Form> as_matrices{};
 };
 
 // The part of translating a program that NEON and SVE share: the frame, scalars and control flow.

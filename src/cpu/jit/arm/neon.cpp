@@ -42,13 +42,18 @@ DotForms dot_forms(Dot dot) {
     switch (dot) {
         case Dot::f32: return {"fmla v{}.4s, v{}.4s, v{}.4s", "fmla v{}.4s, v{}.4s, v{}.s[{}]"};
         case Dot::f16: return {"fmlal v{}.4s, v{}.4h, v{}.4h", "fmlal v{}.4s, v{}.4h, v{}.h[{}]"};
-        case Dot::bf16: return {"bfdot v{}.4s, v{}.8h, v{}.8h", "bfdot v{}.4s, v{}.8h, v{}.2h[{}]"};
+        case Dot::bf16:
+            return {"bfdot v{}.4s, v{}.8h, v{}.8h", "bfdot v{}.4s, v{}.8h, v{}.2h[{}]",
+                    Form("bfmmla v{}.4s, v{}.8h, v{}.8h")};
         case Dot::s8_s8:
-            return {"sdot v{}.4s, v{}.16b, v{}.16b", "sdot v{}.4s, v{}.16b, v{}.4b[{}]"};
+            return {"sdot v{}.4s, v{}.16b, v{}.16b", "sdot v{}.4s, v{}.16b, v{}.4b[{}]",
+                    Form("smmla v{}.4s, v{}.16b, v{}.16b")};
         case Dot::u8_u8:
-            return {"udot v{}.4s, v{}.16b, v{}.16b", "udot v{}.4s, v{}.16b, v{}.4b[{}]"};
+            return {"udot v{}.4s, v{}.16b, v{}.16b", "udot v{}.4s, v{}.16b, v{}.4b[{}]",
+                    Form("ummla v{}.4s, v{}.16b, v{}.16b")};
         case Dot::u8_s8:
-            return {"usdot v{}.4s, v{}.16b, v{}.16b", "sudot v{}.4s, v{}.16b, v{}.4b[{}]"};
+            return {"usdot v{}.4s, v{}.16b, v{}.16b", "sudot v{}.4s, v{}.16b, v{}.4b[{}]",
+                    Form("usmmla v{}.4s, v{}.16b, v{}.16b")};
         case Dot::s8_u8:
             return {"usdot v{}.4s, v{}.16b, v{}.16b", "usdot v{}.4s, v{}.16b, v{}.4b[{}]"};
         default: internal_error(text("no NEON code for a dot product of {}", name_of(dot)));

@@ -14,10 +14,18 @@ constexpr int all = Predicates::all;
 DotForms dot_forms(Dot dot) {
     switch (dot) {
         case Dot::f32: return {"fmla z{}.s, p{}/m, z{}.s, z{}.s", "fmla z{}.s, z{}.s, z{}.s[{}]"};
-        case Dot::bf16: return {"bfdot z{}.s, z{}.h, z{}.h", "bfdot z{}.s, z{}.h, z{}.h[{}]"};
-        case Dot::s8_s8: return {"sdot z{}.s, z{}.b, z{}.b", "sdot z{}.s, z{}.b, z{}.b[{}]"};
-        case Dot::u8_u8: return {"udot z{}.s, z{}.b, z{}.b", "udot z{}.s, z{}.b, z{}.b[{}]"};
-        case Dot::u8_s8: return {"usdot z{}.s, z{}.b, z{}.b", "sudot z{}.s, z{}.b, z{}.b[{}]"};
+        case Dot::bf16:
+            return {"bfdot z{}.s, z{}.h, z{}.h", "bfdot z{}.s, z{}.h, z{}.h[{}]",
+                    Form("bfmmla z{}.s, z{}.h, z{}.h")};
+        case Dot::s8_s8:
+            return {"sdot z{}.s, z{}.b, z{}.b", "sdot z{}.s, z{}.b, z{}.b[{}]",
+                    Form("smmla z{}.s, z{}.b, z{}.b")};
+        case Dot::u8_u8:
+            return {"udot z{}.s, z{}.b, z{}.b", "udot z{}.s, z{}.b, z{}.b[{}]",
+                    Form("ummla z{}.s, z{}.b, z{}.b")};
+        case Dot::u8_s8:
+            return {"usdot z{}.s, z{}.b, z{}.b", "sudot z{}.s, z{}.b, z{}.b[{}]",
+                    Form("usmmla z{}.s, z{}.b, z{}.b")};
         case Dot::s8_u8: return {"usdot z{}.s, z{}.b, z{}.b", "usdot z{}.s, z{}.b, z{}.b[{}]"};
         default: internal_error(text("no SVE code for a dot product of {}", name_of(dot)));
     }

@@ -210,6 +210,13 @@ private:
         const auto a = snapshot(instruction.in[1]);
         const auto b = snapshot(instruction.in[2]);
         each_lane(instruction.out, [&](int lane) {
+            if (chosen == as_matrices) {
+                const int row = lane - lane % 2;
+                const int column = lane - lane % 4 + 2 * (lane % 2);
+                const Lane first =
+                    add_product(dot, vector(instruction.in[0])[lane], a[row], b[column]);
+                return add_product(dot, first, a[row + 1], b[column + 1]);
+            }
             return add_product(dot, vector(instruction.in[0])[lane],
                                group(a, chosen < 0 ? lane : lane - lane % 4 + chosen),
                                group(b, lane));
