@@ -1,4 +1,4 @@
-# Every test, on each target that this CPU runs; on x86-64 also a few on emulated older CPUs.
+# Every test, on each target that this CPU runs; on x86-64 also a few as older and newer CPUs.
 
 need_packages binutils-x86-64-linux-gnu binutils-aarch64-linux-gnu
 build_targets tests/all cli/all
@@ -7,26 +7,48 @@ ctest --test-dir "$build" --parallel "$jobs" --label-exclude gpu --output-on-fai
 [[ $(uname -m) == x86_64 ]] || return 0
 need_packages qemu-user
 
-# emulate CPU TARGET
-# The library must choose TARGET by itself, and use no instruction that the CPU lacks.
-emulate() {
-    local qemu=(env -u LANEWISE_TARGET -u LANEWISE_TEST_TARGETS qemu-x86_64 -cpu "$1,check=off")
-    local output
-    output=$("${qemu[@]}" "$build/bin/lanewise" explain softmax dims=8)
-    grep -qx "target: $2" <<<"$output" || die "on $1 the target should be $2, but:"$'\n'"$output"
-
-    local family seed ran=0
+# first_problems CPU TARGETS LAUNCHER...
+first_problems() {
+    local cpu=$1 targets=$2 family seed output ran=0
+    shift 2
     for family in "$root"/tests/operators/*; do
         for seed in 0 1 2; do
-            output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed "${qemu[@]}" \
-                -E LANEWISE_TEST_TARGETS="$2" "$build/bin/${family##*/}_tests" --gtest_brief=1 \
-                --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $1:"$'\n'"$output"
+            output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed LANEWISE_TEST_TARGETS=$targets \
+                "$@" "$build/bin/${family##*/}_tests" --gtest_brief=1 \
+                --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $cpu:"$'\n'"$output"
             if grep -q 'PASSED  ] [1-9]' <<<"$output"; then ran=$((ran + 1)); fi
         done
     done
-    ((ran > 0)) || die "no test ran on $1"
-    say "emulated $1: each operator's first random problems pass on $2"
+    ((ran > 0)) || die "no test ran on $cpu"
+    say "emulated $cpu: each operator's first random problems pass on $targets"
+}
+
+# emulate CPU TARGET
+# The library must choose TARGET by itself, and use no instruction that the CPU lacks.
+emulate() {
+    local qemu=(env -u LANEWISE_TARGET qemu-x86_64 -cpu "$1,check=off")
+    local output
+    output=$("${qemu[@]}" "$build/bin/lanewise" explain softmax dims=8)
+    grep -qx "target: $2" <<<"$output" || die "on $1 the target should be $2, but:"$'\n'"$output"
+    first_problems "$1" "$2" "${qemu[@]}"
 }
 
 emulate Haswell avx2
 emulate Nehalem interpreter
+
+# Of the two targets that between them have every dot product, those that run, under any launcher.
+newest_targets() {
+    env -u LANEWISE_TEST_TARGETS "$@" "$build/bin/jit_tests" --gtest_list_tests |
+        sed -nE 's,.*/(avx512_bf16|avx2_vnni)_dot .*,\1,p' | paste -sd,
+}
+
+# QEMU has neither, so tests/newer_cpu supplies the instructions that this CPU lacks.
+newer=(env LD_PRELOAD="$build/lib/libnewer_cpu.so")
+newest=$(newest_targets "${newer[@]}")
+if [[ $newest != "$(newest_targets)" ]]; then
+    LANEWISE_TEST_TARGETS=$newest "${newer[@]}" "$build/bin/jit_tests" --gtest_brief=1 \
+        --gtest_filter='*_dot:Atoms.Multiply*:Targets.*'
+    first_problems "a newer CPU" "$newest" "${newer[@]}"
+elif [[ $newest != *,* ]]; then
+    say "not all of VNNI and BF16 were tested: this system cannot make CPUID fault, or lacks AVX-512"
+fi

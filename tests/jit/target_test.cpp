@@ -23,8 +23,8 @@ TEST(Targets, AreFoundByName) {
 
 TEST(Targets, AnUnknownNameListsTheKnownOnes) {
     const auto find = [] { return find_target("mmx"); };
-    test::expect_error(find,
-                       "target: \"mmx\" is unknown; the targets are avx512_bf16, avx512_vnni, ");
+    test::expect_error(find, "target: \"mmx\" is unknown; the targets are avx512_");
+    test::expect_error(find, ", avx512, avx2_vnni, avx2, ");
     test::expect_error(find, ", interpreter");
 }
 

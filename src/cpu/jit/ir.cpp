@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/fail.hpp"
+#include "cpu/jit/atoms.hpp"
 
 namespace lanewise::jit {
 namespace {
@@ -83,7 +84,8 @@ std::string operands_text(const Instruction& instruction) {
         case Op::dot_part:
             return text("{} {} of {} {}", name_of(instruction.dot), immediate, type, inputs);
         case Op::dot:
-            return text("{} {} + {}{} . {}", name_of(instruction.dot), register_text(in[0]), second,
+            return text("{}{} {} + {}{} . {}", name_of(instruction.dot),
+                        immediate == as_matrices ? " matrices" : "", register_text(in[0]), second,
                         immediate < 0 ? "" : text("[{}]", immediate), register_text(in[2]));
         case Op::spill: return text("slot {}, {}", immediate, inputs);
         case Op::reload: return text("slot {}", immediate);

@@ -80,9 +80,14 @@ Cpu detect() { return {}; }
 
 #endif
 
+// Or Cascade Lake, or Cooper Lake.
+bool is_skylake_server(const Cpu& cpu) {
+    return cpu.vendor == Vendor::intel && cpu.family == 6 && cpu.model == 0x55;
+}
+
 // Of these bandwidths, Skylake's and Zen 5's were measured. The others are estimates.
 Core core_of(const Cpu& cpu, int lanes) {
-    if (cpu.vendor == Vendor::intel && cpu.family == 6 && cpu.model == 0x55) {  // Skylake server
+    if (is_skylake_server(cpu)) {
         return {.l2_bandwidth = 32, .l3_bandwidth = 5, .memory_bandwidth = 3.5};
     }
     if (cpu.vendor == Vendor::amd && cpu.family >= 0x1A) {  // Zen 5, at about 3.4 GHz
@@ -134,11 +139,17 @@ std::vector<Target> targets() {
     const Cpu cpu = detect();
     constexpr DotProducts vnni{.mixed_signs = true};
     constexpr DotProducts vnni_and_bf16{.mixed_signs = true, .bf16_pairs = true};
-    return {make_target(cpu, "avx512_bf16", cpu.avx512_bf16, 16, vnni_and_bf16),
-            make_target(cpu, "avx512_vnni", cpu.avx512_vnni, 16, vnni),
-            make_target(cpu, "avx512", cpu.avx512, 16, {}),
-            make_target(cpu, "avx2_vnni", cpu.avx2_vnni, 8, vnni),
-            make_target(cpu, "avx2", cpu.avx2, 8, {})};
+    std::vector all{make_target(cpu, "avx512_bf16", cpu.avx512_bf16, 16, vnni_and_bf16),
+                    make_target(cpu, "avx512_vnni", cpu.avx512_vnni, 16, vnni),
+                    make_target(cpu, "avx512", cpu.avx512, 16, {}),
+                    make_target(cpu, "avx2_vnni", cpu.avx2_vnni, 8, vnni),
+                    make_target(cpu, "avx2", cpu.avx2, 8, {})};
+
+    // From Sapphire Rapids on, Intel's VDPBF16PS takes twice as long as the two FMAs that it
+    // replaces.
+    if (cpu.vendor == Vendor::intel && cpu.avx512_bf16 && !is_skylake_server(cpu))
+        std::swap(all[0], all[1]);
+    return all;
 }
 
 }  // namespace lanewise::jit::x86
