@@ -323,7 +323,7 @@ private:
             const Index bytes = place.columns * bytes_of(spec_.tensors[t].type);
             for (int row = 0; row < place.rows; ++row) {
                 for (Index at = 0; at < bytes; at += cache_line) {
-                    b_.prefetch({ahead, place.row_offsets[t][row], at}, 2);
+                    b_.prefetch({ahead, place.row_offsets[t][row], at}, 1);
                 }
             }
         }

@@ -15,16 +15,17 @@ using Problem = ops::NormalizationProblem;
 using Pieces = std::vector<std::vector<Layout::Piece>>;
 using enum Slot;
 
-constexpr Index slab_elements = 8192;
-
 // Each slab of a layer normalisation leaves its own sums for the gradients of the weights and the
 // bias. These keep them few beside the tensors.
 constexpr Index least_summed_rows = 16;
 constexpr Index most_summed_slabs = 128;
 
-// The first round measures from 0. The second finds a mean to f32's precision, and the third is for
-// elements that differ from that in their last bits or not at all.
+// Mostly the first centre is near enough. The second is the mean to f32's precision, and the third
+// is for elements that differ from that in their last bits or not at all.
 constexpr int most_rounds = 3;
+
+constexpr Index sample_step = 8;
+constexpr Index least_sampled_terms = 256;
 
 constexpr std::array<std::pair<Slot, Role>, 7> roles{{{dst_gradient, Role::dst_gradient},
                                                       {weights, Role::weights},
@@ -71,16 +72,38 @@ std::vector<Operand> large_tensors(const Problem& problem) {
     return tensors;
 }
 
-Index slab_size(const Problem& problem) {
-    if (problem.by_channel || !has_parameter_gradients(problem)) return slab_elements;
-    return std::max({slab_elements, least_summed_rows * problem.terms(),
-                     problem.src.elements() / most_summed_slabs});
+Index least_slab_size(const Problem& problem) {
+    if (problem.by_channel || !has_parameter_gradients(problem)) return 0;
+    return std::max(
+        {least_summed_rows * problem.terms(), problem.src.elements() / most_summed_slabs});
+}
+
+// Among many channels some have a mean far from 0, so their first centres come from a sample: every
+// few indices of the outermost dimension that has enough. Rows mostly do without.
+std::optional<Tensor> sample_of(const Problem& problem) {
+    const Layout& layout = problem.src.layout;
+    if (!problem.by_channel || problem.terms() < least_sampled_terms) return std::nullopt;
+    Pieces pieces;
+    int thinned = -1;
+    Index longest = 1;
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+        const auto& own = pieces.emplace_back(layout.pieces(dim).begin(), layout.pieces(dim).end());
+        if (!problem.reduced[dim] || own.size() != 1 || layout.size(dim) < sample_step) continue;
+        if (own.front().stride > longest) thinned = dim;
+        longest = std::max(longest, own.front().stride);
+    }
+    if (thinned < 0) return std::nullopt;
+    Dims shape = layout.shape();
+    shape[thinned] /= sample_step;
+    pieces[thinned] = {{shape[thinned], longest * sample_step}};
+    return Tensor{problem.src.type, Layout::from_pieces(shape, pieces)};
 }
 
 class SlabNormalization final : public SlabRoutine {
 public:
     SlabNormalization(const Problem& problem, Planner& planner)
-        : SlabRoutine(problem, large_tensors(problem), slab_size(problem), problem.group, planner),
+        : SlabRoutine(problem, large_tensors(problem), least_slab_size(problem), problem.group,
+                      planner),
           problem_(problem),
           measures_(problem.statistics == Statistics::computed ||
                     (problem.statistics == Statistics::written && !problem.is_gradient())) {
@@ -128,6 +151,7 @@ private:
 
     // The passes for slabs of one shape.
     struct Schedule {
+        std::vector<Pass> guess;
         std::vector<Pass> measure;
         Pass check;
         Pass recentre;
@@ -191,17 +215,40 @@ private:
         return problem_.group > 1 ? fold : Fold::none;
     }
 
+    // The passes that give the sums of a slab of `source`.
+    std::vector<Pass> sums_of(const Slab& slab, const Tensor& source) {
+        const bool grouped = problem_.group > 1;
+        const Slot first = grouped ? first_cell_sum : first_sum;
+        Pass::Spec spec =
+            spec_of(slab.elements, formulas::moments, Fold::sum, {first, first + 1}, {src, centre});
+        spec.inputs.front().tensor = source;
+        std::vector<Pass> passes;
+        passes.push_back(make_pass(spec, slab.planner));
+        if (!grouped) return passes;
+        passes.push_back(
+            over_cells(slab, {}, Fold::sum, {first_sum, second_sum}, {first, first + 1}));
+        return passes;
+    }
+
+    Pass recentring(const Slab& slab, Index terms) {
+        Pass::Spec spec = spec_of(slab.cells, formulas::recentre, Fold::none, {centre},
+                                  {centre, first_sum, second_sum});
+        spec.parameters[formulas::terms] = static_cast<float>(terms * problem_.group);
+        return make_pass(spec, slab.planner);
+    }
+
     void plan_statistics(const Slab& slab, Schedule& schedule) {
         using namespace formulas;
-        if (problem_.group > 1) {
-            schedule.measure.push_back(over_elements(
-                slab, moments, Fold::sum, {first_cell_sum, second_cell_sum}, {src, centre}));
-            schedule.measure.push_back(over_cells(slab, {}, Fold::sum, {first_sum, second_sum},
-                                                  {first_cell_sum, second_cell_sum}));
-        } else {
-            schedule.measure.push_back(
-                over_elements(slab, moments, Fold::sum, {first_sum, second_sum}, {src, centre}));
+        if (const std::optional<Tensor> sample = sample_of(problem_)) {
+            Slab part = slab;
+            for (int dim = 0; dim < sample->rank(); ++dim) {
+                if (problem_.reduced[dim]) part.elements[dim] = sample->size(dim);
+            }
+            schedule.guess = sums_of(part, *sample);
+            const Index cells = problem_.src.elements() / problem_.terms();
+            schedule.guess.push_back(recentring(slab, sample->elements() / cells));
         }
+        schedule.measure = sums_of(slab, problem_.src);
         if (has(variance)) {
             schedule.rest.push_back(over_cells(slab, statistics, into_groups(Fold::maximum),
                                                {mean, variance}, {centre, first_sum, second_sum}));
@@ -211,8 +258,7 @@ private:
             spec_of(slab.cells, misfits, Fold::maximum, {misfit}, {first_sum, second_sum});
         check.results.front().tensor = Tensor::dense(f32, Dims(slab.cells.size(), 1));
         schedule.check = make_pass(check, slab.planner);
-        schedule.recentre =
-            over_cells(slab, recentre, Fold::none, {centre}, {centre, first_sum, second_sum});
+        schedule.recentre = recentring(slab, problem_.terms());
     }
 
     // Weights along the channels go into each cell's coefficients, and others meet each element.
@@ -309,11 +355,11 @@ private:
         total_ = make_pass(total, planner);
     }
 
-    // Most elements lie near enough to 0, and are measured once.
     void run_slab(std::size_t shape, const Places& places, const Team* team) const override {
         const Schedule& schedule = schedules_[shape];
         const bool seeks_centre = measures_ && problem_.centred;
         if (seeks_centre) std::memset(places[centre], 0, table_bytes());
+        for (const Pass& pass : schedule.guess) pass.run(places, team);
         for (int round = 1;; ++round) {
             for (const Pass& pass : schedule.measure) pass.run(places, team);
             if (!seeks_centre || round == most_rounds) break;

@@ -16,6 +16,8 @@ using Axis = LoopNest::Loop;
 constexpr Index most_parts = 64;
 constexpr Index least_part_points = 16'384;
 constexpr Index least_part_terms = 64;  // So that merging the parts costs little.
+constexpr Index prefetch_bytes = 2048;
+constexpr Index prefetch_rows = 8;  // For a tile that goes down a strip of the columns.
 constexpr double cycles_per_point = 0.4;
 
 // Points that nested loops walk with constant strides.
@@ -224,7 +226,6 @@ public:
         Slot slot{};
         Index offset = 0;
         Index step = 0;
-        Index ahead = 0;
     };
 
     // Appends a box's nest to a pass. If that cuts a fold, a second nest merges the parts.
@@ -286,7 +287,10 @@ public:
             loops_.insert(loops_.end(), axis.strides.begin(), axis.strides.end());
         }
         loops_.push_back(0);
-        for (const Source& source : sources_) loops_.push_back(source.ahead);
+        const bool strips = kernel.row_loop > kernel.column_loop && kernel.columns > 0;
+        for (const Index stride : axes[kernel.row_loop].strides) {
+            loops_.push_back(strips ? prefetch_rows * stride : prefetch_bytes);
+        }
         last_loops_ = loops_;
         const std::size_t extent = cut.loop * (sources_.size() + 1);
         loops_[extent] = cut.size;
@@ -346,12 +350,12 @@ Pass::Pass(const Spec& spec, Planner& planner) {
     for (const Step& step : spec.steps) kernel.steps.push_back({step.kind, {}, step.parameters});
     for (const Operand& each : tensors) {
         kernel.tensors.push_back(
-            {.slot = each.slot, .type = each.tensor.type, .prefetched = each.ahead != 0});
+            {.slot = each.slot, .type = each.tensor.type, .prefetched = each.prefetched});
     }
     for (Box& box : boxes) {
         std::vector<Nest::Source> sources;
         for (std::size_t t = 0; t < tensors.size(); ++t) {
-            sources.push_back({tensors[t].slot, box.offsets[t], 0, tensors[t].ahead});
+            sources.push_back({tensors[t].slot, box.offsets[t]});
         }
         kernel.continues = box.continues;
         Nest::append(*this, kernel, std::move(sources),

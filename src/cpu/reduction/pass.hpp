@@ -21,7 +21,7 @@ struct Places {
 struct Operand {
     Slot slot{};
     Tensor tensor{};
-    Index ahead = 0;  // If not 0, it is prefetched so many bytes ahead.
+    bool prefetched = false;
 };
 
 // The bytes from a tensor's element (0, 0, ...) to an index along one dimension.

@@ -12,8 +12,6 @@ namespace {
 using Problem = ops::ReductionProblem;
 using Kind = lanewise::Reduction::Kind;
 
-constexpr Index slab_elements = 16'384;
-
 constexpr Formula squares{
     "squares", [](Point& at) { at.give(Slot::first_sum, at[Slot::src], at[Slot::src]); }};
 
@@ -55,7 +53,7 @@ Fold fold_of(const Problem& problem) {
 class SlabReduction final : public SlabRoutine {
 public:
     SlabReduction(const Problem& problem, Planner& planner)
-        : SlabRoutine(problem, tensors_of(problem), slab_elements, 1, planner) {
+        : SlabRoutine(problem, tensors_of(problem), 0, 1, planner) {
         const Fold fold = fold_of(problem);
         const Operand sums = table(Slot::first_sum, fold == Fold::integer_sum ? s32 : f32);
         Pass::Spec gather{.fold = fold, .results = {sums}, .inputs = {*find(Slot::src)}};

@@ -10,6 +10,13 @@
 namespace lanewise::cpu::passes {
 namespace {
 
+// Large slabs spread the cost of the passes over their tables. But they must stay in L2, and a
+// small problem must still have a few for the threads.
+constexpr Index least_slab_elements = 8192;
+constexpr Index l2_bytes_per_element = 32;
+constexpr Index few_slabs = 8;
+constexpr Index most_cells = 2048;  // Keeps the tables small.
+
 // Hardware prefetchers follow a run of memory to the end of its page.
 constexpr Index least_run_bytes = 4096;
 
@@ -42,7 +49,7 @@ Offer offer_for(std::span<const Operand> tensors, const Planner& planner) {
     }
     constexpr double gather_cycles = 3;
     double cycles = 0;
-    for (const auto& [slot, tensor, ahead] : tensors) {
+    for (const auto& [slot, tensor, prefetched] : tensors) {
         const Index stride = columns < 0 ? 2 : inner_stride(tensor, columns);
         const auto [begin, end] = tensor.layout.reach();
         const double each =
@@ -68,9 +75,17 @@ void unblock_results(ops::Problem& problem) {
 }
 
 SlabRoutine::SlabRoutine(const ops::ReducingProblem& problem, std::vector<Operand> tensors,
-                         Index elements, Index group, const Planner& planner)
+                         Index least_elements, Index group, const Planner& planner)
     : shape_(problem.src.shape()), tile_(shape_), cycles_(offer_for(tensors, planner).cycles) {
     const Tensor& src = problem.src;
+    const Index l2 = planner.caches().l2;
+    cold_ = (src.elements() * bytes_of(src.type) +
+             problem.dst.elements() * bytes_of(problem.dst.type)) > l2;
+    const Index usual = std::max(std::min(src.elements() / few_slabs, l2 / l2_bytes_per_element),
+                                 least_slab_elements);
+    const Index elements =
+        std::max(least_elements,
+                 problem.terms() < usual / most_cells ? problem.terms() * most_cells : usual);
     std::vector<int> kept;
     for (int dim = 0; dim < src.rank(); ++dim) {
         if (!problem.reduced[dim]) kept.push_back(dim);
@@ -147,7 +162,12 @@ Operand SlabRoutine::table(Slot slot, DataType type) {
     return {slot, {type, cells_}};
 }
 
-Pass SlabRoutine::make_pass(const Pass::Spec& spec, Planner& planner) {
+Pass SlabRoutine::make_pass(Pass::Spec spec, Planner& planner) {
+    // What a fold reads and what a map writes is new to the cache.
+    for (Operand& each : spec.fold == Fold::none ? spec.results : spec.inputs) {
+        each.prefetched = cold_ && (each.slot == Slot::src || each.slot == Slot::dst ||
+                                    each.slot == Slot::dst_gradient);
+    }
     Pass pass(spec, planner);
     parts_bytes_ = std::max(parts_bytes_, pass.parts_bytes());
     return pass;

@@ -34,10 +34,10 @@ public:
     [[nodiscard]] Workspace workspace() const override;
 
 protected:
-    // `tensors` begin with src. A slab has about `elements` elements or more, and holds whole
-    // groups along dimension 1.
-    SlabRoutine(const ops::ReducingProblem& problem, std::vector<Operand> tensors, Index elements,
-                Index group, const Planner& planner);
+    // `tensors` begin with src. A slab holds whole groups along dimension 1, and about
+    // `least_elements` elements or more.
+    SlabRoutine(const ops::ReducingProblem& problem, std::vector<Operand> tensors,
+                Index least_elements, Index group, const Planner& planner);
 
     // The shape of the first slab, which is the largest.
     [[nodiscard]] const Dims& tile() const { return tile_; }
@@ -53,7 +53,7 @@ protected:
     Operand table(Slot slot, DataType type = f32);
     [[nodiscard]] Index table_bytes() const { return table_bytes_; }
 
-    Pass make_pass(const Pass::Spec& spec, Planner& planner);
+    Pass make_pass(Pass::Spec spec, Planner& planner);
 
     // Keeps so many bytes at the start of the shared workspace.
     void reserve(Index bytes) { reserved_ = round_up(bytes, cache_line); }
@@ -83,6 +83,7 @@ private:
     Index table_bytes_ = 0;
     Index count_ = 1;
     double cycles_;
+    bool cold_ = false;      // Whether the tensors are too large for L2.
     std::vector<Cut> cuts_;  // The innermost first.
     std::vector<Operand> tensors_;
     std::vector<Slot> tables_;

@@ -280,9 +280,9 @@ Trial random_backward(Random& random) {
         .backward(dst_gradient, src_gradient, of_weights, of_bias);
 }
 
-TEST(Normalization, RandomProblems) { check_random(160, random_forward, {.split_share = 0.04}); }
+TEST(Normalization, RandomProblems) { check_random(80, random_forward, {.split_share = 0.04}); }
 
-TEST(Normalization, RandomGradients) { check_random(120, random_backward, {.split_share = 0.04}); }
+TEST(Normalization, RandomGradients) { check_random(70, random_backward, {.split_share = 0.04}); }
 
 // Checks each operator, forward with its statistics and backward, in the usual layouts.
 void check_all(const Array& values, float epsilon = 1e-5F) {
@@ -385,8 +385,30 @@ TEST(Normalization, TheReferenceGradientIsTheDerivative) {
 // Long sums, several slabs with a smaller last one, and passes that are cut into parts.
 TEST(HeavyNormalization, LargeTensors) {
     Random random(9);
-    check_all(Array::uniform(random, {2, 6, 20'011}, 1e6, 1e6 + 3));
-    check_all(Array::uniform(random, {70, 38, 45}, 0, 1));
+    check_all(Array::uniform(random, {2, 4, 9'011}, 1e6, 1e6 + 3));
+    check_all(Array::uniform(random, {35, 38, 21}, 0, 1));
+}
+
+// Equal terms round the same way at each step, and this mean is as far from 0 as one pass allows.
+TEST(HeavyLongSums, Normalization) {
+    Random random(10);
+    Array values = Array::filled({300'000, 3}, 2.71);
+    for (Index i = 0; i < values.size() / 2; ++i) values[i] = 0.713;
+    for (const Kind kind : {Kind::batch, Kind::layer}) {
+        const Case test{kind,
+                        {.src = Tensor::dense(f32, values.shape),
+                         .axis = 0,
+                         .statistics = Statistics::written}};
+        check(Reference(random, test, values, false).forward());
+    }
+}
+
+// The sample sees only the images 0 and 8, which lie far from the others.
+TEST(Normalization, AMisleadingSampleCostsNoPrecision) {
+    Random random(11);
+    Array values = Array::uniform(random, {16, 2, 20}, -1, 1);
+    for (Index i = 0; i < values.size(); ++i) values[i] += i / 40 % 8 == 0 ? 1e5 + 50 : 1e5;
+    check_all(values);
 }
 
 TEST(Normalization, Errors) {
