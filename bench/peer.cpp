@@ -12,7 +12,9 @@ namespace lanewise::bench {
 
 Translation convolution_primitives;
 Translation matmul_primitives;
+Translation normalization_primitives;
 Translation pooling_primitives;
+Translation reduction_primitives;
 Translation reorder_primitives;
 Translation softmax_primitives;
 
@@ -20,8 +22,16 @@ namespace {
 
 // By the operator's name in a workload.
 constexpr std::pair<std::string_view, Translation*> translations[] = {
-    {"conv", convolution_primitives}, {"matmul", matmul_primitives},   {"pool", pooling_primitives},
-    {"reorder", reorder_primitives},  {"softmax", softmax_primitives},
+    {"conv", convolution_primitives},
+    {"matmul", matmul_primitives},
+    {"pool", pooling_primitives},
+    {"reorder", reorder_primitives},
+    {"softmax", softmax_primitives},
+    {"reduce", reduction_primitives},
+    {"layer_norm", normalization_primitives},
+    {"rms_norm", normalization_primitives},
+    {"group_norm", normalization_primitives},
+    {"batch_norm", normalization_primitives},
 };
 
 constexpr double race_seconds = 0.05;

@@ -10,6 +10,7 @@ namespace lanewise::cli {
 Family convolution_family();
 Family matmul_family();
 Family pooling_family();
+Family reduction_family();
 Family reorder_family();
 Family softmax_family();
 
@@ -20,6 +21,7 @@ std::span<const Syntax> syntaxes() {
                  convolution_family,
                  matmul_family,
                  pooling_family,
+                 reduction_family,
                  reorder_family,
                  softmax_family,
              }) {
