@@ -5,4 +5,5 @@ find_package(Threads REQUIRED)
 add_executable(threaded_gemm threaded_gemm.cpp)
 target_link_libraries(threaded_gemm PRIVATE lanewise::lanewise Threads::Threads)
 
+add_subdirectory(digits)
 add_subdirectory(resnet50)

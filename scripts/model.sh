@@ -19,17 +19,7 @@ fetch_model() {
 # Sets $cat to scikit-image's sample photo, which is taken out of that package.
 fetch_cat() {
     cat=$cache/chelsea.png
-    if [[ ! -f $cat ]]; then
-        local python=$cache/hub/bin/python wheel=$cache/scikit-image
-        say "downloading scikit-image with pip, for its photo of a cat"
-        rm -rf "$wheel"
-        if ! need_hub_client || ! "$python" -m pip download --quiet --disable-pip-version-check \
-            --no-deps --only-binary :all: --dest "$wheel" 'scikit-image>=0.22' >&2; then
-            die "the default photo is out of reach; name a photo of your own"
-        fi
-        "$python" -m zipfile --extract "$wheel"/*.whl "$wheel"
-        mv "$wheel/skimage/data/chelsea.png" "$cat"
-        rm -r "$wheel"
-    fi
+    [[ -f $cat ]] || fetch_from_wheel 'scikit-image>=0.22' skimage/data/chelsea.png "$cat" ||
+        die "the default photo is out of reach; name a photo of your own"
     say "the photo is Chelsea the cat, by Stefan van der Walt (CC0), from scikit-image"
 }

@@ -4,6 +4,10 @@ need_packages binutils-x86-64-linux-gnu binutils-aarch64-linux-gnu
 build_targets tests/all cli/all
 ctest --test-dir "$build" --parallel "$jobs" --label-exclude gpu --output-on-failure --no-tests=error
 
+result=$(run_script commands digits | tail -n 1)
+[[ $result =~ \ (9[7-9]|100)\.[0-9]%$ ]] || die "the digits example must reach 97%, but is $result"
+say "the digits example is $result"
+
 [[ $(uname -m) == x86_64 ]] || return 0
 need_packages qemu-user
 
