@@ -80,10 +80,8 @@ Int operator>>(Int value, int bits) {
     return Builder::arithmetic(Op::scalar_shift_right, value, bits);
 }
 
-// NOLINTBEGIN(readability-convert-member-functions-to-static): called like every other operation.
 Int Builder::scalar_minimum(Int a, Int b) { return arithmetic(Op::scalar_minimum, a, b); }
 Int Builder::scalar_maximum(Int a, Int b) { return arithmetic(Op::scalar_maximum, a, b); }
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 Condition operator==(Int a, Int b) { return {a, Compare::equal, b}; }
 Condition operator!=(Int a, Int b) { return {a, Compare::not_equal, b}; }
