@@ -8,6 +8,7 @@ namespace lanewise::ops {
 namespace {
 
 constexpr const char* name = "attention";
+constexpr Index widest_head = Index{1} << 24;
 
 // The size of a dimension, counted from the end, that may be absent.
 Index size_at(const Tensor& tensor, int dim) { return -dim > tensor.rank() ? 1 : tensor.size(dim); }
@@ -29,6 +30,10 @@ void check_matrices(const Attention& attention) {
     if (query.size(-1) != key.size(-1)) {
         reject(name, "query {} has D = {}, but key {} has D = {}", tuple_text(query.shape()),
                query.size(-1), tuple_text(key.shape()), key.size(-1));
+    }
+    if (std::max(key.size(-1), value.size(-1)) > widest_head) {
+        unsupported(name, "D is {} and E is {}, but neither may exceed {}", key.size(-1),
+                    value.size(-1), widest_head);
     }
     if (key.size(-2) != value.size(-2)) {
         reject(name, "key {} has S = {}, but value {} has S = {}", tuple_text(key.shape()),

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Index wanted_tasks = 64;
 constexpr Index bundle_queries = 128;
-constexpr Index fewest_split_blocks = 4;
+constexpr Index fewest_split_keys = 512;
 constexpr Index fewest_span_blocks = 32;
 
 // Of a dimension that is counted from the end; 0 where the tensor is broadcast.
@@ -66,8 +66,8 @@ Division::Division(const Geometry& geometry, bool across, const jit::Target& tar
     row_parts_ = ceil_div(geometry.queries, capacity);
 
     const Index blocks = ceil_div(geometry.keys, widest_.block());
-    const Index most_splits = std::max<Index>(blocks / fewest_split_blocks, 1);
-    const Index heads = geometry.heads.iterations();
+    const Index most_splits = std::max<Index>(geometry.keys / fewest_split_keys, 1);
+    const Index heads = std::min(geometry.heads.iterations(), wanted_tasks * largest_bundle);
     const Index worth = heads * panels() * std::min(most_splits, wanted_tasks) / wanted_tasks;
     bundle_size_ = std::clamp<Index>(std::min({bundle_queries / capacity, panels(), worth}), 1,
                                      largest_bundle);

@@ -27,6 +27,10 @@ struct Geometry {
         return diagonal ? std::clamp<Index>(row + *diagonal + 1, 0, keys) : keys;
     }
 
+    [[nodiscard]] bool has_solid_keys() const {
+        return strides[key].row == depth * bytes_of(types[key]);
+    }
+
     LoopNest heads{operand_count};
     Index members = 1;
     Index queries = 0;

@@ -70,7 +70,7 @@ PanelSteps::PanelSteps(Planner& planner, const Geometry& geometry, const Divisio
     product.columns = form_.streams * form_.lanes;
     product.rows = tile_rows_ =
         Brgemm::tallest_tile(planner.target(), product.atom, product.columns);
-    product.ahead_lines = 2;
+    product.ahead_lines = geometry.has_solid_keys() ? 2 : 0;
     product.large_panel = queries_.bytes > planner.caches().l1 / 2;
     score_across_ = planner.kernel(product);
 }
@@ -120,18 +120,16 @@ Interval PanelSteps::open(const Panel& panel, Interval block) const {
 
 void PanelSteps::score(const Panel& panel, Index first_key, const KeyRows& keys) const {
     if (!form_.across) return score_along_({panel.packed, keys, panel.scores});
-    const Index stride = geometry_.strides[key].row;
     const Brgemm::Segment whole{.count = geometry_.depth};
     Brgemm::Arguments product{.a = keys.data,
                               .a_stride = keys.stride,
                               .b = panel.packed,
                               .segments = &whole,
                               .segments_end = &whole + 1,
-                              .partial = panel.scores,
-                              .ahead = panel.origins[key] + (first_key + keys.count) * stride};
+                              .partial = panel.scores};
     product.set_rows(keys.count, tile_rows_);
-    const Index size = bytes_of(geometry_.types[key]);
-    if (stride == geometry_.depth * size) product.ahead_step = size * tile_rows_ * Brgemm::unroll;
+    product.ahead = panel.origins[key] + (first_key + keys.count) * geometry_.strides[key].row;
+    product.ahead_step = bytes_of(geometry_.types[key]) * tile_rows_ * Brgemm::unroll;
     score_across_(product);
 }
 
@@ -149,8 +147,9 @@ void PanelSteps::add(const Panel& panel, Index first_key, const KeyRows& keys,
         if (++row == rows.end) row = rows.begin;
     }
     score(panel, first_key, keys);
-    (careful ? weigh_carefully_ : weigh_)(
-        {panel.scores, panel.mask, limited ? limits.data() : nullptr, values, totals});
+    (careful ? weigh_carefully_
+             : weigh_)({panel.scores, panel.mask, limited ? limits.data() : nullptr, values, totals,
+                        panel.errands});
 }
 
 bool PanelSteps::may_be_spoilt(std::byte* totals) const {

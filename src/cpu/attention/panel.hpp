@@ -16,6 +16,7 @@ struct Panel {
     std::byte* packed = nullptr;  // The queries, scaled.
     std::byte* scores = nullptr;  // Of one block.
     std::byte* mask = nullptr;    // Likewise.
+    Errands* errands = nullptr;
 };
 
 // The steps of attention, for the panels of one form. Each takes their totals: see QueryPanel.

@@ -59,7 +59,8 @@ private:
 // One bundle of panels in the hands of a worker. Its totals are those of its panels, in order.
 class Fused::Bundle {
 public:
-    Bundle(const Fused& routine, const Buffers& buffers, Index number, std::byte* scratch);
+    Bundle(const Fused& routine, const Buffers& buffers, Index number, std::byte* scratch,
+           Errands& errands);
 
     // Gives the totals of some keys.
     void attend(Interval keys, std::byte* totals) const;
@@ -81,20 +82,24 @@ private:
 
     [[nodiscard]] std::span<const Member> members() const { return {members_.data(), count_}; }
 
+    void prefetch(Operand operand, const std::byte* rows, Index columns, Index height) const;
+    void prefetch_block(Index first_key, Index height) const;
     void sum_blocks(Interval keys, std::byte* totals, bool careful) const;
     void sum_span(Interval keys, std::byte* totals) const;
 
     const Fused& routine_;
     std::byte* scratch_;
+    Errands& errands_;
     Origins head_;
     std::array<Member, Division::largest_bundle> members_;
     std::size_t count_ = 0;
 };
 
 Fused::Bundle::Bundle(const Fused& routine, const Buffers& buffers, Index number,
-                      std::byte* scratch)
+                      std::byte* scratch, Errands& errands)
     : routine_(routine),
       scratch_(scratch),
+      errands_(errands),
       head_{buffers.src, buffers[Role::key], buffers[Role::value], buffers[Role::mask],
             buffers.dst} {
     const Division& division = routine.division_;
@@ -105,9 +110,12 @@ Fused::Bundle::Bundle(const Fused& routine, const Buffers& buffers, Index number
     const PanelSteps& wider = routine.forms_.back();
     const Interval bundle = division.bundle(number % division.bundles());
     for (Index i = 0; i < bundle.size(); ++i) {
-        Panel panel{division.queries(bundle.begin + i), head_,
+        Panel panel{division.queries(bundle.begin + i),
+                    head_,
                     scratch + routine.packed_at_ + i * wider.packed_bytes(),
-                    scratch + routine.scores_at_, scratch + routine.mask_at_};
+                    scratch + routine.scores_at_,
+                    scratch + routine.mask_at_,
+                    &errands};
         for (const Operand each : {query, mask, dst}) {
             const Strides& strides = routine.geometry_.strides[each];
             panel.origins[each] += panel.queries.members.begin * strides.member +
@@ -119,11 +127,34 @@ Fused::Bundle::Bundle(const Fused& routine, const Buffers& buffers, Index number
     }
 }
 
+void Fused::Bundle::prefetch(Operand operand, const std::byte* rows, Index columns,
+                             Index height) const {
+    const Strides& strides = routine_.geometry_.strides[operand];
+    if (routine_.forms_.back().form().across && strides.row != 0 &&
+        strides.column == bytes_of(routine_.geometry_.types[operand])) {
+        errands_.push(rows, strides.row, columns * strides.column, height);
+    }
+}
+
+void Fused::Bundle::prefetch_block(Index first_key, Index height) const {
+    const Geometry& geometry = routine_.geometry_;
+    for (const Member& each : members()) {
+        prefetch(mask, each.panel.origins[mask] + first_key * geometry.strides[mask].column, height,
+                 height);
+    }
+    prefetch(value, head_[value] + first_key * geometry.strides[value].row, geometry.width, height);
+    if (geometry.has_solid_keys()) return;  // The product fetches those.
+    prefetch(key, head_[key] + first_key * geometry.strides[key].row, geometry.depth, height);
+}
+
 void Fused::Bundle::sum_blocks(Interval keys, std::byte* totals, bool careful) const {
     for (const Member& each : members()) each.steps->clear(totals + each.at);
-    const Index size = routine_.division_.block();
+    if (keys.empty()) return;
+    const Index blocks = ceil_div(keys.size(), routine_.division_.block());
+    const Index size = round_up(ceil_div(keys.size(), blocks), routine_.forms_.back().form().lanes);
     for (Index begin = keys.begin; begin < keys.end; begin += size) {
         const Interval block{begin, std::min(begin + size, keys.end)};
+        if (block.end < keys.end) prefetch_block(block.end, size);
         KeyRows key_rows;
         KeyRows value_rows;
         for (const auto& [panel, steps, at] : members()) {
@@ -150,9 +181,19 @@ void Fused::Bundle::sum_span(Interval keys, std::byte* totals) const {
 }
 
 void Fused::Bundle::attend(Interval keys, std::byte* totals) const {
-    for (const Member& each : members()) each.steps->pack_queries(each.panel);
+    const Geometry& geometry = routine_.geometry_;
+    const Index height = routine_.division_.block();
     const Index last_row = members().back().panel.queries.rows.end - 1;
-    keys = intersect(keys, {0, routine_.geometry_.seen_by(last_row)});
+    const Index rows = last_row + 1 - members().front().panel.queries.rows.begin;
+    for (const Member& each : members()) {
+        // The next bundle's queries mostly follow these.
+        const Origins& origins = each.panel.origins;
+        prefetch(query, origins[query] + rows * geometry.strides[query].row, geometry.depth,
+                 height);
+        prefetch(dst, origins[dst], geometry.width, height);
+        each.steps->pack_queries(each.panel);
+    }
+    keys = intersect(keys, {0, geometry.seen_by(last_row)});
     const Index span = routine_.division_.span();
     sum_span(intersect(keys, {0, keys.begin + span}), totals);
     for (Index begin = keys.begin + span; begin < keys.end; begin += span) {
@@ -193,7 +234,8 @@ void Fused::run(const Buffers& buffers, const Team& team) const {
     const auto part = [&](Index task) { return team.shared() + task * bundle_bytes_; };
     team.for_each(bundles_ * splits, team.workers_for(cycles_),
                   [&](Index task, std::byte* scratch) {
-                      const Bundle bundle(*this, buffers, task / splits, scratch);
+                      Errands errands;
+                      const Bundle bundle(*this, buffers, task / splits, scratch, errands);
                       std::byte* totals = splits > 1 ? part(task) : scratch + totals_at_;
                       bundle.attend(division_.split(task % splits), totals);
                       if (splits == 1) bundle.finish(totals);
@@ -201,7 +243,8 @@ void Fused::run(const Buffers& buffers, const Team& team) const {
     if (splits == 1) return;
     const int workers = team.workers_for(static_cast<double>(workspace().shared) / 8);
     team.for_each(bundles_, workers, [&](Index number, std::byte* scratch) {
-        const Bundle bundle(*this, buffers, number, scratch);
+        Errands none;
+        const Bundle bundle(*this, buffers, number, scratch, none);
         std::byte* totals = part(number * splits);
         for (Index i = 1; i < splits; ++i) bundle.merge(totals, part(number * splits + i));
         bundle.finish(totals);

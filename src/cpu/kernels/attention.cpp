@@ -53,24 +53,26 @@ std::vector<VecVariable> zeros(Builder& b, Index count) {
     return variables;
 }
 
-// KeyRows in a kernel. Reading a row asks for the same place in the next block.
+// KeyRows in a kernel. Loading from a row asks for the same place a few rows on.
 struct RowReader {
-    RowReader(Builder& b, const Address& rows, Index block)
+    static constexpr Index rows_ahead = 8;
+
+    RowReader(Builder& b, const Address& rows)
         : data(b.load_scalar(Builder::member(rows, &KeyRows::data))),
           stride(b.load_scalar(Builder::member(rows, &KeyRows::stride))),
           count(b.load_scalar(Builder::member(rows, &KeyRows::count))),
-          next_block(stride * block) {}
+          ahead(stride * rows_ahead) {}
 
     Vec load(Builder& b, Int row, Index vector, Elements elements) const {
         const Index offset = vector * b.lanes() * bytes_of(elements.type);
-        if (offset % cache_line == 0) b.prefetch({row, next_block, offset}, 2);
+        if (offset % cache_line == 0) b.prefetch({row, ahead, offset}, 1);
         return b.load_f32({row, offset}, elements);
     }
 
     Int data;
     Int stride;
     Int count;
-    Int next_block;
+    Int ahead;
 };
 
 // Lane i of the result is the sum of the lanes of vector(first + i), for `count` = lanes.
@@ -118,7 +120,7 @@ public:
           panel_(spec.panel),
           scores_(panel_.scores()),
           outputs_(panel_.outputs()),
-          values_(b, b.argument_address(&Arguments::values), panel_.block()),
+          values_(b, b.argument_address(&Arguments::values)),
           totals_(b.argument(&Arguments::totals)),
           decays_(b.scratch(panel_.sums_offset())) {}
 
@@ -169,7 +171,7 @@ private:
 
     [[nodiscard]] Vec masked(Vec score, Int mask, int stream) const {
         if (spec_.mask == MaskKind::none) return score;
-        Address address = spec_.shared_mask ? Address(mask) : scores_.at(mask, 0, stream);
+        const Address address = spec_.shared_mask ? Address(mask) : scores_.at(mask, 0, stream);
         const Vec given =
             spec_.shared_mask && panel_.across ? b_.broadcast(address) : b_.load(address);
         if (spec_.mask == MaskKind::additive) score = score + given;
@@ -242,8 +244,9 @@ private:
     template <class AddKey>
     void add_lines(Int first, Index lines, Int column, const AddKey& add_key) const {
         const std::vector<VecVariable> sums = zeros(b_, lines * panel_.streams);
+        const int unroll = spec_.careful ? 1 : sums.size() > 16 ? 2 : 4;
         walk(b_, {values_.data + column, b_.argument(&Arguments::scores)},
-             {values_.count, values_.stride, scores_.column_stride}, {spec_.careful ? 1 : 4, 1},
+             {values_.count, values_.stride, scores_.column_stride}, {unroll, 1},
              [&](Pointers at, int keys) {
                  for (int key = 0; key < keys; ++key, at.src = at.src + values_.stride) {
                      add_key(sums, at.src, Address(at.dst, key * scores_.column_stride));
@@ -263,6 +266,10 @@ private:
     // Across: vectors of weights meet single elements of a value.
     void add_columns(Int first, int columns) const {
         const int streams = panel_.streams;
+        const Address errand = Errands::pop(b_, b_.argument(&Arguments::errands));
+        const Int stride = b_.load_scalar(Builder::member(errand, &Errands::Column::stride));
+        const IntVariable ahead =
+            b_.variable(b_.load_scalar(Builder::member(errand, &Errands::Column::top)));
         add_lines(first, columns, first * f32_bytes, [&](const auto& sums, Int value, Address at) {
             std::vector<Vec> weights(streams);
             for (int i = 0; i < streams; ++i) weights[i] = b_.load(at.plus(i * b_.vector_bytes()));
@@ -272,7 +279,8 @@ private:
                     add_term(sums[column * streams + i], weights[i], element);
                 }
             }
-            b_.prefetch({value, values_.next_block, 0}, 2);
+            b_.prefetch(ahead, 2);
+            ahead += stride;
         });
     }
 
@@ -315,6 +323,24 @@ std::string QueryPanel::name() const {
     return text("{}{}_width{}", across ? "across" : "along", streams, width);
 }
 
+// Rows without gaps are cut into runs of lines, which the hardware fetches better.
+void Errands::push(const std::byte* rows, Index stride, Index row_bytes, Index height) {
+    const bool solid = stride == row_bytes;
+    const auto skew = static_cast<Index>(reinterpret_cast<std::uintptr_t>(rows) % cache_line);
+    const Index count = ceil_div(row_bytes + (solid ? 0 : skew), cache_line);
+    for (Index i = std::min(count, std::ssize(columns_) - 1 - last_); i-- > 0;) {
+        columns_[++last_] = {rows + i * cache_line * (solid ? height : 1),
+                             solid ? cache_line : stride};
+    }
+}
+
+Address Errands::pop(Builder& b, Int errands) {
+    const Address last = Builder::member(errands, &Errands::last_);
+    const Int number = b.load_scalar(last);
+    b.store_scalar(last, b.scalar_maximum(number - 1, 0));
+    return Builder::member(errands + number * Index{sizeof(Column)}, &Errands::columns_);
+}
+
 float hiding_value(MaskKind kind) { return kind == MaskKind::boolean ? 0 : hidden_score; }
 
 std::string ScoresKernel::name() const {
@@ -323,7 +349,7 @@ std::string ScoresKernel::name() const {
 
 // A line of keys at a time, whose lanes are added all together.
 void ScoresKernel::generate(Builder& b) const {
-    const RowReader keys(b, b.argument_address(&Arguments::keys), panel.block());
+    const RowReader keys(b, b.argument_address(&Arguments::keys));
     const Index key_bytes = panel.streams * b.vector_bytes();
     const Int products = b.scratch(b.lanes() * key_bytes);
     const unsigned fit = (b.target().vector_registers - 3) / (panel.streams + 1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "cpu/jit/builder.hpp"
@@ -30,7 +31,7 @@ struct QueryPanel {
     int lanes = 0;
     Index width = 0;  // Of the values.
 
-    [[nodiscard]] Index block() const { return across ? 96 : 64; }  // The most keys at a time.
+    [[nodiscard]] Index block() const { return across ? 96 : 256; }  // The most keys at a time.
 
     [[nodiscard]] PanelMatrix matrix(Index columns) const;
     [[nodiscard]] PanelMatrix scores() const { return matrix(block()); }
@@ -50,6 +51,28 @@ struct KeyRows {
     const std::byte* data = nullptr;
     Index stride = 0;
     Index count = 0;
+};
+
+// Memory that will be read soon: a stack of columns, each a cache line wide and as tall as a block.
+// A panel that lies across prefetches one column during each tile of its outputs.
+class Errands {
+public:
+    struct Column {
+        const std::byte* top;
+        Index stride;
+    };
+
+    Errands() { columns_[0] = {reinterpret_cast<const std::byte*>(this), 0}; }
+
+    // Columns of this `height` for the first rows of a matrix. What does not fit is left out.
+    void push(const std::byte* rows, Index stride, Index row_bytes, Index height);
+
+    // Generates a pop from the Errands at an address. The lowest column stays.
+    static jit::Address pop(jit::Builder& b, jit::Int errands);
+
+private:
+    Index last_ = 0;
+    std::array<Column, 96> columns_;
 };
 
 // The scores of a panel that lies along. Those of one that lies across are a Brgemm.
@@ -85,6 +108,7 @@ struct WeighKernel {
 
         KeyRows values{};
         std::byte* totals = nullptr;
+        Errands* errands = nullptr;
     };
 
     QueryPanel panel;

@@ -315,6 +315,8 @@ TEST(Attention, Errors) {
     refuses([&](Attention& a) { a.mask = shaped({5, 3}); }, "to the scores (2, 4, 3, 5)");
     refuses([&](Attention& a) { a.dst = shaped({2, 4, 3, 8}); }, "result has shape (2, 4, 3, 6)");
     refuses([](Attention& a) { a.scale = HUGE_VALF; }, "scale is inf, but must be finite");
+    refuses([&](Attention& a) { a.value = shaped({5, 1 << 25}); }, "E is 33554432",
+            Error::Kind::unsupported);
     refuses([](Attention& a) { a.key.type = s8; }, "key is s8", Error::Kind::unsupported);
     refuses([](Attention& a) { a.mask = Tensor{s32}; }, "mask is s32", Error::Kind::unsupported);
     refuses([](Attention& a) { a.dst = u8; }, "dst is u8", Error::Kind::unsupported);
