@@ -100,8 +100,8 @@ void RowTile::map(const std::function<void(const Place&)>& visit) const {
     });
 }
 
-void RowTile::prefetch_next(const jit::Address& address) const {
-    b_.prefetch({address.base + next_, address.index, address.offset}, 2);
+void RowTile::prefetch_next(const Place& place) const {
+    b_.prefetch({place.src.base + next_, place.src.index, place.src.offset}, 2);
 }
 
 }  // namespace lanewise::cpu

@@ -59,8 +59,8 @@ public:
     // Where a stream begins.
     [[nodiscard]] Place first(int stream) const { return place(start_, stream, 0, 1); }
 
-    // Asks for the same place in the next tile of src, or of a tensor that is laid out like it.
-    void prefetch_next(const jit::Address& address) const;
+    // Asks for the same place in the next tile's src.
+    void prefetch_next(const Place& place) const;
 
 private:
     RowTile(jit::Builder& b, const RowForm& form, Pointers start, const Walk& rows,

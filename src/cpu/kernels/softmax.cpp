@@ -104,7 +104,7 @@ private:
             tile.reduce(Reduction::quick_maximum, [&](const Place& at) { return load(at); });
         for (Vec& each : maxima) each = b_.at_least(each, std::numeric_limits<float>::lowest());
         return {maxima, tile.reduce(Reduction::sum, [&](const Place& at) {
-                    tile.prefetch_next(at.src);
+                    tile.prefetch_next(at);
                     const Vec term = exponential(at, maxima[at.stream]);
                     if (spec_.keeps_exponentials) {
                         b_.store(at.dst, term, at.dst_elements);
@@ -145,12 +145,12 @@ void generate_gradient(Builder& b, const SoftmaxKernel& spec, const RowTile& til
         return Address(at.src.base + distance, at.src.index, at.src.offset);
     };
     const auto term = [&](const Place& at) {
+        constexpr Index ahead = 16 * cache_line;
         const Address y = forward(at);
+        for (const Address& each : {at.src, y})
+            b.prefetch(each.plus(ahead), spec.form.along ? 1 : 2);
         const Vec g = b.load_f32(at.src, at.elements);
-        b.prefetch(at.dst, 2);
-        if (!spec.log) return g * b.load_f32(y, at.elements);
-        b.prefetch(y, 2);
-        return g;
+        return spec.log ? g : g * b.load_f32(y, at.elements);
     };
     const Statistic chunks(b, &ChunkStatistics::sums);
     const std::vector<Vec> sums = spec.stage == Stage::finish
@@ -158,12 +158,9 @@ void generate_gradient(Builder& b, const SoftmaxKernel& spec, const RowTile& til
                                       : tile.reduce(Reduction::sum, term);
     if (spec.stage == Stage::measure) return chunks.set_own(sums[0]);
     tile.map([&](const Place& at) {
-        const Address address = forward(at);
-        const Vec y = b.load_f32(address, at.elements);
+        const Vec y = b.load_f32(forward(at), at.elements);
         const Vec g = b.load_f32(at.src, at.elements);
         const Vec sum = sums[at.stream];
-        tile.prefetch_next(at.src);
-        if (!spec.log) tile.prefetch_next(address);
         b.store_f32(at.dst, spec.log ? g - exp_nonpositive(b, y) * sum : y * (g - sum),
                     at.dst_elements);
     });

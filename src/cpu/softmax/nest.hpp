@@ -22,6 +22,10 @@ struct Nest {
     LoopNest::Loop planes;
     LoopNest::Loop rows;  // Those that are nearest to each other in dst.
     LoopNest::Loop elements;
+
+    [[nodiscard]] Index all_rows() const {
+        return outer.iterations() * planes.extent * rows.extent;
+    }
 };
 
 // Nests that hold each row once: one, unless a size ends inside a block. There is no answer if the

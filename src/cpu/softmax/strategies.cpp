@@ -4,11 +4,8 @@
 
 #include "core/text.hpp"
 #include "cpu/boxwise.hpp"
-#include "cpu/kernels/softmax.hpp"
-#include "cpu/reorder/block_copy.hpp"
-#include "cpu/softmax/nest.hpp"
+#include "cpu/softmax/route.hpp"
 #include "cpu/staged.hpp"
-#include "cpu/tiles.hpp"
 #include "ops/reorder.hpp"
 
 // The strategies are one routine, which takes a tile of rows through a kernel whose vectors lie
@@ -16,167 +13,16 @@
 namespace lanewise::cpu::softmax {
 namespace {
 
-using Problem = ops::SoftmaxProblem;
 using Stage = SoftmaxKernel::Stage;
 
-enum class Way : std::uint8_t {
-    split,   // Shares a few long rows among threads. The chunks depend on the length alone.
-    direct,  // Copies nothing.
-    tiled,   // Writes to scratch: for any strides, an epilogue, and short rows that are turned.
-};
-
-constexpr Index task_elements = 8192;
-constexpr Index tile_elements = 2048;
 constexpr Index most_split_rows = 8;
-constexpr int streams = 4;
 
-// How a way takes a nest with one direction of vectors, and what that costs.
-struct Route {
-    Route(const Problem& problem, const Nest& nest, const Planner& planner, Way way, bool along);
-
-    SoftmaxKernel spec;
-    bool copies_in = false;
-    bool copies_out = false;
-
-    // The largest task.
-    Index planes = 1;
-    Index rows = 1;
-    Index length = 0;
-
-    // A copy of it in scratch.
-    Index row_stride = 0;
-    Index element_stride = 0;
-    Index bytes = 0;
-
-    std::array<BlockCopy, first_operand> copies;  // By tensor.
-    std::optional<RowEpilogueKernel> epilogue;
-    double cycles = 0;
-
-private:
-    void size_tasks(const Nest& nest, const Planner& planner, Way way, bool along);
-    void plan_copies(const Problem& problem, const Nest& nest, const jit::Target& target);
-    [[nodiscard]] double kernel_cycles(const Nest& nest, const jit::Target& target) const;
-};
-
-Route::Route(const Problem& problem, const Nest& nest, const Planner& planner, Way way,
-             bool along) {
-    const jit::Target& target = planner.target();
-    const LoopNest::Loop& lanes = along ? nest.elements : nest.rows;
-    const auto is_adjacent = [&](Operand tensor, DataType type) {
-        return lanes.extent == 1 || lanes.strides[tensor] == bytes_of(type);
-    };
-    const auto is_alike = [](const LoopNest::Loop* loop) {
-        return loop->strides[src] == loop->strides[forward];
-    };
-    copies_in =
-        !is_adjacent(src, problem.src.type) ||
-        !std::ranges::all_of(std::array{&nest.planes, &nest.rows, &nest.elements}, is_alike) ||
-        (problem.gradient && problem.extra(Role::forward_dst)->type != problem.src.type);
-    copies_out =
-        way == Way::tiled || !problem.epilogue.empty() || !is_adjacent(dst, problem.dst.type);
-
-    size_tasks(nest, planner, way, along);
-    spec.form.src = copies_in ? f32 : problem.src.type;
-    spec.form.dst = copies_out ? f32 : problem.dst.type;
-    spec.gradient = problem.gradient;
-    spec.log = problem.log;
-    spec.masked = problem.masked;
-    spec.relaxed = problem.relaxed;
-    spec.keeps_exponentials = !problem.gradient && !problem.log && spec.form.dst == f32 &&
-                              !(way == Way::split && copies_out);
-    if (const Tensor* scale = problem.extra(Role::src_scales)) spec.scale = scale->type;
-
-    cycles = kernel_cycles(nest, target);
-    if (way != Way::direct) plan_copies(problem, nest, target);
-    cycles *= static_cast<double>(nest.planes.extent * nest.outer.iterations());
-}
-
-void Route::size_tasks(const Nest& nest, const Planner& planner, Way way, bool along) {
-    const jit::Target& target = planner.target();
-    const Index all_rows = nest.rows.extent;
-    length = nest.elements.extent;
-
-    // Long rows hide their own latency, and one at a time they stay in the cache between passes.
-    const bool fit = 2 * streams * length * f32_bytes <= planner.caches().l1 / 2;
-    spec.form = along ? RowForm::along_rows(target, length, fit ? streams : 1)
-                      : RowForm::across_rows(target, length, all_rows, streams);
-    const Index together = Index{spec.form.streams} * (along ? 1 : target.lanes);
-    if (way == Way::split) {
-        length = round_up(ceil_div(length, ChunkStatistics::capacity), task_elements);
-    } else if (way == Way::direct) {
-        rows = how_many(task_elements, length, all_rows, together);
-        planes = how_many(task_elements, rows * length, nest.planes.extent);
-    } else {
-        // A copy that transposes wants whole vectors of rows.
-        const bool turned =
-            std::abs(nest.rows.strides[src]) < std::abs(nest.elements.strides[src]) ||
-            nest.rows.strides[dst] < std::abs(nest.elements.strides[dst]);
-        const bool whole = !along || (turned && length <= tile_elements);
-        rows = how_many(tile_elements, length, all_rows, whole ? target.lanes : together);
+// The task as far from the end of its worker's share as this one is from the start.
+Index mirrored(Index task, Index tasks, int workers) {
+    for (int worker = 0;; ++worker) {
+        const Interval own = share(tasks, workers, worker);
+        if (own.contains(task)) return own.begin + own.end - 1 - task;
     }
-
-    // Whole vectors for each stream, and an odd number of them, which spreads over the cache.
-    const Index pitch = (ceil_div(along ? length : rows, target.lanes) | 1) * target.vector_bytes();
-    row_stride = along ? pitch : f32_bytes;
-    element_stride = along ? f32_bytes : pitch;
-    if (copies_in || copies_out) bytes = pitch * (along ? rows : length);
-}
-
-// The last tile has the tails, and the others whole vectors.
-void Route::plan_copies(const Problem& problem, const Nest& nest, const jit::Target& target) {
-    constexpr double call_cycles = 100;
-    const auto tensors = tensors_of(problem);
-    const auto& [all_rows, row_strides] = nest.rows;
-    const auto& [elements, strides] = nest.elements;
-    const auto add = [&](Operand tensor, const BlockCopy& copy) {
-        copies[tensor] = copy;
-        cycles += copy.cycles() + call_cycles;
-    };
-    for (const Operand each : {src, forward}) {
-        if (!copies_in || (each == forward && !problem.gradient)) continue;
-        add(each, {target,
-                   {tensors[each]->type, f32},
-                   {all_rows, row_strides[each], row_stride},
-                   {elements, strides[each], element_stride}});
-    }
-    if (!copies_out) return;
-    if (problem.epilogue.empty()) {
-        return add(dst, {target,
-                         {f32, problem.dst.type},
-                         {all_rows, row_stride, row_strides[dst]},
-                         {elements, element_stride, strides[dst]}});
-    }
-
-    // The epilogue sees each tensor as a matrix of the nest's rows.
-    auto as_matrix = [&, number = int{dst}](const Tensor& tensor) mutable {
-        const int i = number++;
-        const Index size = bytes_of(tensor.type);
-        return Tensor::strided(tensor.type, {nest.rows.extent, nest.elements.extent},
-                               {nest.rows.strides[i] / size, nest.elements.strides[i] / size});
-    };
-    ops::Problem matrix;
-    matrix.dst = as_matrix(problem.dst);
-    matrix.epilogue = problem.epilogue;
-    for (Step& step : matrix.epilogue) {
-        if (has_operand(step.kind)) step.operand = as_matrix(step.operand);
-    }
-    const Index columns = spec.form.along ? elements : all_rows;
-    epilogue = {EpilogueSpec(f32, matrix, spec.form.along ? 1 : 0), spec.form.tail};
-    const Index lines = spec.form.along ? all_rows : elements;
-    cycles += static_cast<double>(lines * ceil_div(columns, target.lanes)) *
-              epilogue->epilogue.cycles(target.lanes);
-}
-
-// For one plane.
-double Route::kernel_cycles(const Nest& nest, const jit::Target& target) const {
-    const bool along = spec.form.along;
-    const bool again = !spec.keeps_exponentials && !spec.log;
-    const double vector_operations = spec.gradient ? (spec.log ? 16 : 6) : again ? 28 : 16;
-    const double stream_operations = (along ? 32 : 16) * (spec.gradient ? 0.5 : 1);
-    const Index count = ceil_div(nest.rows.extent, along ? 1 : target.lanes);
-    const Index vectors = ceil_div(nest.elements.extent, along ? target.lanes : 1);
-    return static_cast<double>(count) / target.core.multiply_adds *
-           (static_cast<double>(vectors) * vector_operations + stream_operations);
 }
 
 class Method final : public Routine {
@@ -195,15 +41,17 @@ public:
 
     // A worker has the copy of src, which becomes that of dst, and the copy of forward_dst.
     [[nodiscard]] Workspace workspace() const override {
-        return {way_ == Way::split ? all_rows() * Index{sizeof(ChunkStatistics)} : 0,
-                route_->bytes * (route_->spec.gradient ? 2 : 1)};
+        if (route_->keeps_copies) {
+            return {.shared = statistics_bytes() + nest_.all_rows() * chunks() * route_->bytes};
+        }
+        return {statistics_bytes(), route_->bytes * (route_->spec.gradient ? 2 : 1)};
     }
 
 private:
     using Places = std::array<const std::byte*, most_tensors>;
 
-    [[nodiscard]] Index all_rows() const {
-        return nest_.outer.iterations() * nest_.planes.extent * nest_.rows.extent;
+    [[nodiscard]] Index statistics_bytes() const {
+        return way_ == Way::split ? nest_.all_rows() * Index{sizeof(ChunkStatistics)} : 0;
     }
     [[nodiscard]] Index chunks() const { return ceil_div(nest_.elements.extent, route_->length); }
 
@@ -225,7 +73,7 @@ Method::Method(const Problem& problem, Nest nest, const Planner& planner, Way wa
     const Index length = nest_.elements.extent;
     if (way == Way::split) {
         if (length < 2 * task_elements) refusal_ = "the rows are short";
-        if (all_rows() > most_split_rows) refusal_ = "there are many rows";
+        if (nest_.all_rows() > most_split_rows) refusal_ = "there are many rows";
         if (refusal_ != nullptr) return;
     }
     for (const bool along : {true, false}) {
@@ -238,7 +86,7 @@ Method::Method(const Problem& problem, Nest nest, const Planner& planner, Way wa
         refusal_ = "there is an epilogue, or neither elements nor rows are adjacent in all tensors";
         return;
     }
-    // A split does a little more work than the others, which its threads make up for.
+    // A split wakes its threads twice, and wins where it applies.
     cycles_ = way == Way::split ? route_->cycles / 2 : route_->cycles;
 }
 
@@ -261,7 +109,7 @@ void Method::fetch_kernels(Planner& planner) {
 void Method::run(const Buffers& buffers, const Team& team) const {
     if (way_ != Way::split) return run_tasks(buffers, team, Stage::whole);
     for (ChunkStatistics& row :
-         std::span(reinterpret_cast<ChunkStatistics*>(team.shared()), all_rows())) {
+         std::span(reinterpret_cast<ChunkStatistics*>(team.shared()), nest_.all_rows())) {
         row.maxima.fill(std::numeric_limits<float>::lowest());
         row.sums.fill(0);
     }
@@ -278,12 +126,18 @@ void Method::run_tasks(const Buffers& buffers, const Team& team, Stage stage) co
     const std::size_t tensors = nest_.origin.size();
     const std::byte* forward_dst = route_->spec.gradient ? buffers[Role::forward_dst] : buffers.src;
 
-    team.for_each(tasks, team.workers_for(cycles_), [&](Index task, std::byte* scratch) {
+    const int workers = team.workers_for(cycles_);
+    team.for_each(tasks, workers, [&](Index task, std::byte* scratch) {
+        // What a worker has measured last is still in its cache.
+        if (stage == Stage::finish) task = mirrored(task, tasks, workers);
         SoftmaxKernel::Arguments arguments{.scale = buffers[Role::src_scales]};
         if (stage != Stage::whole) {
             arguments.statistics =
                 reinterpret_cast<ChunkStatistics*>(team.shared()) + task / parts[0];
             arguments.chunk = task % parts[0];
+            if (route_->keeps_copies) {
+                scratch = team.shared() + statistics_bytes() + task * route_->bytes;
+            }
         }
         const std::array sweeps{&arguments.rows.elements, &arguments.rows.rows,
                                 &arguments.rows.planes};
