@@ -129,6 +129,15 @@ TEST(Workload, ReadsAQuantizedMatmul) {
     EXPECT_FALSE(op.constant_weights);
 }
 
+TEST(Workload, ReadsAttention) {
+    const auto op = operator_of<Attention>(
+        "attention heads=4 kv_heads=2 q=3 kv=5 d=8 dv=6 causal=1 mask=padding layout=bthd");
+    EXPECT_EQ(op.query.shape(), (Dims{1, 4, 3, 8}));
+    EXPECT_EQ(op.value, Tensor::strided(f32, {1, 2, 5, 6}, {0, 6, 12, 1}));
+    EXPECT_EQ(op.mask, Tensor::dense(u8, {1, 1, 1, 5}));
+    EXPECT_EQ(op.causal, Attention::Causal::bottom_right);
+}
+
 TEST(Workload, ReadsPoolingSoftmaxAndReorder) {
     const auto pooling = operator_of<Pooling>("pool c=3 in=8x8 k=3 dil=2 ceil=1 alg=avg_pad");
     EXPECT_EQ(pooling.kind, Pooling::Kind::average_with_padding);
