@@ -116,8 +116,8 @@ void check_products(const Target& target) {
     Random random(1);
     for (const DotAtom& atom : atoms_of(target)) {
         for (int last = 1; last <= atom.k; ++last) {
-            for (const int rows : {1, 3 + last})
-                check_product(target, atom, {rows, 2, 5 * atom.k + last}, random);
+            check_product(target, atom, {3, 1, 5 * atom.k + last}, random);
+            check_product(target, atom, {3 + last, 2, 5 * atom.k + last}, random);
         }
     }
 }

@@ -116,32 +116,65 @@ struct Product {
     unsigned lanes;
     std::array<unsigned, 3> registers;  // The sum and the factors.
     unsigned bytes;
+    const void* broadcast = nullptr;  // If not null, the last factor is this lane in memory.
 };
 
-// Knows only the forms on three whole registers, without a mask.
-std::optional<Product> decode(const std::uint8_t* code) {
-    // The prefixes hold the registers' upper bits inverted.
-    const auto bit = [&](int byte, unsigned position) {
-        return ~unsigned{code[byte]} >> position & 1U;
-    };
-    const auto registers = [&](unsigned modrm) {
-        return std::array{(modrm >> 3U & 7U) | bit(1, 7) << 3U, ~unsigned{code[2]} >> 3U & 15U,
-                          (modrm & 7U) | bit(1, 5) << 3U};
-    };
+// The prefixes hold the upper bits of the registers' numbers inverted.
+unsigned upper_bit(const std::uint8_t* code, int byte, unsigned position) {
+    return ~unsigned{code[byte]} >> position & 1U;
+}
+
+std::array<unsigned, 3> first_registers(const std::uint8_t* code, unsigned modrm) {
+    return {(modrm >> 3U & 7U) | upper_bit(code, 1, 7) << 3U, ~unsigned{code[2]} >> 3U & 15U,
+            (modrm & 7U) | upper_bit(code, 1, 5) << 3U};
+}
+
+// Of an EVEX instruction that broadcasts from base + index + displacement.
+void decode_address(const std::uint8_t* code, const greg_t* scalars, Product& product) {
+    constexpr std::array names{REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
+                               REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                               REG_R12, REG_R13, REG_R14, REG_R15};
+    constexpr unsigned none = 4;
+    const unsigned mode = code[5] >> 6U;
+    unsigned base = code[5] & 7U;
+    std::uint64_t address = 0;
+    if (base == none) {
+        const unsigned sib = code[product.bytes++];
+        const unsigned index = (sib >> 3U & 7U) | upper_bit(code, 1, 6) << 3U;
+        if (index != none)
+            address = static_cast<std::uint64_t>(scalars[names[index]]) << (sib >> 6U);
+        base = sib & 7U;
+    }
+    address += scalars[names[base | upper_bit(code, 1, 5) << 3U]];
+    if (mode == 1) address += sizeof(Lane) * static_cast<std::int8_t>(code[product.bytes++]);
+    if (mode == 2) {
+        std::int32_t displacement = 0;
+        std::memcpy(&displacement, code + product.bytes, sizeof displacement);
+        address += displacement;
+        product.bytes += sizeof displacement;
+    }
+    product.broadcast = std::bit_cast<const void*>(address);
+}
+
+// Knows only the forms without a mask, on whole registers or with a broadcast.
+std::optional<Product> decode(const std::uint8_t* code, const greg_t* scalars) {
     if (code[0] == 0xC4 && (code[1] & 0x1FU) == 2 && (code[2] & 0x87U) == 5 && code[3] == 0x50 &&
         code[4] >= 0xC0) {
-        return Product{vpdpbusd, 8, registers(code[4]), 5};
+        return Product{vpdpbusd, 8, first_registers(code, code[4]), 5};
     }
-    if (code[0] != 0x62 || (code[1] & 0x0FU) != 2 || (code[3] & 0xF7U) != 0x40 || code[5] < 0xC0)
-        return {};
+    if (code[0] != 0x62 || (code[1] & 0x0FU) != 2 || (code[3] & 0xE7U) != 0x40) return {};
     const bool of_bytes = (code[2] & 0x87U) == 5 && code[4] == 0x50;
     const bool of_bf16 = (code[2] & 0x87U) == 6 && code[4] == 0x52;
-    if (!has_avx512 || (!of_bytes && !of_bf16)) return {};
-    const auto [sum, a, b] = registers(code[5]);
-    return Product{of_bytes ? vpdpbusd : vdpbf16ps,
-                   16,
-                   {sum | bit(1, 4) << 4U, a | bit(3, 3) << 4U, b | bit(1, 6) << 4U},
-                   6};
+    const bool broadcasts = (code[3] & 0x10U) != 0;
+    if (!has_avx512 || (!of_bytes && !of_bf16) || broadcasts == (code[5] >= 0xC0)) return {};
+    const auto [sum, a, b] = first_registers(code, code[5]);
+    Product product{of_bytes ? vpdpbusd : vdpbf16ps,
+                    16,
+                    {sum | upper_bit(code, 1, 4) << 4U, a | upper_bit(code, 3, 3) << 4U,
+                     b | upper_bit(code, 1, 6) << 4U},
+                    6};
+    if (broadcasts) decode_address(code, scalars, product);
+    return product;
 }
 
 // Any other fault happens again without a handler, and ends the process as usual.
@@ -151,10 +184,13 @@ void on_illegal_instruction(int signal, siginfo_t* /*info*/, void* context) {
     const greg_t first = next;
     const Registers registers(machine.fpregs);
     while (const std::optional<Product> product =
-               decode(std::bit_cast<const std::uint8_t*>(next))) {
+               decode(std::bit_cast<const std::uint8_t*>(next), machine.gregs)) {
         const Vector sum = registers.read(product->registers[0]);
         const Vector a = registers.read(product->registers[1]);
-        const Vector b = registers.read(product->registers[2]);
+        Vector b = registers.read(product->registers[2]);
+        if (product->broadcast != nullptr) {
+            for (Lane& lane : b) std::memcpy(&lane, product->broadcast, sizeof lane);
+        }
         Vector result{};
         for (unsigned i = 0; i < product->lanes; ++i)
             result[i] = product->operation(sum[i], a[i], b[i]);

@@ -8,6 +8,8 @@
 #include <csignal>
 #include <string_view>
 
+#include "support/settings.hpp"
+
 namespace lanewise::test {
 namespace {
 
@@ -32,6 +34,7 @@ Reproducer::Reproducer(std::optional<std::uint64_t> seed) {
     command_ += std::string(program_invocation_name) +
                 " --gtest_filter=" + test->test_suite_name() + "." + test->name();
 
+    test_targets();  // Detects the CPU, which under tests/newer_cpu faults on purpose.
     struct sigaction action = {};
     action.sa_handler = report_crash;
     for (const int signal : fatal_signals) sigaction(signal, &action, &previous_actions[signal]);
