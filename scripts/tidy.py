@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 SCAN = "clang-scan-deps-19"
 CLANG = "/usr/lib/llvm-19/bin/clang++"
+WORTH_PRECOMPILING = 6
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,29 @@ def openmp_flags(compiler: str, cache: Path) -> list[str]:
     return ["-isystem", str(link.parent), "-D__malloc__(deallocator)=__malloc__"]
 
 
+def split_prefix(flags: list[str]) -> tuple[list[str], str | None]:
+    """The flags without the header that the build precompiles, and that header."""
+    if "-include" not in flags:
+        return flags, None
+    at = flags.index("-include")
+    return flags[:at] + flags[at + 2 :], flags[at + 1]
+
+
+def precompile(units: list[Unit], folder: Path) -> dict[tuple[str, ...], list[str]]:
+    """For the flags that several units share, those that make clang skip the same parsing."""
+    compiler = Path(shutil.which(TIDY) or TIDY).resolve().with_name("clang++")
+    options = {}
+    for number, (flags, count) in enumerate(Counter(tuple(unit.flags) for unit in units).items()):
+        own, prefix = split_prefix(list(flags))
+        if prefix is not None and count >= WORTH_PRECOMPILING and compiler.exists():
+            result = str(folder / f"{number}.pch")
+            header = ["-w", "-fpch-instantiate-templates", "-x", "c++-header", prefix]
+            output_of(str(compiler), *own, *header, "-o", result)
+            own += ["-include-pch", result]
+        options[flags] = own
+    return options
+
+
 def read_flags(build: Path, cache: Path) -> dict[Path, list[str]]:
     """The flags of each source file of the build. Assertions stay on, so that they are linted."""
     entries = json.loads((build / "compile_commands.json").read_text())
@@ -53,8 +78,6 @@ def read_flags(build: Path, cache: Path) -> dict[Path, list[str]]:
     flags = {}
     for entry in entries:
         words = [word for word in shlex.split(entry["command"]) if word != "-Werror"]
-        if "-include" in words:  # clang cannot read GCC's precompiled header.
-            del words[words.index("-include") : words.index("-include") + 2]
         if Path(entry["file"]).is_relative_to(build.resolve()):
             continue
         flags[Path(entry["file"]).resolve()] = words[1 : words.index("-o")] + extra
@@ -64,7 +87,11 @@ def read_flags(build: Path, cache: Path) -> dict[Path, list[str]]:
 def scan(flags: dict[Path, list[str]], jobs: int) -> list[Unit]:
     """Finds the files that each source includes."""
     commands = [
-        {"directory": str(ROOT), "file": str(source), "arguments": [CLANG, *words, str(source)]}
+        {
+            "directory": str(ROOT),
+            "file": str(source),
+            "arguments": [CLANG, *split_prefix(words)[0], str(source)],
+        }
         for source, words in flags.items()
     ]
     with tempfile.NamedTemporaryFile("w", suffix=".json") as database:
@@ -93,7 +120,7 @@ def key_of(unit: Unit, version: str) -> str:
     """A hash of the unit's inputs that does not depend on where the checkout lies."""
     folders = [folder for folder in unit.source.parents if folder.is_relative_to(ROOT)]
     settings = [file for folder in folders if (file := folder / ".clang-tidy").is_file()]
-    parts = [version, *unit.flags, *map(fingerprint, unit.inputs + settings)]
+    parts = [version, *split_prefix(unit.flags)[0], *map(fingerprint, unit.inputs + settings)]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
 
@@ -109,9 +136,9 @@ def select(units: list[Unit], files: list[Path]) -> list[Unit]:
     return chosen
 
 
-def passes(unit: Unit, stamp: Path) -> bool:
+def passes(unit: Unit, flags: list[str], stamp: Path) -> bool:
     result = subprocess.run(
-        [TIDY, "--quiet", str(unit.source), "--", *unit.flags],
+        [TIDY, "--quiet", str(unit.source), "--", *flags],
         check=False,
         capture_output=True,
         text=True,
@@ -144,8 +171,10 @@ def main() -> int:
     stamped = [(unit, options.cache / key_of(unit, version)) for unit in units]
     work = [(unit, stamp) for unit, stamp in stamped if not stamp.exists()]
     print(f"  {len(work)} to check, {len(units) - len(work)} unchanged", flush=True)
-    with ThreadPoolExecutor(options.jobs) as pool:
-        verdicts = list(pool.map(lambda item: passes(*item), work))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
+        flags = precompile([unit for unit, _ in work], Path(folder))
+        checks = [(unit, flags[tuple(unit.flags)], stamp) for unit, stamp in work]
+        verdicts = list(pool.map(lambda check: passes(*check), checks))
     return 0 if all(verdicts) else 1
 
 

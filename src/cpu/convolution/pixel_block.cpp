@@ -13,6 +13,87 @@ Index wrapping_multiply_add(Index a, Index b, Index c) {
     return static_cast<Index>(Unsigned(a) * Unsigned(b) + Unsigned(c));
 }
 
+// The channels that follow each other in src. Only a copy of it has zeros behind the last.
+Index readable_channels(const ops::ConvolutionProblem& problem) {
+    return problem.groups == 1 ? problem.src.layout.padded_size(1) : problem.group_inputs;
+}
+
+// K runs through the filter's depth, height, width and input channels. A row of the filter is one
+// segment where its taps are neighbours in src, and otherwise one segment for each tap.
+class SegmentFinder {
+public:
+    SegmentFinder(const ops::ConvolutionProblem& problem, const Images& images, Index tap_length,
+                  Interval chunk)
+        : chunk_(chunk),
+          element_(bytes_of(problem.src.type)),
+          tap_length_(tap_length),
+          row_length_(problem.window.axes[2].taps * tap_length),
+          rows_(problem.window.axes[1].taps),
+          first_row_(chunk.empty() ? 0 : chunk.begin / row_length_),
+          first_w_(chunk.empty() ? 0 : chunk.begin % row_length_ / tap_length),
+          first_d_(first_row_ / rows_),
+          readable_(readable_channels(problem)) {
+        for (int axis = 0; axis < 3; ++axis) {
+            tap_stride_[axis] = wrapping_multiply_add(problem.window.axes[axis].dilation,
+                                                      images.src.space[axis], 0);
+        }
+        taps_adjacent_ = readable_ == tap_length && tap_stride_[2] == tap_length * element_;
+    }
+
+    // Writes those of the chunk for pixels with these taps inside.
+    std::span<Brgemm::Segment> operator()(const std::array<Interval, 3>& taps,
+                                          Brgemm::Segment* first) const {
+        const auto& [depths, heights, widths] = taps;
+        Brgemm::Segment* end = first;
+        for (Index d = first_d_, h = first_row_ - d * rows_, k = first_row_ * row_length_;
+             k < chunk_.end; k += row_length_) {
+            if (depths.contains(d) && heights.contains(h)) {
+                const Index row = wrapping_multiply_add(
+                    d, tap_stride_[0], wrapping_multiply_add(h, tap_stride_[1], 0));
+                end = write_row(row, k, widths, end);
+            }
+            if (++h == rows_) {
+                h = 0;
+                ++d;
+            }
+        }
+        return {first, end};
+    }
+
+private:
+    // For the row of the filter that begins at `k`, and `row` bytes into the window.
+    Brgemm::Segment* write_row(Index row, Index k, Interval widths, Brgemm::Segment* end) const {
+        const Interval inside =
+            intersect(chunk_, {k + widths.begin * tap_length_, k + widths.end * tap_length_});
+        if (taps_adjacent_ && !inside.empty()) {
+            *end = {wrapping_multiply_add(inside.begin - k, element_, row),
+                    inside.begin - chunk_.begin, inside.size()};
+            return end + 1;
+        }
+        Index w = std::max(widths.begin, k < chunk_.begin ? first_w_ : 0);
+        for (Index at = inside.begin; at < inside.end; at = k + ++w * tap_length_) {
+            const Index tap = k + w * tap_length_;
+            *end++ = {.a = wrapping_multiply_add(w, tap_stride_[2],
+                                                 wrapping_multiply_add(at - tap, element_, row)),
+                      .b = at - chunk_.begin,
+                      .count = std::min(inside.end, tap + readable_) - at};
+        }
+        return end;
+    }
+
+    Interval chunk_;
+    Index element_;
+    Index tap_length_;
+    Index row_length_;
+    Index rows_;  // Of a plane of the filter.
+    Index first_row_;
+    Index first_w_;
+    Index first_d_;
+    Index readable_;
+    std::array<Index, 3> tap_stride_{};
+    bool taps_adjacent_ = false;
+};
+
 }  // namespace
 
 struct alignas(cache_line) PixelBlock::Header {
@@ -123,56 +204,8 @@ void PixelBlock::list_pixels() {
     header_->runs = merged;
 }
 
-// K runs through the filter's depth, height, width and input channels. A row of the filter is one
-// segment where its taps are neighbours in src, and otherwise one segment for each tap.
 void PixelBlock::multiply(ChunkProduct& product) const {
-    const auto& axes = problem_.window.axes;
-    const Index element = bytes_of(problem_.src.type);
-    const Index channels = tap_length_;
-    const Index row_length = axes[2].taps * channels;
-    const Interval chunk = product.k();
-    std::array<Index, 3> tap_stride{};
-    for (int axis = 0; axis < 3; ++axis) {
-        tap_stride[axis] = wrapping_multiply_add(axes[axis].dilation, images_.src.space[axis], 0);
-    }
-
-    // Only a copy of src has zeros behind a tap's channels.
-    const Index readable =
-        problem_.groups == 1 ? problem_.src.layout.padded_size(1) : problem_.group_inputs;
-    const bool taps_adjacent = readable == channels && tap_stride[2] == channels * element;
-
-    const Index first_row = chunk.empty() ? 0 : chunk.begin / row_length;
-    const Index first_w = chunk.empty() ? 0 : chunk.begin % row_length / channels;
-    const Index first_d = first_row / axes[1].taps;
-    const Index first_h = first_row % axes[1].taps;
-    const auto find_segments = [&](const Taps& taps, Brgemm::Segment* first) {
-        const auto& [depths, heights, widths] = taps;
-        Brgemm::Segment* end = first;
-        for (Index d = first_d, h = first_h, k = first_row * row_length; k < chunk.end;
-             k += row_length) {
-            const Interval inside =
-                intersect(chunk, {k + widths.begin * channels, k + widths.end * channels});
-            if (depths.contains(d) && heights.contains(h) && !inside.empty()) {
-                const Index row = wrapping_multiply_add(d, tap_stride[0],
-                                                        wrapping_multiply_add(h, tap_stride[1], 0));
-                const Index length = taps_adjacent ? row_length : readable;
-                Index w = taps_adjacent ? 0 : std::max(widths.begin, k < chunk.begin ? first_w : 0);
-                for (Index at = inside.begin; at < inside.end; at = k + ++w * channels) {
-                    const Index tap = k + w * channels;
-                    const Index a = wrapping_multiply_add(at - tap, element, row);
-                    *end++ = {.a = wrapping_multiply_add(w, tap_stride[2], a),
-                              .b = at - chunk.begin,
-                              .count = std::min(inside.end, tap + length) - at};
-                    if (taps_adjacent) break;
-                }
-            }
-            if (++h == axes[1].taps) {
-                h = 0;
-                ++d;
-            }
-        }
-        return std::span(first, end);
-    };
+    const SegmentFinder find_segments(problem_, images_, tap_length_, product.k());
 
     // Within one chunk, neighbouring runs often have the same segments, and then share their tiles.
     const Index* records = list_;
@@ -200,8 +233,7 @@ bool PixelBlock::has_seven_bits(Index /*k*/) const {
     };
     const ops::ImageStrides& strides = images_.src;
     const Index area = height.output * width.output;
-    const Index channels =
-        problem_.groups == 1 ? problem_.src.layout.padded_size(1) : problem_.group_inputs;
+    const Index channels = readable_channels(problem_);
     for (Index at = header_->pixels.begin; at < header_->pixels.end; at += area - at % area) {
         const Index first = at % area;
         const Index last = std::min(area, first + header_->pixels.end - at) - 1;

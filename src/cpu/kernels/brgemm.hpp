@@ -62,8 +62,8 @@ struct Brgemm {
         Index ahead_step = 0;  // At most `ahead_lines` cache lines.
 
         // The rows are split evenly: a last tile of one or two rows would be bound by its loads.
-        void set_rows(Index rows, unsigned tallest) {
-            const auto all = static_cast<unsigned>(rows);
+        void set_rows(Index total, unsigned tallest) {
+            const auto all = static_cast<unsigned>(total);
             const unsigned count = (all + tallest - 1) / tallest;
             const unsigned height = all / count;
             const unsigned taller = all % count;
