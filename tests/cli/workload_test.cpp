@@ -156,6 +156,22 @@ TEST(Workload, ReadsPoolingSoftmaxAndReorder) {
     EXPECT_EQ(reorder.dst.layout, Layout::channels_last({2, 3, 4}));
 }
 
+TEST(Workload, ReadsReductionsAndNormalizations) {
+    const auto reduction = operator_of<Reduction>("reduce dims=2x3x4 axes=0x2 alg=norm p=3");
+    EXPECT_EQ(reduction.kind, Reduction::Kind::norm);
+    EXPECT_EQ(reduction.axes, (Dims{0, 2}));
+    EXPECT_EQ(reduction.p, 3);
+
+    const auto rms = operator_of<RmsNormalization>("rms_norm dims=2x3x4 axis=1 ddt=s8");
+    EXPECT_EQ(rms.weights, Tensor::dense(f32, {3, 4}));
+    EXPECT_FALSE(rms.bias);
+    EXPECT_EQ(rms.dst.type, s8);
+
+    const auto batch = operator_of<Gradients<BatchNormalization>>("batch_norm n=2 c=3 dir=bwd");
+    EXPECT_EQ(batch.forward.statistics, Statistics::written);
+    EXPECT_TRUE(batch.weights_gradient && batch.bias_gradient);
+}
+
 TEST(Workload, QuantisesAConvolutionOfInt8) {
     const auto op = operator_of<Convolution>("conv ic=2 oc=4 in=5x5 k=3 dt=int8");
     EXPECT_EQ(op.src.type, u8);
