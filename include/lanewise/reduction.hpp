@@ -12,15 +12,14 @@ namespace lanewise {
 /// By default dst has the type of src. For integers that holds only for a maximum or a minimum:
 /// their sum is s32, and all else, or anything with an epilogue, is f32.
 struct Reduction {
-    /// Each comment gives the result for no elements.
     enum class Kind {
-        sum,      ///< 0
-        mean,     ///< NaN
-        maximum,  ///< -inf
-        minimum,  ///< +inf
-        product,  ///< 1. The order of the factors is unspecified, and so is an overflow on the way.
-        power_sum,  ///< max(epsilon, at_least), for it is max(sum of |x|^p + epsilon, at_least).
-        norm,       ///< The p-th root of the power sum.
+        sum,
+        mean,       ///< NaN for no elements.
+        maximum,    ///< -inf for no elements.
+        minimum,    ///< +inf for no elements.
+        product,    ///< The order of the factors is unspecified, and so is an overflow on the way.
+        power_sum,  ///< max(sum of |x|^p + epsilon, at_least).
+        norm,       ///< The p-th root of that.
     };
 
     Tensor src{};

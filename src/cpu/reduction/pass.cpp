@@ -1,6 +1,9 @@
 #include "cpu/reduction/pass.hpp"
 
+#include <cmath>
 #include <cstdlib>
+#include <functional>
+#include <utility>
 
 #include "core/loop_nest.hpp"
 #include "cpu/kernels/reduction.hpp"

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "core/text.hpp"
 #include "cpu/jit/float_mode.hpp"
@@ -140,7 +141,9 @@ std::vector<Dims> SlabRoutine::shapes() const {
     std::vector<Dims> shapes{tile_};
     for (const Cut& cut : cuts_) {
         for (std::size_t i = 0, before = shapes.size(); cut.ragged && i < before; ++i) {
-            shapes.emplace_back(Dims(shapes[i]))[cut.dim] = shape_[cut.dim] % tile_[cut.dim];
+            Dims last = shapes[i];
+            last[cut.dim] = shape_[cut.dim] % tile_[cut.dim];
+            shapes.push_back(std::move(last));
         }
     }
     return shapes;
