@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -79,6 +80,16 @@ public:
     /// Copies plain weights into the arrangement that the kernels read, so that runs need not.
     /// A null executor means an OpenMpExecutor.
     [[nodiscard]] Packed pack(const void* weights, Executor* executor = nullptr) const;
+
+    /// The same into the caller's memory, which has packed_size() bytes or more and is aligned to 4
+    /// bytes; 64 are faster. The bytes may be copied elsewhere within the process.
+    void pack_into(const void* weights, std::span<std::byte> memory,
+                   Executor* executor = nullptr) const;
+
+    /// Weights that `pack_into` has written for this plan's format. The result owns nothing.
+    [[nodiscard]] Packed packed_at(const void* memory) const;
+
+    [[nodiscard]] std::size_t packed_size() const;
 
     /// The format that `pack` gives and `run` accepts.
     [[nodiscard]] WeightsFormat weights_format() const;

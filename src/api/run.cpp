@@ -75,6 +75,14 @@ void check_format(const Plan::State& plan, const Packed& weights) {
     }
 }
 
+void check_packed_memory(const Plan::State& plan, const void* memory, std::size_t bytes) {
+    if (bytes == 0) return;
+    if (memory == nullptr || reinterpret_cast<std::uintptr_t>(memory) % sizeof(float) != 0) {
+        reject(plan.problem->name,
+               "the memory of packed weights is null, or not aligned to 4 bytes");
+    }
+}
+
 bool packs_first(const cpu::Routine& routine, bool weights_packed) {
     return routine.packer() != nullptr && !weights_packed && !routine.reads_plain_weights();
 }
@@ -140,15 +148,34 @@ void Plan::run(const Arguments& arguments) const {
     if (verbose) plan.trace("run", started);
 }
 
-Packed Plan::pack(const void* weights, Executor* executor) const {
+std::size_t Plan::packed_size() const {
+    const State& plan = state();
+    if (!takes_weights(*plan.problem)) reject(plan.problem->name, "it has no weights to pack");
+    return plan.routine ? plan.routine->packer()->packed_bytes() : 0;
+}
+
+Packed Plan::packed_at(const void* memory) const {
+    Packed packed;
+    packed.bytes_ = packed_size();
+    check_packed_memory(state(), memory, packed.bytes_);
+    packed.format_ = weights_format();
+    packed.data_ = {std::shared_ptr<void>(), static_cast<const std::byte*>(memory)};
+    return packed;
+}
+
+void Plan::pack_into(const void* weights, std::span<std::byte> memory, Executor* executor) const {
     const State& plan = state();
     const auto started = Clock::now();
-    if (!takes_weights(*plan.problem)) reject(plan.problem->name, "it has no weights to pack");
+    const std::size_t bytes = packed_size();
     require_runnable(plan);
     const std::byte* plain = checked_origin(plan.problem->name, {.role = Role::weights},
                                             ops::Footprint(*plan.problem->weights), weights);
-    Packed packed;
-    if (!plan.routine) return packed;
+    check_packed_memory(plan, memory.data(), bytes);
+    if (memory.size() < bytes) {
+        reject(plan.problem->name, "memory has {} bytes, but the packed weights need {}",
+               memory.size(), bytes);
+    }
+    if (!plan.routine) return;
 
     const cpu::Packer& packer = *plan.routine->packer();
     OpenMpExecutor openmp;
@@ -156,12 +183,16 @@ Packed Plan::pack(const void* weights, Executor* executor) const {
     const int threads = checked_threads(plan, executor->threads());
     const cpu::Workspace workspace = packer.workspace();
     const ThreadWorkspace scratch(cpu::Team::bytes_needed(workspace, threads));
-    packed.format_ = weights_format();
-    packed.bytes_ = packer.packed_bytes();
-    Memory memory = allocate(packed.bytes_);
-    packer.pack(plain, memory.get(), cpu::Team(*executor, threads, workspace, scratch.data()));
-    packed.data_ = std::move(memory);
+    packer.pack(plain, memory.data(), cpu::Team(*executor, threads, workspace, scratch.data()));
     if (settings().verbose) plan.trace("pack", started);
+}
+
+Packed Plan::pack(const void* weights, Executor* executor) const {
+    const std::size_t bytes = packed_size();
+    Memory memory = allocate(bytes);
+    pack_into(weights, {memory.get(), bytes}, executor);
+    Packed packed = packed_at(memory.get());
+    packed.data_ = std::move(memory);
     return packed;
 }
 

@@ -186,6 +186,26 @@ TEST_F(RunArguments, WeightsForAnOperatorWithoutThem) {
     EXPECT_FALSE(reorder.weights_format());
 }
 
+TEST_F(RunArguments, WeightsPackedIntoTheCallersMemoryMayMove) {
+    const Plan made = plan(matmul);
+    const std::size_t size = made.packed_size();
+    made.run(arguments);
+    const std::vector<float> expected(at(300), at(316));
+
+    made.pack_into(at(200), bytes_from(1001).first(size));
+    std::ranges::copy(bytes_from(1001).first(size), bytes_from(50'003).begin());
+    std::fill(at(200), at(316), 0.0F);
+    std::fill(at(1001), at(50'000), 0.0F);
+    const Packed moved = made.packed_at(at(50'003));
+    arguments.weights = moved;
+    made.run(arguments);
+    EXPECT_EQ(std::vector<float>(at(300), at(316)), expected);
+
+    expect_error([&] { made.pack_into(at(200), bytes_from(1000).first(size - 1)); },
+                 "but the packed weights need");
+    expect_error([&] { return made.packed_at(&bytes_from(1000)[2]); }, "not aligned to 4 bytes");
+}
+
 TEST_F(RunArguments, WeightsPackedForAnotherPlan) {
     const Packed wider =
         plan(Matmul{.src = square, .weights = Tensor::dense(f32, {4, 5})}).pack(at(0));
