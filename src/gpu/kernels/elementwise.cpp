@@ -61,17 +61,29 @@ Program compile_elementwise(const ops::Problem& problem, const Target& target) {
     const Index across = ceil_div(columns, width);
 
     Builder b(target, "elementwise", ceil_div(rows, shape[0]) * across, static_cast<int>(lanes));
-    const Expr row = b.group() / across * shape[0] + tile_row();
-    const Expr column = b.group() % across * width + tile_column();
+    const auto record = [&](const Expr& tile) {
+        const Expr row = tile / across * shape[0] + tile_row();
+        const Expr column = tile % across * width + tile_column();
 
-    // The remainder changes nothing inside, and tells the planner that columns carry into no row.
-    const std::vector<Expr> index = walk.index(turns ? row * columns + column % columns : column);
-    const Expr mask = row < rows && column < columns;
-    const View from = view_of(b, problem.roles.src, src, shape, index, mask);
-    const View to = view_of(b, problem.roles.dst, problem.dst, shape, index, mask);
-    const Access suiting_dst = filled(b, to, 0.0F).alike();
-    store_result(b, problem, to,
-                 turns ? turned(b, load(b, from), shape, suiting_dst) : load(b, from, suiting_dst));
+        // The remainder changes nothing inside, and tells the planner that no column carries.
+        const std::vector<Expr> index =
+            walk.index(turns ? row * columns + column % columns : column);
+        const Expr mask = row < rows && column < columns;
+        const View from = view_of(b, problem.roles.src, src, shape, index, mask);
+        const View to = view_of(b, problem.roles.dst, problem.dst, shape, index, mask);
+        const Access suiting_dst = filled(b, to, 0.0F).alike();
+        store_result(
+            b, problem, to,
+            turns ? turned(b, load(b, from), shape, suiting_dst) : load(b, from, suiting_dst));
+    };
+    if (turns || across == 1 || columns % least_slots == 0) {
+        record(b.group());
+    } else {
+        // An end inside a vector narrows the messages of the last tile alone.
+        const Index last = across - 1;
+        b.when(b.group() < last, [&] { record(b.index(b.value(b.group()), {0, last})); });
+        b.when(b.group() >= last, [&] { record(last); });
+    }
 
     Program program{turns ? text("transposing: tiles of {}x{}", shape[0], shape[1])
                           : text("linear: tiles of {}", area),

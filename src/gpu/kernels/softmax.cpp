@@ -14,6 +14,17 @@ constexpr Index most_slots = 32;
 constexpr Index coalesced_lanes = 32;
 constexpr float lowest = std::numeric_limits<float>::lowest();
 
+// e^x for x up to 88, and 0 from -88 down. It builds the power of two from bits, which is several
+// times cheaper than Op::scale. Its error grows with -x, where the result counts for little.
+Value exp_moderate(Builder& b, Value x) {
+    constexpr float biased = 0x1.8p23F + 127;  // A sum with this has the exponent in its low bits.
+    x = b.at_least(x, -88.0F);
+    const Value sum = b.fma(x, std::numbers::log2e_v<float>, biased);
+    const Value r = b.fma(sum - biased, -std::numbers::ln2_v<float>, x);
+    const Value quotient = b.fma(Math{b}.polynomial(r, Math::expm1_coefficients), r, 1.0F);
+    return b.fma(quotient, r, 1.0F) * b.shift_left(sum, 23);
+}
+
 Rows rows_of(const ops::SoftmaxProblem& problem, const Walk& others, const Target& target) {
     const Layout& dst = problem.dst.layout;
     Rows::Wish wish{.rows = others.size(), .length = dst.size(problem.axis)};

@@ -46,6 +46,7 @@ private:
         std::string lines = prelude;
         lines += kernel().sub_group_size > 1 ? with_sub_groups : without_sub_groups;
         if (uses_builtins()) lines += block_builtins;
+        lines += local_block_prototypes();
         if (table_.matrix) {
             for (const DataType type : {bf16, f16}) {
                 lines += text("__attribute__((overloadable)) {0} {1}({2}, int8, {0});\n",
@@ -72,6 +73,29 @@ private:
                 "    local uint shared_words[{}] __attribute__((aligned(128)));\n"
                 "    local uchar* shared = (local uchar*)shared_words;\n",
                 ceil_div(kernel().shared_bytes, 4));
+        }
+        return lines;
+    }
+
+    static std::string block_function(const MessageType& type) {
+        return text("intel_sub_group_block_{}{}{}",
+                    type.operation == Operation::load ? "read" : "write",
+                    std::array{"_uc", "_us", ""}[type.unit / 2],
+                    type.count == 1 ? "" : std::to_string(type.count));
+    }
+
+    // Intel's compiler has these functions, but its header may lack them.
+    [[nodiscard]] std::string local_block_prototypes() const {
+        std::string lines;
+        for (const Message& message : kernel().messages) {
+            const MessageType& type = message.type;
+            if (type.kind != MessageKind::block_1d || type.space != Space::shared) continue;
+            const std::string line = text(
+                fmt::runtime(type.operation == Operation::load ? "{2} {0}(const local {1}*);\n"
+                                                               : "void {0}(local {1}*, {2});\n"),
+                block_function(type), data_type(type.unit, 1), data_type(type.unit, type.count));
+            if (lines.find(line) == std::string::npos)
+                lines += "__attribute__((overloadable)) " + line;
         }
         return lines;
     }
@@ -110,17 +134,14 @@ private:
         const bool loads = type.operation == Operation::load;
         const std::string whole = data_type(type.unit, type.count);
         const std::string units = pointer_to(data_type(type.unit, 1), message);
-        const std::string count = type.count == 1 ? "" : std::to_string(type.count);
         const std::string stored = loads ? "" : gathered(whole, data);
         if (type.kind == MessageKind::block_1d) {
-            const std::string suffix = std::array{"_uc", "_us", ""}[type.unit / 2] + count;
-            return loads ? spread(whole, text("intel_sub_group_block_read{}({})", suffix, units),
-                                  data)
-                         : text("intel_sub_group_block_write{}({}, {});", suffix, units, stored);
+            return loads ? spread(whole, text("{}({})", block_function(type), units), data)
+                         : text("{}({}, {});", block_function(type), units, stored);
         }
         if (type.alignment < type.unit * type.count) {
-            return loads ? spread(whole, text("vload{}(0, {})", count, units), data)
-                         : text("vstore{}({}, 0, {});", count, stored, units);
+            return loads ? spread(whole, text("vload{}(0, {})", type.count, units), data)
+                         : text("vstore{}({}, 0, {});", type.count, stored, units);
         }
         const std::string place = "*" + pointer_to(whole, message);
         return loads ? spread(whole, place, data) : text("{} = {};", place, stored);

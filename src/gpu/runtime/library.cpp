@@ -19,7 +19,9 @@ Library::Library(const char* subject, std::initializer_list<const char*> files, 
 }
 
 void* Library::symbol(const char* name) const {
-    void* const found = dlsym(handle_, name);
+    // What the process has linked or preloaded comes first, as it would for a linked library.
+    void* found = dlsym(RTLD_DEFAULT, name);
+    if (found == nullptr) found = dlsym(handle_, name);
     if (found == nullptr) unsupported(subject_, "{} is too old: it has no {}", file_, name);
     return found;
 }
