@@ -87,3 +87,17 @@ need_pytorch() {
     micromamba create --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
         python=3.12 pytorch-cpu timm >&2
 }
+
+# need_conda_environment NAME WHAT PACKAGE...
+# Makes $cache/NAME an environment with these packages of conda-forge.
+need_conda_environment() {
+    local environment=$cache/$1 what=$2
+    shift 2
+    [[ $(cat "$environment/requirements" 2>/dev/null) != "$*" ]] || return 0
+    have micromamba || die "this needs $what from conda-forge ($*), and so micromamba on the PATH" \
+        "(https://mamba.readthedocs.io)"
+    say "installing from conda-forge into $environment: $*"
+    micromamba create --yes --quiet --prefix "$environment" --override-channels \
+        --channel conda-forge "$@" >&2
+    echo "$*" >"$environment/requirements"
+}

@@ -1,9 +1,12 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
+#include <cmath>
 #include <numeric>
 #include <thread>
 
 #include "gpu/driver.hpp"
+#include "gpu/folding_kernel.hpp"
 #include "gpu/opencl/api.hpp"
 #include "gpu/prototypes.hpp"
 #include "gpu/runtime/device_state.hpp"
@@ -65,8 +68,8 @@ TEST(GpuApi, SaysWhichDriverIsMissing) {
     };
     expect_error([] { return Driver("liblanewise-absent.so").symbol("cuInit"); },
                  "cuda: liblanewise-absent.so: cannot open shared object file", Kind::unsupported);
-    expect_error([] { return Driver("libc.so.6").symbol("cuInit"); },
-                 "libc.so.6 is too old: it has no cuInit", Kind::unsupported);
+    expect_error([] { return Driver("libc.so.6").symbol("cuInvented"); },
+                 "libc.so.6 is too old: it has no cuInvented", Kind::unsupported);
 }
 
 TEST(GpuApi, RefusesEmptyObjectsAndWrongOptions) {
@@ -92,14 +95,24 @@ TEST(GpuApi, ExplainsMessagesRegistersAndRejections) {
     }
 }
 
-TEST(GpuApi, PlansTensorsPastFourBillionElements) {
-    const Tensor vast = Tensor::dense(bf16, {Index{1} << 22, 1025});
-    const gpu::Device device("sm_90");
-    for (const gpu::Plan& plan :
-         {gpu::plan(Softmax{vast}, device), gpu::plan(Reorder{vast.transposed()}, device)}) {
-        EXPECT_NE(plan.kernels().front().source.find("(src + (long)"), std::string::npos);
-        EXPECT_NE(plan.kernels().front().source.find("(dst + (long)"), std::string::npos);
-    }
+TEST(GpuApi, ReachesPastFourBillionElements) {
+    constexpr Index apart = (Index{1} << 32) + 4;
+    const Tensor vast = Tensor::strided(f32, {2, 1, 4}, {apart, 0, 1});
+    void* const memory = mmap(nullptr, vast.bytes(), PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ASSERT_NE(memory, MAP_FAILED);
+    const std::span last(static_cast<float*>(memory) + apart, 4);
+    const gpu::Queue queue(gpu::Device("sm_90"));
+    const auto run = [&](const auto& operation, const void* src, void* dst) {
+        gpu::plan(operation, queue.device()).run(queue, {.src = src, .dst = dst});
+    };
+    Floats small = {0, 0, 0, 0, 7, 7, -HUGE_VALF, -HUGE_VALF};
+    run(Reorder{Tensor::dense(f32, vast.shape()), vast}, small.data(), memory);
+    run(Softmax{vast, vast}, memory, memory);
+    run(Pooling{.src = vast, .window = {4}}, memory, small.data());
+    EXPECT_EQ(Floats(last.begin(), last.end()), (Floats{0.5, 0.5, 0, 0}));
+    EXPECT_EQ(Floats(small.begin(), small.begin() + 2), (Floats{0.25, 0.5}));
+    munmap(memory, vast.bytes());
 }
 
 // So that a run which is meant for one table cannot pass on another.
@@ -143,6 +156,19 @@ TEST(SampleApi, RunsInPlaceAndOnLessAlignedMemory) {
         plan.run(queue, {.src = buffer.memory() + 4, .dst = buffer.memory() + 4});
         const Floats values = read(queue, buffer, size + 2);
         for (Index i = 0; i < size + 2; ++i) ASSERT_EQ(values[i], i > size ? i : 2 * i);
+    }
+}
+
+TEST(SampleApi, AddsAtomically) {
+    for (const gpu::Device& device : test_devices()) {
+        const gpu::Queue queue(device);
+        const gpu::Buffer rows = counting(queue, 4 * size);
+        const gpu::Buffer sums = counting(queue, size);
+        const gpu::Kernel kernel = folding_kernel(device.state().table());
+        device.state().fetch(kernel)->launch(queue.handle(), kernel,
+                                             std::array{rows.memory(), sums.memory()});
+        const Floats values = read(queue, sums);
+        for (Index i = 0; i < size; ++i) ASSERT_EQ(values[i], 5 * i + 6 * size);
     }
 }
 

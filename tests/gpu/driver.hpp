@@ -6,7 +6,7 @@
 namespace lanewise::test {
 
 // The devices that LANEWISE_TEST_DEVICES lists, such as "sm_80,opencl:0". By default every table
-// and every GPU that can be used; OpenCL on a CPU compiles too slowly for that.
+// and every device with matrix instructions; OpenCL on a CPU compiles too slowly for all tests.
 const std::vector<gpu::Device>& test_devices();
 
 // A trial with the way to plan it for a device. Trial::plan is not used.

@@ -268,6 +268,17 @@ TEST(GpuReorder, ScalarsAndEmptyTensors) {
     check_on_gpus(reorder_trial(Tensor::dense(f32, {3, 0}), Tensor::dense(f32, {3, 0})));
 }
 
+// A lane takes more when there is enough to fill the device, and an NVIDIA GPU is large.
+TEST(GpuStreaming, LargeTensors) {
+    const Index scale = test_devices().front().info().runtime == gpu::Runtime::cuda ? 32 : 1;
+    check_on_gpus(softmax_trial({.src = Tensor::dense(f32, {scale * 9001, 2})}));
+    check_on_gpus(pooling_trial({.src = Tensor::dense(bf16, {scale, 3, 12001}), .window = {2}}));
+    const Tensor image = Tensor::dense(bf16, {scale, 72, 3700});
+    check_on_gpus(reorder_trial(image, Tensor::channels_last(f16, image.shape())));
+    check_on_gpus(reorder_trial(Tensor::dense(bf16, {scale * 9000 + 1}),
+                                Tensor::dense(f32, {scale * 9000 + 1})));
+}
+
 TEST(SampleSoftmax, AlongRows) {
     check_on_gpus(softmax_trial({.src = Tensor::dense(bf16, {5, 1000})}));
 }

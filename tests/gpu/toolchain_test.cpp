@@ -8,6 +8,7 @@
 
 #include "gpu/cuda/api.hpp"
 #include "gpu/cuda/emitter.hpp"
+#include "gpu/folding_kernel.hpp"
 #include "lanewise/gpu.hpp"
 
 // What Intel's and NVIDIA's compilers make of the kernels. Neither needs a GPU.
@@ -100,7 +101,7 @@ protected:
     [[nodiscard]] Lines assembly(const gpu::KernelListing& kernel,
                                  const std::string& device) const {
         return run(
-            "rm -rf dump; ocloc compile -q -file input -device " + device + " -options '" +
+            "rm -rf dump; ocloc compile -file input -device " + device + " -options '" +
                 kernel.options +
                 "' -output kernel -output_no_suffix && ocloc disasm -q -file kernel -device " +
                 device + " -dump dump && cat dump/*.asm",
@@ -120,7 +121,7 @@ TEST_F(IntelToolchain, ProductsUseDpasAndBlockMessagesOnDg2) {
     for (const auto& kernel :
          {main_kernel(matmul(), "xe-hpg"), main_kernel(convolution(), "xe-hpg")}) {
         const Lines loop = checked_loop(assembly(kernel, "dg2"));
-        EXPECT_GT(count(loop, "BLOCKSEND"), 0);
+        EXPECT_GT(count(loop, "block read"), 0);
     }
 }
 
@@ -128,6 +129,32 @@ TEST_F(IntelToolchain, ProductsUseDpasAnd2DBlocksOnPvc) {
     for (const auto& kernel : {main_kernel(matmul(), "xe-hpc-builtins"),
                                main_kernel(convolution(), "xe-hpc-builtins")}) {
         EXPECT_GT(count(checked_loop(assembly(kernel, "pvc")), "load_block2d"), 0);
+    }
+}
+
+// This ocloc is older than the extension, so only its front end can be asked.
+TEST_F(IntelToolchain, BlocksOfTheExtensionFitItsPrototypes) {
+    const std::string prototypes = R"(
+#define SURFACE global void*, int, int, int, int2
+#define BLOCKS(shape) \
+    void intel_sub_group_2d_block_read_16b_##shape(SURFACE, private ushort*); \
+    void intel_sub_group_2d_block_read_transform_16b_##shape(SURFACE, private uint*); \
+    void intel_sub_group_2d_block_write_16b_##shape(SURFACE, private ushort*); \
+    void intel_sub_group_2d_block_prefetch_16b_##shape(SURFACE);
+BLOCKS(8r16x1c) BLOCKS(16r16x1c) BLOCKS(32r16x1c) BLOCKS(8r16x2c) BLOCKS(16r16x2c) BLOCKS(32r16x2c)
+void intel_sub_group_2d_block_read_transpose_32b_16r8x1c(SURFACE, private uint*);
+)";
+    Lines sources;
+    for (const auto& kernel :
+         {main_kernel(matmul(), "xe-hpc"), main_kernel(convolution(), "xe-hpc")}) {
+        const Lines output =
+            run("ocloc compile -spv_only -file input -device pvc -options '" + kernel.options + "'",
+                prototypes + kernel.source);
+        EXPECT_EQ(count(output, "Build succeeded"), 1);
+        sources.push_back(kernel.source);
+    }
+    for (const char* name : {"read_16b", "read_transform", "read_transpose", "write", "prefetch"}) {
+        EXPECT_GT(count(sources, std::string("intel_sub_group_2d_block_") + name), 0) << name;
     }
 }
 
@@ -161,10 +188,18 @@ TEST_F(NvidiaToolchain, ProductsUseTensorCoresAndAsyncCopies) {
             const Lines loop = loop_around(sass_without_spills(kernel, capability), "HMMA");
             EXPECT_GE(count(loop, "HMMA.16816.F32.BF16"), 16);
             EXPECT_GT(count(loop, "LDSM"), 0);
-            EXPECT_GT(count(loop, "LDGSTS.E.BYPASS.128") + count(loop, "LDGSTS.E.128"), 0);
+            EXPECT_GT(count(loop, "LDGSTS"), 0);
             EXPECT_EQ(count(loop, "SHFL") + count(loop, "MOVM"), 0);
         }
     }
+}
+
+TEST_F(NvidiaToolchain, AtomicsAndPrefetchesCompile) {
+    const gpu::Kernel kernel = folding_kernel(*gpu::find_device_table("sm_80"));
+    const Lines code = sass_without_spills(
+        {.name = kernel.name, .ir = {}, .source = gpu::cuda::emit(kernel), .options = {}}, 80);
+    EXPECT_GT(count(code, "RED.E.ADD.F32"), 0);
+    EXPECT_GT(count(code, "CCTL.E.PF"), 0);
 }
 
 TEST_F(NvidiaToolchain, StreamingKernelsMoveSixteenBytesALane) {

@@ -84,6 +84,9 @@ extern "C" {
 
 int cuInit(unsigned flags) { return flags == 0 ? success : invalid_value; }
 
+// NVRTC asks for it when it finds a driver.
+int cuGetExportTable(const void**, const void*) { return not_found; }
+
 int cuGetErrorName(int status, const char** name) {
     if (status == no_memory) return answer(name, "CUDA_ERROR_OUT_OF_MEMORY");
     return status == invalid_image ? answer(name, "CUDA_ERROR_INVALID_IMAGE") : invalid_value;
