@@ -24,7 +24,8 @@ set_source_files_properties(common/command_line.cpp common/json.cpp ${workload}
                             PROPERTIES COMPILE_OPTIONS -O0)
 
 if(LANEWISE_BUILD_CLI)
-    add_executable(lanewise_cli bench.cpp disassemble.cpp explain.cpp info.cpp main.cpp roofline.cpp)
+    add_executable(lanewise_cli bench.cpp device.cpp disassemble.cpp explain.cpp info.cpp main.cpp
+                                roofline.cpp)
     target_link_libraries(lanewise_cli PRIVATE lanewise_cli_common)
     set_target_properties(lanewise_cli PROPERTIES OUTPUT_NAME lanewise)
 endif()

@@ -79,6 +79,7 @@ Json bench_workload(const Workload& workload, const Options& options, const Roof
 }  // namespace
 
 void bench(const Options& options) {
+    if (!options.device.empty()) return bench_on_device(options);
     const Machine host = machine();
     const std::string target = runnable_target(host, options.plan.target);
     const std::vector<Workload> workloads = read_workloads(options.arguments);

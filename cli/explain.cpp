@@ -23,6 +23,7 @@ std::string listings(const Plan& plan, const TargetInfo& target, const Options& 
 }  // namespace
 
 void explain(const Options& options) {
+    if (!options.device.empty()) return explain_on_device(options);
     const Machine host = machine();
     const TargetInfo& target = find_target(host, options.plan.target);
     if (options.assembly && target.architecture.empty()) {

@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "common/targets.hpp"
 #include "common/timing.hpp"
+#include "lanewise/gpu_device.hpp"
 #include "roofline.hpp"
 
 namespace lanewise::cli {
@@ -28,6 +29,29 @@ void print_machine(const Machine& host) {
         fmt::print(row, target.name, target.architecture.empty() ? "any" : target.architecture,
                    target.vector_bits, target.runnable ? use : "can be explained");
     }
+}
+
+void print_devices() {
+    constexpr auto row = "{:<18}{:<18}{}\n";
+    fmt::print("\n");
+    fmt::print(row, "Device", "table", "");
+    for (const gpu::DeviceInfo& device : gpu::devices()) {
+        const bool is_table = device.runtime == gpu::Runtime::simulator;
+        const std::string use = is_table ? "can be explained and simulated" : device.model;
+        fmt::print(row, device.name, device.table.empty() ? "-" : device.table,
+                   device.refusal.empty() ? use : "unusable: " + device.refusal);
+    }
+}
+
+Json devices_json() {
+    std::vector<Json> devices;
+    for (const gpu::DeviceInfo& device : gpu::devices()) {
+        devices.push_back(Json::object({{"name", device.name},
+                                        {"model", device.model},
+                                        {"table", device.table},
+                                        {"refusal", device.refusal}}));
+    }
+    return devices;
 }
 
 Json targets_json(const Machine& host) {
@@ -57,6 +81,7 @@ void info(const Options& options) {
 
     if (!options.json) {
         print_machine(host);
+        print_devices();
         fmt::print("\nPeaks of {}, measured\n", target);
         for (const Roofline& roofline : rooflines) {
             fmt::print("{:<13}{}\n", counted(roofline.threads, "thread"), roofline.peaks_text());
@@ -75,6 +100,7 @@ void info(const Options& options) {
                   {"l3_bytes", host.l3_bytes},
                   {"targets", targets_json(host)},
                   {"default_target", host.default_target},
+                  {"devices", devices_json()},
                   {"target", target},
                   {"peaks", peaks}})
         .print();

@@ -16,6 +16,7 @@ A file has one problem a line. A key=value after it applies to all its lines.)";
 void add_problems(Command command, Options& options) {
     command.words("problems", options.arguments, "Problems, files of problems, and key=value");
     command.option("--strategy", options.plan.strategy, "Forces a strategy that explain lists");
+    command.option("--device", options.device, "A GPU, or the table of one, that info lists");
     command.footer(problem_help);
 }
 
@@ -32,13 +33,15 @@ void declare(Command program, Options& options) {
         return command;
     };
 
-    add_measurement(subcommand("info", info, "Shows the CPU, the targets and the measured peaks"),
-                    options);
+    add_measurement(
+        subcommand("info", info, "Shows the CPU, the targets, the GPUs and the measured peaks"),
+        options);
 
     const Command explaining = subcommand("explain", explain, "Shows how a problem is planned");
     add_problems(explaining, options);
     explaining.flag("--ir", options.ir, "Also shows each kernel's IR");
     explaining.flag("--asm", options.assembly, "Also disassembles each kernel; needs objdump");
+    explaining.flag("--brief", options.brief, "With --device, leaves out the IR and the source");
 
     const Command timing = subcommand("bench", bench, "Times problems against the roofline");
     add_problems(timing, options);

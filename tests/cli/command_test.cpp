@@ -54,6 +54,7 @@ TEST(Command, InfoDescribesTheMachine) {
 
     const std::string table = output_of("info --threads 1");
     EXPECT_TRUE(contains(table, "runs; the default"));
+    EXPECT_TRUE(contains(table, "xe-hpc"));
     EXPECT_TRUE(contains(table, "Peaks of " + host.default_target));
 }
 
@@ -65,6 +66,18 @@ TEST(Command, ExplainsAPlanForEveryTarget) {
         EXPECT_TRUE(contains(text, "target: " + target.name + "\n"));
         EXPECT_TRUE(contains(text, "\nIR of "));
     }
+}
+
+TEST(Command, ExplainsAPlanForAGpuThatIsNotThere) {
+    const std::string explain = "explain matmul m=256 n=256 k=256 dt=bf16 --device ";
+    const std::string text = output_of(explain + "xe-hpc");
+    for (const char* part : {"2-D block load", "registers:", "\nIR of ", "matrix_mad_k16("}) {
+        EXPECT_TRUE(contains(text, part));
+    }
+    EXPECT_EQ(output_of(explain + "sm_80 --brief").find("IR of"), std::string::npos);
+    expect_failure(run(explain + "h100"), 1, "'h100' is none of cuda:N, opencl:N");
+    expect_failure(run(explain + "sm_80 --asm"), 1, "are for the CPU");
+    expect_failure(run("bench softmax dims=8 --device sm_80"), 1, "sm_80 is only a table");
 }
 
 TEST(Command, DisassemblesForBothArchitectures) {
