@@ -35,6 +35,7 @@ add_subdirectory(src)
 
 if(LANEWISE_BUILD_CLI OR LANEWISE_BUILD_BENCH)
     add_subdirectory(cli)
+    add_subdirectory(bench/gpu)
 endif()
 
 if(LANEWISE_BUILD_EXAMPLES OR LANEWISE_BUILD_BENCH)

@@ -64,8 +64,13 @@ if ((${#cpp[@]})); then
     configure
     if $fix; then clang-format-19 -i "${cpp[@]}"; fi
     check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"
-    check clang-tidy python3 scripts/tidy.py --build "$build" --cache "$cache/tidy" --jobs "$jobs" \
-        "${cpp[@]}"
+    # Without cuBLAS and cuDNN, nothing compiles the benchmark beside them.
+    if ! grep -q bench/gpu/peers.cpp "$build/compile_commands.json"; then
+        mapfile -t cpp < <(printf '%s\n' "${cpp[@]}" | grep -v '^bench/gpu/')
+    fi
+    ((${#cpp[@]} == 0)) ||
+        check clang-tidy python3 scripts/tidy.py --build "$build" --cache "$cache/tidy" \
+            --jobs "$jobs" "${cpp[@]}"
 fi
 
 ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"

@@ -1,0 +1,16 @@
+# The benchmark beside cuBLAS and cuDNN, where they are installed. It needs no GPU to build.
+if(CMAKE_CROSSCOMPILING)
+    return()
+endif()
+set(places HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES include lib64 lib)
+find_path(CUBLAS_INCLUDE_DIR cublas_v2.h ${places})
+find_path(CUDNN_INCLUDE_DIR cudnn.h ${places})
+find_library(CUBLAS_LIBRARY cublas ${places})
+find_library(CUDNN_LIBRARY cudnn ${places})
+if(NOT CUBLAS_INCLUDE_DIR OR NOT CUDNN_INCLUDE_DIR OR NOT CUBLAS_LIBRARY OR NOT CUDNN_LIBRARY)
+    return()
+endif()
+
+add_executable(lanewise-gpu-compare EXCLUDE_FROM_ALL compare.cpp peers.cpp)
+target_include_directories(lanewise-gpu-compare SYSTEM PRIVATE ${CUBLAS_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(lanewise-gpu-compare PRIVATE lanewise_cli_common ${CUBLAS_LIBRARY} ${CUDNN_LIBRARY})
