@@ -16,6 +16,8 @@ Translation normalization_primitives;
 Translation pooling_primitives;
 Translation reduction_primitives;
 Translation reorder_primitives;
+Translation resampling_primitives;
+Translation response_norm_primitives;
 Translation softmax_primitives;
 
 namespace {
@@ -32,6 +34,8 @@ constexpr std::pair<std::string_view, Translation*> translations[] = {
     {"rms_norm", normalization_primitives},
     {"group_norm", normalization_primitives},
     {"batch_norm", normalization_primitives},
+    {"resample", resampling_primitives},
+    {"lrn", response_norm_primitives},
 };
 
 constexpr double race_seconds = 0.05;
