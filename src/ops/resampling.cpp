@@ -14,9 +14,6 @@ using Kind = Resampling::Kind;
 constexpr const char* operator_name = "resampling";
 constexpr std::array kind_names{"nearest", "nearest exact", "linear"};
 
-// Up to here f32 holds each index, and each half between two.
-constexpr Index single_precision_limit = Index{1} << 23;
-
 // One for each axis: 0 if there are none.
 std::vector<double> factors_of(const Resampling& resampling, int rank) {
     std::vector<double> factors = resampling.scale_factors;
@@ -51,23 +48,6 @@ double ResamplingAxis::scale() const {
     }
     if (factor > 0 && !align_corners) return 1 / factor;
     return static_cast<double>(input) / static_cast<double>(output);
-}
-
-double ResamplingAxis::position(Index out) const {
-    const auto inputs = static_cast<double>(input);
-    const auto outputs = static_cast<double>(output);
-    const auto place = static_cast<double>(out);
-    if (input == output) return place;
-    if (align_corners) return output == 1 ? 0 : place * (inputs - 1) / (outputs - 1);
-
-    const auto scaled = [&](double x) { return factor > 0 ? x / factor : x * inputs / outputs; };
-    if (kind == Kind::linear) return std::clamp(scaled(place + 0.5) - 0.5, 0.0, inputs - 1);
-    const double x = kind == Kind::nearest ? place : place + 0.5;
-    const bool rounded =
-        (kind == Kind::nearest || factor > 0) && std::max(input, output) <= single_precision_limit;
-    const double exact =
-        rounded ? static_cast<float>(x) * static_cast<float>(scaled(1)) : scaled(x);
-    return std::min(std::floor(exact), inputs - 1);
 }
 
 std::string ResamplingProblem::attributes() const {

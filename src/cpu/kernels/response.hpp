@@ -18,6 +18,10 @@ struct ResponseKernel {
         Index bytes = 0;              // It goes on to the end of a tile.
         Index first_tap = 0;          // From an element, in bytes.
         std::array<Sweep, 3> taps{};  // Innermost first.
+
+        // As many bytes are prefetched from these meanwhile. Stage::gradient takes only the first.
+        const std::byte* first_stream = nullptr;
+        const std::byte* second_stream = nullptr;
     };
 
     enum class Stage : std::uint8_t {
@@ -27,10 +31,11 @@ struct ResponseKernel {
     };
 
     // Of vectors.
-    static int tile(const jit::Target& target) { return target.vector_registers / 8; }
+    static int tile(const jit::Target& target) { return target.vector_registers / 16 * 2 + 2; }
 
     Stage stage = Stage::forward;
-    int axes = 1;  // How many of `taps` it uses.
+    int axes = 1;      // How many of `taps` it uses.
+    int unrolled = 0;  // The count of the first, if it is built in.
     bool blocked = false;
     float scale = 0;
     float beta = 0;

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "core/types.hpp"
 #include "cpu/kernels/reduction.hpp"
+#include "cpu/kernels/window.hpp"
 
 // Indices are compared as if their bits were f32, which orders them as integers. A negative one is
 // then NaN, down to above -2^23.
@@ -19,27 +20,11 @@ public:
           kernel_(kernel),
           lists_(kernel.mode == Mode::weighted_sum || kernel.codes || kernel.indices) {}
 
-    void outputs(int axis) {
-        if (axis == 3) return all_lanes();
-        const auto visit = [&](Int out) {
-            Int first = outputs_[axis] = out;
-            if (kernel_.taps[axis] != Taps::same) {
-                entries_[axis] = field(axis, &Axis::table) + out * field(axis, &Axis::pitch);
-                first = b_.load_scalar(Builder::member(entries_[axis], &Entry::first));
-            }
-            const Source from =
-                axis > 0 ? sources_[axis - 1]
-                         : Source{b_.argument(&Arguments::src), b_.argument(&Arguments::codes)};
-            sources_[axis] = {from.src + first * field(axis, &Axis::src),
-                              from.codes + first * field(axis, &Axis::codes)};
-            outputs(axis + 1);
-        };
-        if (axis == 0) return visit(0);
-        const IntVariable out = b_.variable(0);
-        b_.loop(out < field(axis, &Axis::outputs), [&] {
-            visit(out);
-            out += 1;
-        });
+    void generate() {
+        if (kernel_.hasty) checksum_ = b_.vector_variable(0.0F);
+        outputs(0);
+        if (!kernel_.hasty) return;
+        b_.store(b_.argument(&Arguments::checksum), b_.reduce(*checksum_, std::plus()), {f32, 1});
     }
 
 private:
@@ -55,10 +40,42 @@ private:
         Int codes;
     };
 
+    void outputs(int axis) {
+        if (axis == 3) return all_lanes();
+        const auto visit = [&](Int out) {
+            Int first = outputs_[axis] = out;
+            if (kernel_.taps[axis] != Taps::same) {
+                entries_[axis] = field(axis, &Axis::table) + out * field(axis, &Axis::pitch);
+                first = b_.load_scalar(Builder::member(entries_[axis], &Entry::first));
+            }
+            const Source from =
+                axis > 0 ? sources_[axis - 1]
+                         : Source{b_.argument(&Arguments::src), b_.argument(&Arguments::codes)};
+            sources_[axis] = {from.src + first * field(axis, &Axis::src),
+                              from.codes + first * field(axis, &Axis::codes)};
+            dst_offsets_[axis] = axis == 0 ? 0
+                                           : dst_offsets_[axis - 1] +
+                                                 offset_in(b_.argument(&Arguments::views), axis);
+            outputs(axis + 1);
+        };
+        if (axis == 0) return visit(0);
+        const IntVariable out = b_.variable(0);
+        b_.loop(out < field(axis, &Axis::outputs), [&] {
+            visit(out);
+            out += 1;
+        });
+    }
+
     template <class Member>
     Int field(int axis, Member Axis::* member) {
         const Address axes = b_.argument_address(&Arguments::axes);
         return b_.load_scalar(Builder::member(axes.plus(axis * Index{sizeof(Axis)}), member));
+    }
+
+    // Of the output along the second or the third axis.
+    Int offset_in(const Address& view, int axis) {
+        const auto stride = axis == 1 ? &View::line_stride : &View::row_stride;
+        return outputs_[axis] * b_.load_scalar(Builder::member(view, stride));
     }
 
     Int count(int axis) { return b_.load_scalar(Builder::member(entries_[axis], &Entry::count)); }
@@ -74,17 +91,20 @@ private:
         return {type, std::min(b_.lanes(), lanes_ - vector * b_.lanes())};
     }
 
-    Vec read(Int at, const Access& access, Index Arguments::* member, int vector) {
-        const Int stride = lane_stride(access, member);
-        return b_.gather({at, stride * (Index{vector} * b_.lanes()), 0}, stride,
-                         elements(access.type, vector));
+    Vec read_src(Source at, int vector) {
+        const Int stride = lane_stride(kernel_.src, &Arguments::src_lane);
+        return b_.gather_f32({at.src, stride * (Index{vector} * b_.lanes()), 0}, stride,
+                             elements(kernel_.src.type, vector));
     }
 
     Vec read_codes(Source at, int vector) {
-        return read(at.codes, *kernel_.codes, &Arguments::codes_lane, vector);
+        const Int stride = lane_stride(kernel_.codes, &Arguments::codes_lane);
+        return b_.gather({at.codes, stride * (Index{vector} * b_.lanes()), 0}, stride,
+                         elements(kernel_.codes->type, vector));
     }
 
     void all_lanes() {
+        if (kernel_.one_tile) return tile(0, kernel_.step);
         const IntVariable done = b_.variable(0);
         const Int lanes = b_.argument(&Arguments::lanes);
         b_.loop(done <= lanes - kernel_.step, [&] {
@@ -99,26 +119,44 @@ private:
         const Source start{
             sources_[2].src + lane * lane_stride(kernel_.src, &Arguments::src_lane),
             sources_[2].codes + lane * lane_stride(kernel_.codes, &Arguments::codes_lane)};
-        const Reduction reduction =
-            kernel_.mode == Mode::maximum ? Reduction::maximum : Reduction::sum;
-        results_.emplace(b_, reduction, vectors(), kernel_.blocked);
-        if (kernel_.indices) start_indices(start);
-        taps(0, start, std::nullopt);
+        const bool copies = kernel_.mode == Mode::maximum && !kernel_.indices &&
+                            std::ranges::max(kernel_.taps) <= Taps::one;
+        Tile tile{.rows = 1, .columns = lanes};
+        if (copies) {
+            for (int v = 0; v < vectors(); ++v) tile.values.push_back(read_src(start, v));
+        } else {
+            tile.values = combine(start);
+        }
         if (kernel_.indices) store_indices(lane);
 
-        Tile tile{.rows = 1, .columns = lanes};
-        const std::optional<Vec> scale =
-            kernel_.mode == Mode::scaled_sum ? first_values() : std::nullopt;
-        for (int v = 0; v < vectors(); ++v) {
-            tile.values.push_back(scale ? results_->result(v) * *scale : results_->result(v));
-        }
         tile.views = b_.argument(&Arguments::views);
         tile.first_column = lane;
-        tile.row_offset = [&](int /*view*/, const Address& record, int /*row*/) {
-            return outputs_[1] * b_.load_scalar(Builder::member(record, &View::line_stride)) +
-                   outputs_[2] * b_.load_scalar(Builder::member(record, &View::row_stride));
+        tile.row_offset = [&](int view, const Address& record, int /*row*/) {
+            return view == 0 ? dst_offsets_[2] : offset_in(record, 1) + offset_in(record, 2);
         };
+        if (const Index bytes = kernel_.streamed_bytes; bytes > 0) {
+            const Int dst = b_.load_scalar(Builder::member(tile.views, &View::data)) + lane * bytes;
+            for (Index done = 0; done < lanes * bytes; done += cache_line) {
+                b_.prefetch({dst, dst_offsets_[2], store_lead + done}, 1);
+            }
+        }
         kernel_.epilogue.generate(b_, std::move(tile));
+    }
+
+    std::vector<Vec> combine(Source start) {
+        const bool quick = kernel_.hasty || !is_float(kernel_.src.type);
+        const Reduction maximum = quick ? Reduction::quick_maximum : Reduction::maximum;
+        results_.emplace(b_, kernel_.mode == Mode::maximum ? maximum : Reduction::sum, vectors(),
+                         kernel_.blocked);
+        if (kernel_.indices) start_indices(start);
+        taps(0, start, std::nullopt);
+        const std::optional<Vec> scale =
+            kernel_.mode == Mode::scaled_sum ? first_values() : std::nullopt;
+        std::vector<Vec> values;
+        for (int v = 0; v < vectors(); ++v) {
+            values.push_back(scale ? results_->result(v) * *scale : results_->result(v));
+        }
+        return values;
     }
 
     // The value of a tap so far, with that of one more axis.
@@ -141,10 +179,22 @@ private:
     void taps(int axis, Source at, std::optional<Vec> value) {
         if (axis == 3) return take(at, value);
         if (kernel_.taps[axis] == Taps::same) return taps(axis + 1, at, value);
-        const auto visit = [&](Source tap, Int entry) {
-            taps(axis + 1, tap, lists_ ? join(value, {entry, sizeof(Entry)}) : value);
+        const auto visit = [&](Source tap, const Address& entry) {
+            taps(axis + 1, tap, lists_ ? join(value, entry.plus(sizeof(Entry))) : value);
         };
         if (kernel_.taps[axis] == Taps::one) return visit(at, entries_[axis]);
+        if (kernel_.taps[axis] != Taps::any) {
+            const Int present = count(axis);
+            const std::function<void(Index, Source)> from = [&](Index number, Source tap) {
+                visit(tap, {entries_[axis], number * f32_bytes});
+                if (number + 1 == static_cast<Index>(kernel_.taps[axis])) return;
+                b_.when(present > number + 1, [&] {
+                    from(number + 1, {tap.src + field(axis, &Axis::src_step),
+                                      tap.codes + field(axis, &Axis::codes_step)});
+                });
+            };
+            return b_.when(present > 0, [&] { from(0, at); });
+        }
 
         std::optional<IntVariable> codes;
         if (kernel_.codes) codes = b_.variable(at.codes);
@@ -163,9 +213,9 @@ private:
 
     void take(Source at, std::optional<Vec> value) {
         const Vec code = value.value_or(Vec());
+        std::optional<Vec> sum;
         for (int v = 0; v < vectors(); ++v) {
-            const Vec x =
-                b_.decode(read(at.src, kernel_.src, &Arguments::src_lane, v), kernel_.src.type);
+            const Vec x = read_src(at, v);
             if (kernel_.mode == Mode::weighted_sum && value) {
                 results_->add_product(v, x, *value);
             } else if (kernel_.mode == Mode::route) {
@@ -176,7 +226,9 @@ private:
                 }
                 results_->add(v, x);
             }
+            if (kernel_.hasty) sum = sum ? *sum + x : x;
         }
+        if (sum) *checksum_ += *sum;
     }
 
     Vec routed(Vec x, Vec given, Vec code, int v) {
@@ -188,7 +240,7 @@ private:
 
     void challenge(Vec x, Vec code, int v) {
         indices_[v].set(b_.select(x, Compare::greater, results_->result(v), code, indices_[v]));
-        if (is_float(kernel_.src.type)) {
+        if (is_float(kernel_.src.type) && !kernel_.hasty) {
             indices_[v].set(b_.select(x, Compare::not_equal, x, code, indices_[v]));
         }
     }
@@ -203,7 +255,7 @@ private:
         if (routes || !kernel_.codes) return;
         Int taps = 1;
         for (int axis = 0; axis < 3; ++axis) {
-            if (kernel_.taps[axis] == Taps::any) taps = taps * count(axis);
+            if (kernel_.taps[axis] > Taps::one) taps = taps * count(axis);
         }
         b_.when(taps > 0, [&] {
             for (int v = 0; v < vectors(); ++v) {
@@ -238,11 +290,13 @@ private:
     Builder& b_;
     const TapKernel& kernel_;
     bool lists_;  // Whether each tap has a value.
+    std::optional<VecVariable> checksum_;
 
     // The output that is being generated, by axis. The sources are at its first tap.
     std::array<Int, 3> outputs_;
     std::array<Int, 3> entries_;
     std::array<Source, 3> sources_;
+    std::array<Int, 3> dst_offsets_;
 
     // And its tile of lanes.
     int lanes_ = 0;
@@ -255,9 +309,10 @@ private:
 
 std::string TapKernel::name() const {
     constexpr std::array modes{"scaled", "weighted", "max", "route"};
-    std::string line = text("taps_{}_", modes[static_cast<int>(mode)]);
-    for (const Taps each : taps) line += "-1n"[static_cast<int>(each)];
-    line += text("_{}+{}{}", step, rest, blocked ? "_blocked" : "");
+    std::string line = text("taps_{}{}_", hasty ? "hasty_" : "", modes[static_cast<int>(mode)]);
+    for (const Taps each : taps) line += "-123n"[static_cast<int>(each)];
+    line += text("_{}{}_stream{}{}", step, one_tile ? "" : text("n+{}", rest), streamed_bytes,
+                 blocked ? "_blocked" : "");
     for (const auto& [role, access] :
          {std::pair("src", std::optional(src)), {"codes", codes}, {"indices", indices}}) {
         if (!access) continue;
@@ -266,6 +321,6 @@ std::string TapKernel::name() const {
     return line + ' ' + epilogue.name();
 }
 
-void TapKernel::generate(Builder& b) const { TapGenerator(b, *this).outputs(0); }
+void TapKernel::generate(Builder& b) const { TapGenerator(b, *this).generate(); }
 
 }  // namespace lanewise::cpu

@@ -40,6 +40,7 @@ struct TapKernel {
         Index indices_lane;
         std::array<Axis, 3> axes;
         std::uint32_t code_range;
+        float* checksum;
     };
 
     enum class Mode : std::uint8_t {
@@ -59,6 +60,8 @@ struct TapKernel {
     enum class Taps : std::uint8_t {
         same,  // There is no table: each output reads the input of its own number.
         one,
+        up_to_two,  // These two have no loop.
+        up_to_three,
         any,
     };
 
@@ -69,9 +72,17 @@ struct TapKernel {
 
     Mode mode = Mode::scaled_sum;
     std::array<Taps, 3> taps{};
-    bool blocked = false;  // As for Accumulators.
-    int step = 0;          // The lanes of a tile,
-    int rest = 0;          // and of the last.
+    bool blocked = false;   // As for Accumulators.
+    int step = 0;           // The lanes of a tile,
+    int rest = 0;           // and of the last.
+    bool one_tile = false;  // Whether `lanes` is always `step`.
+    Index streamed_bytes =
+        0;  // Of an element of dst, if it is written in order and not yet cached.
+
+    // For a maximum with indices. It is quicker, but right only if the sum of all that it read,
+    // which it leaves in `checksum`, is not NaN.
+    bool hasty = false;
+
     Access src{};
     std::optional<Access> codes{};
     std::optional<Access> indices{};

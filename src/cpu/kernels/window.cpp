@@ -10,14 +10,10 @@ using jit::Vec;
 
 namespace {
 
-// Lanes 0, 2, 4... of `low` and then of `high`. Each stage moves one bit of the lane number down.
+// Lanes 0, 2, 4... of `low` and then of `high`.
 Vec even_lanes(Builder& b, Vec low, Vec high) {
-    for (int group = b.lanes() / 2; group > 0; group /= 2) {
-        const Vec even = b.interleave_even(low, high, group);
-        high = b.interleave_odd(low, high, group);
-        low = even;
-    }
-    return low;
+    const Vec even = b.table([&](int lane) { return 2 * lane % b.lanes(); });
+    return b.keep_first(b.lanes() / 2, b.permute(low, even), b.permute(high, even));
 }
 
 class WindowGenerator {
@@ -50,8 +46,8 @@ private:
 
     Walk lanes() {
         Walk lanes = load_walk(b_, b_.argument_address(&Arguments::lanes));
-        if (kernel_.source != Source::gathered) lanes.src = spread_ * f32_bytes;
-        if (!kernel_.scattered) lanes.dst = f32_bytes;
+        if (kernel_.source != Source::gathered) lanes.src = spread_ * bytes_of(kernel_.src);
+        if (!kernel_.scattered) lanes.dst = bytes_of(kernel_.dst);
         return lanes;
     }
 
@@ -63,47 +59,85 @@ private:
              [&](Pointers at, int step) {
                  count_ = std::min(step, b_.lanes());
                  vectors_ = step / count_;
-                 const auto size = static_cast<int>(src_offsets_.size()) * vectors_ * spread_;
-                 const Accumulators results(b_, kernel_.reduction, size, kernel_.blocked);
-                 all_taps(results, {at.src, 0}, kernel_.axes - 1);
-                 store(results, at.dst, scales);
+                 store(kernel_.unrolled[0] > 0 ? few_taps(at.src) : any_taps(at.src), at.dst,
+                       scales);
                  if (kernel_.scale_by_lane) scales += step * f32_bytes;
              });
     }
 
-    void all_taps(const Accumulators& results, Pointers start, int axis) {
-        Walk taps = load_walk(b_, b_.argument_address(&Arguments::taps), axis);
-        taps.dst = 0;
-        if (axis > 0) {
-            walk(b_, start, taps, [&](Pointers at) { all_taps(results, at, axis - 1); });
-            return;
-        }
-        const Int stride = spread_ > 1 ? f32_bytes : lanes().src;
-        results.collect(start, taps, {1}, [&](Pointers at, int /*step*/) {
-            int index = 0;
-            for (const Int output : src_offsets_) {
-                for (Index vector = 0; vector < Index{vectors_} * spread_; ++vector) {
-                    const jit::Address address = beside(at.src, output, stride, vector);
-                    results.add(index++,
-                                b_.gather(address, stride, {f32, spread_ > 1 ? 0 : count_}));
-                }
-            }
-        });
+    Walk taps(int axis) {
+        Walk along = load_walk(b_, b_.argument_address(&Arguments::taps), axis);
+        along.dst = 0;
+        return along;
     }
 
-    void store(const Accumulators& results, Int dst, Int scales) {
+    [[nodiscard]] int tile_size() const {
+        return static_cast<int>(src_offsets_.size()) * vectors_ * spread_;
+    }
+
+    // Calls take(number, value) for each vector of the tile at one tap.
+    void read(Int tap, Int stride, const std::function<void(int, Vec)>& take) {
+        int index = 0;
+        for (const Int output : src_offsets_) {
+            for (Index vector = 0; vector < Index{vectors_} * spread_; ++vector) {
+                take(index++, b_.gather_f32(beside(tap, output, stride, vector), stride,
+                                            {kernel_.src, spread_ > 1 ? 0 : count_}));
+            }
+        }
+    }
+
+    Int lane_stride() { return spread_ > 1 ? f32_bytes : lanes().src; }
+
+    std::vector<Vec> few_taps(Int start) {
+        std::vector<Vec> results;
+        const auto take = [&](int index, Vec value) {
+            if (index == std::ssize(results)) return results.push_back(value);
+            results[index] = combine(b_, kernel_.reduction, results[index], value);
+        };
+        const std::function<void(Int, int)> along = [&](Int tap, int axis) {
+            if (axis < 0) return read(tap, lane_stride(), take);
+            for (Index i = 0; i < kernel_.unrolled[axis]; ++i, tap = tap + taps(axis).src) {
+                along(tap, axis - 1);
+            }
+        };
+        along(start, kernel_.axes - 1);
+        return results;
+    }
+
+    std::vector<Vec> any_taps(Int start) {
+        const Accumulators running(b_, kernel_.reduction, tile_size(), kernel_.blocked);
+        const std::function<void(Pointers, int)> along = [&](Pointers first, int axis) {
+            if (axis > 0) {
+                return walk(b_, first, taps(axis), [&](Pointers at) { along(at, axis - 1); });
+            }
+            const Int stride = lane_stride();
+            running.collect(first, taps(0), {1}, [&](Pointers at, int /*step*/) {
+                read(at.src, stride, [&](int index, Vec value) { running.add(index, value); });
+            });
+        };
+        along({start, 0}, kernel_.axes - 1);
+        std::vector<Vec> results;
+        for (int i = 0; i < tile_size(); ++i) results.push_back(running.result(i));
+        return results;
+    }
+
+    void store(const std::vector<Vec>& results, Int dst, Int scales) {
         const Int stride = lanes().dst;
         int index = 0;
         for (const Int output : multiples(outputs(2).dst, static_cast<int>(src_offsets_.size()))) {
             for (Index vector = 0; vector < vectors_; ++vector) {
-                Vec result = results.result(index++);
-                if (spread_ > 1) result = even_lanes(b_, result, results.result(index++));
+                Vec result = results[index++];
+                if (spread_ > 1) result = even_lanes(b_, result, results[index++]);
                 if (kernel_.scale_by_lane) {
                     result = result * b_.load({scales, vector * b_.vector_bytes()}, {f32, count_});
                 } else if (kernel_.reduction == Reduction::sum) {
                     result = result * b_.broadcast(scales);
                 }
-                b_.scatter(beside(dst, output, stride, vector), stride, result, {f32, count_});
+                const jit::Address address = beside(dst, output, stride, vector);
+                b_.scatter_f32(address, stride, result, {kernel_.dst, count_});
+                if (count_ * bytes_of(kernel_.dst) >= cache_line / 2) {
+                    b_.prefetch(address.plus(store_lead), 1);
+                }
             }
         }
     }
@@ -129,8 +163,9 @@ private:
 
 std::string WindowKernel::name() const {
     constexpr std::array sources{"", "_alternate", "_gather"};
-    return text("window_{}_{}d_{}x{}_tail{}{}{}{}{}", name_of(reduction), axes, outputs, vectors,
-                tail, sources[static_cast<int>(source)], scattered ? "_scatter" : "",
+    return text("window_{}_{}_to_{}_{}d_taps{}_{}x{}_tail{}{}{}{}{}", name_of(reduction),
+                name_of(src), name_of(dst), axes, join(unrolled, "x"), outputs, vectors, tail,
+                sources[static_cast<int>(source)], scattered ? "_scatter" : "",
                 blocked ? "_blocked" : "", scale_by_lane ? "_by_lane" : "");
 }
 
@@ -143,13 +178,13 @@ std::string RowReductionKernel::name() const {
 void RowReductionKernel::generate(Builder& b) const {
     RowTile::for_each(b, form, b.argument_address(&Arguments::rows), [&](const RowTile& tile) {
         int stream = 0;
-        const auto load = [&](const RowTile::Place& at) { return b.load(at.src, at.elements); };
+        const auto load = [&](const RowTile::Place& at) { return b.load_f32(at.src, at.elements); };
         for (Vec result : tile.reduce(reduction, load)) {
             if (reduction == Reduction::sum) {
                 result = result * b.broadcast(b.argument_address(&Arguments::scale));
             }
             const RowTile::Place first = tile.first(stream++);
-            b.store(first.dst, result, first.elements);
+            b.store_f32(first.dst, result, first.dst_elements);
         }
     });
 }

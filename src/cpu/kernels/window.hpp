@@ -6,7 +6,11 @@
 
 namespace lanewise::cpu {
 
-// Reduces one window of f32 for each lane of each output. A sum is then scaled.
+// How far ahead of a stream of stores its lines are asked for, in bytes. Left to themselves, stores
+// wait for few lines at a time.
+inline constexpr Index store_lead = 2048;
+
+// Reduces one window for each lane of each output. A sum is then scaled.
 struct WindowKernel {
     struct Arguments {
         const std::byte* src = nullptr;  // At the first tap of the first output.
@@ -28,6 +32,8 @@ struct WindowKernel {
     static constexpr int accumulators = 8;
 
     Reduction reduction = Reduction::maximum;
+    DataType src = f32;
+    DataType dst = f32;
     int axes = 1;     // How many of `taps` it uses.
     int outputs = 1;  // The most of a tile, a power of two.
     int vectors = 1;  // Likewise, of each output.
@@ -35,13 +41,14 @@ struct WindowKernel {
     Source source = Source::adjacent;
     bool scattered = false;
     bool blocked = false;
-    bool scale_by_lane = false;  // If not, there is one scale.
+    bool scale_by_lane = false;       // If not, there is one scale.
+    std::array<Index, 3> unrolled{};  // The counts of `taps`, if they are built in.
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
 };
 
-// Reduces each row of f32 to one element. A sum is then scaled.
+// Reduces each row to one element. A sum is then scaled.
 struct RowReductionKernel {
     struct Arguments {
         Rows rows{};

@@ -24,13 +24,16 @@ public:
         }
         Box image = cover(problem.src, problem.src, pooling::spatial_dims)->front();
         elements_ = image.take_by_dst();
-        if (!elements_.adjacent() || !image.sweeps.empty()) {
+        if ((elements_.count > 1 && elements_.dst != bytes_of(problem.src.type)) ||
+            !image.sweeps.empty()) {
             refusal_ = "the elements of an image are not adjacent";
         }
         const Index vectors = ceil_div(elements_.count, planner.target().lanes);
         cycles_ += static_cast<double>(box.elements() * (vectors + 8));
         spec_ = {pooling::reduction_of(problem.kind),
                  RowForm::along_rows(planner.target(), elements_.count, streams)};
+        spec_.form.src = problem.src.type;
+        spec_.form.dst = problem.dst.type;
         box.src += image.src;
         images_ = box.take_by_src();
         tiles_ = {box, {images_}};
@@ -65,8 +68,6 @@ private:
 
 }  // namespace
 
-Strategy<ops::PoolingProblem> global_pooling() {
-    return boxwise<Global, pooling::boxes_of>("global");
-}
+Strategy<ops::PoolingProblem> global_pooling() { return pooling::strategy<Global>("global"); }
 
 }  // namespace lanewise::cpu

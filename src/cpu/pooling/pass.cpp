@@ -22,9 +22,11 @@ Index taps_inside(const ops::Window& window) {
 // neighbours that fill whole vectors, or 0 if they cannot be taken together.
 Index fusible_columns(const Geometry& geometry, Index vector) {
     const Sweep lanes = geometry.lanes;
-    const Index pixel = lanes.count * f32_bytes;
-    const bool flat = lanes.adjacent() && geometry.src[2] == pixel && geometry.dst[2] == pixel &&
-                      geometry.window.axes[2].stride == 1;
+    const Index src = bytes_of(geometry.src_type);
+    const Index dst = bytes_of(geometry.dst_type);
+    const bool flat = (lanes.count == 1 || (lanes.src == src && lanes.dst == dst)) &&
+                      geometry.src[2] == lanes.count * src &&
+                      geometry.dst[2] == lanes.count * dst && geometry.window.axes[2].stride == 1;
     return flat && lanes.count < 4 * vector ? vector / std::gcd(lanes.count, vector) : 0;
 }
 
@@ -34,12 +36,14 @@ WindowKernel kernel_for(const Geometry& geometry, Index vector, bool padded_rows
     const bool sum = reduction_of(geometry.kind) == Reduction::sum;
     WindowKernel kernel{
         .reduction = reduction_of(geometry.kind),
+        .src = geometry.src_type,
+        .dst = geometry.dst_type,
         .axes = std::max(static_cast<int>(std::ranges::count_if(geometry.window.axes, is_long)), 1),
         .tail = static_cast<int>(lanes.count % vector),
-        .scattered = !lanes.adjacent_in_dst(),
+        .scattered = lanes.count > 1 && lanes.dst != bytes_of(geometry.dst_type),
         .blocked = sum && taps_inside(geometry.window) > sum_block,
         .scale_by_lane = sum && padded_rows};
-    if (!lanes.adjacent_in_src()) {
+    if (lanes.count > 1 && lanes.src != bytes_of(geometry.src_type)) {
         const bool alternate = padded_rows && lanes.src == 2 * f32_bytes;
         kernel.source = alternate ? Source::alternate : Source::gathered;
     }
@@ -57,10 +61,6 @@ WindowKernel kernel_for(const Geometry& geometry, Index vector, bool padded_rows
 }  // namespace
 
 std::optional<std::vector<Box>> boxes_of(const ops::PoolingProblem& problem) {
-    if (problem.src.type != f32 || problem.dst.type != f32 || problem.adaptive ||
-        !problem.epilogue.empty() || !problem.extras.empty()) {
-        return std::nullopt;
-    }
     for (int dim = 2; dim < problem.src.rank(); ++dim) {
         if (!even_stride(problem.src, dim) || !even_stride(problem.dst, dim)) return std::nullopt;
     }
@@ -98,7 +98,12 @@ Run::Run(const ops::WindowAxis& axis, Pooling::Kind kind, Interval from)
 }
 
 Geometry::Geometry(const ops::PoolingProblem& problem, Sweep all_planes, Sweep all_lanes)
-    : kind(problem.kind), window(problem.window), planes(all_planes), lanes(all_lanes) {
+    : kind(problem.kind),
+      src_type(problem.src.type),
+      dst_type(problem.dst.type),
+      window(problem.window),
+      planes(all_planes),
+      lanes(all_lanes) {
     for (int dim = 2; dim < problem.src.rank(); ++dim) {
         src[dim + 3 - problem.src.rank()] = *even_stride(problem.src, dim);
         dst[dim + 3 - problem.src.rank()] = *even_stride(problem.dst, dim);
@@ -108,6 +113,7 @@ Geometry::Geometry(const ops::PoolingProblem& problem, Sweep all_planes, Sweep a
 Geometry Geometry::after(const Geometry& first) const {
     Geometry rest = *this;
     for (const int axis : {0, 1}) rest.pass_through(axis, outputs(axis).count);
+    rest.src_type = first.dst_type;
     rest.src = first.dst;
     rest.planes.src = first.planes.dst;
     rest.lanes.src = first.lanes.dst;
@@ -129,11 +135,33 @@ Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows
             static_cast<double>(loose) / static_cast<double>(std::max<Index>(width.output, 1)));
     }
     const double one_by_one = std::min<double>(lanes, target.lanes);
-    const std::array load_cycles{1.0, 2.0, 10 + 2 * one_by_one};  // For each Source.
+    const bool straddles =
+        padded_rows || (fused_columns_ == 0 && geometry.src[1] % target.vector_bytes() != 0);
+    const double load = (straddles ? 1.75 : 1) + (spec_.reduction == Reduction::maximum ? 0.5 : 0);
+    const std::array load_cycles{load, 2 * load, 10 + 2 * one_by_one};  // For each Source.
     const double store_cycles = 3 + (spec_.scattered ? one_by_one : 0);
     const auto taps = static_cast<double>(taps_inside(geometry.window));
     cycles_ = static_cast<double>(geometry.window.outputs()) * vectors *
               (taps * load_cycles[static_cast<int>(spec_.source)] + store_cycles);
+}
+
+void Pass::fetch_kernel(Planner& planner) {
+    constexpr Index most_unrolled = 5;
+    whole_taps_.fill(1);
+    bool all_whole = true;
+    auto taps = whole_taps_.begin();
+    for (int i = 2; i >= 0; --i) {
+        const ops::WindowAxis& axis = geometry_.window.axes[i];
+        if (axis.taps > 1) *taps++ = axis.taps;
+        all_whole &=
+            axis.padding == 0 && axis.input_at(axis.output - 1, axis.taps - 1) < axis.input;
+    }
+    if (geometry_.window.taps() <= most_unrolled && spec_.source != Source::gathered) {
+        WindowKernel whole = spec_;
+        whole.unrolled = whole_taps_;
+        whole_ = planner.kernel(whole);
+    }
+    if (!whole_ || !all_whole) kernel_ = planner.kernel(spec_);
 }
 
 void Pass::operator()(const std::byte* src, std::byte* dst, const Part& part,
@@ -198,7 +226,9 @@ void Pass::launch(WindowKernel::Arguments arguments) const {
     auto& [planes, rows, columns] = arguments.outputs;
     if (columns.count < spec_.outputs && rows.count > columns.count) std::swap(columns, rows);
     if (columns.count < spec_.outputs && planes.count > columns.count) std::swap(columns, planes);
-    kernel_(arguments);
+    const bool is_whole =
+        whole_ && std::ranges::equal(arguments.taps, whole_taps_, {}, &Sweep::count);
+    (is_whole ? whole_ : kernel_)(arguments);
 }
 
 }  // namespace lanewise::cpu::pooling

@@ -13,6 +13,19 @@ inline constexpr DimSet spatial_dims{0b11100};
 // Boxes of images and channels. There are none if a spatial axis is blocked.
 std::optional<std::vector<Box>> boxes_of(const ops::PoolingProblem& problem);
 
+// Method is as for boxwise.
+template <class Method>
+Strategy<ops::PoolingProblem> strategy(const char* name) {
+    Strategy<ops::PoolingProblem> plain = boxwise<Method, boxes_of>(name);
+    plain.offer = [](const ops::PoolingProblem& problem, const Planner& planner) {
+        if (problem.adaptive || !problem.epilogue.empty() || !problem.extras.empty()) {
+            return decline("it has no adaptive windows, epilogue or indices");
+        }
+        return boxwise<Method, boxes_of>("").offer(problem, planner);
+    };
+    return plain;
+}
+
 Reduction reduction_of(Pooling::Kind kind);
 
 // The cycles in which a box's src and dst stream past, whatever is done with them.
@@ -44,6 +57,8 @@ struct Geometry {
     [[nodiscard]] Sweep outputs(int axis) const { return {window.axes[axis].output, 0, dst[axis]}; }
 
     Pooling::Kind kind;
+    DataType src_type;
+    DataType dst_type;
     ops::Window window;
     std::array<Index, 3> src{};  // The strides of the spatial axes.
     std::array<Index, 3> dst{};
@@ -71,7 +86,7 @@ public:
     // For one plane.
     [[nodiscard]] double cycles() const { return cycles_; }
 
-    void fetch_kernel(Planner& planner) { kernel_ = planner.kernel(spec_); }
+    void fetch_kernel(Planner& planner);
 
     // src is at spatial index 0, and dst at the part's first output.
     void operator()(const std::byte* src, std::byte* dst, const Part& part,
@@ -86,6 +101,10 @@ private:
     double cycles_ = 0;
     WindowKernel spec_;
     KernelRef<WindowKernel::Arguments> kernel_;
+
+    // For whole windows, if they are small.
+    std::array<Index, 3> whole_taps_{};
+    KernelRef<WindowKernel::Arguments> whole_;
 };
 
 }  // namespace lanewise::cpu::pooling

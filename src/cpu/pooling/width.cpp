@@ -30,6 +30,7 @@ struct Band {
     [[nodiscard]] Geometry downwards(Geometry all) const {
         all.pass_through(2, 1);
         all.lanes = {axis.input, all.src[2], f32_bytes};
+        all.dst_type = f32;
         all.dst = {0, pitch, f32_bytes};
         all.planes.dst = rows * pitch;
         return all;
@@ -119,6 +120,6 @@ private:
 
 }  // namespace
 
-Strategy<ops::PoolingProblem> width_pooling() { return boxwise<Width, pooling::boxes_of>("width"); }
+Strategy<ops::PoolingProblem> width_pooling() { return pooling::strategy<Width>("width"); }
 
 }  // namespace lanewise::cpu

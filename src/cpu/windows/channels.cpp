@@ -13,7 +13,9 @@ using Direction = PartCopy::Direction;
 using Mode = TapKernel::Mode;
 
 constexpr double task_cycles = 40'000;
-constexpr Index most_table_entries = 1024;
+
+// A longer axis goes in short tiles, most of which can often share one table.
+constexpr Index longest_table = 512;
 
 // A tensor as the passes see it: where it lies, or as a copy in scratch memory.
 struct Port {
@@ -51,7 +53,7 @@ public:
             if (port.staged) port.copy.fetch_kernel(planner);
         }
         if (first_axes_.any()) first_.fetch_kernel(planner);
-        last_.fetch_kernel(planner, problem_.epilogue);
+        last_.fetch_kernel(planner, problem_.epilogue, !ports_[dst].staged);
     }
 
     [[nodiscard]] std::string describe() const override {
@@ -141,8 +143,11 @@ private:
         step_ = std::min(channels_, Pass::widest_step(target, filter_) / (turned_ ? 2 : 1));
         while (block_ % step_ != 0) --step_;
         Index channels = turned_ || block_ > 0 ? step_ : channels_;
-        Extents tile = filter_.outputs();
-        tile = {1, std::min(tile[1], most_table_entries), std::min(tile[2], most_table_entries)};
+        Extents tile = outputs_;
+        tile[0] = 1;
+        for (const int axis : {1, 2}) {
+            if (tile[axis] > longest_table) tile[axis] = longest_table / 4;
+        }
 
         double taps = 1;
         for (const auto& axis : filter_.axes) taps *= axis->usual_taps;
@@ -204,10 +209,16 @@ private:
             const Extents extents = between(tile_, inputs);
             between_ = place(f32, extents, values_at_);
             if (indices_) place(s32, extents, codes_at_);
-            first_ = {target, filter_, first_axes_, split(blocks, nullptr), step_, channels_};
-            cycles += first_.cycles(extents, tile_channels_);
+            first_ = {target,
+                      filter_,
+                      first_axes_,
+                      split(blocks, nullptr),
+                      {step_, tile_channels_, channels_}};
+            // The passes take turns, so less of their work hides behind the memory's.
+            cycles += first_.cycles(extents, tile_channels_) +
+                      4 * volume(extents) * static_cast<double>(tile_channels_) / target.lanes;
         }
-        last_ = {target, filter_, ~first_axes_, blocks, step_, channels_};
+        last_ = {target, filter_, ~first_axes_, blocks, {step_, tile_channels_, channels_}};
         set_cycles(cycles + last_.cycles(tile_, tile_channels_), planner);
     }
 
@@ -227,11 +238,12 @@ private:
     }
 
     void compute(const Task& task) const override {
+        const Part inputs = fill_tables(task);
         const std::array<const std::byte*, 3> origins{task.buffers.src, task.buffers.dst,
                                                       task.buffers[Role::indices]};
         const auto read = [&](int i) {
-            ports_[i].transfer(origins[i], task.scratch, task.inputs);
-            return ports_[i].at(origins[i], task.scratch, task.inputs);
+            ports_[i].transfer(origins[i], task.scratch, inputs);
+            return ports_[i].at(origins[i], task.scratch, inputs);
         };
         const auto result = [&](int i) {
             return ports_[i].at(origins[i], task.scratch, task.outputs);
@@ -245,7 +257,7 @@ private:
         const Index lanes = task.outputs.channels.size();
         if (first_axes_.any()) {
             first_(tables_, task.scratch, split(blocks, task.scratch),
-                   between(outputs, sizes_of(task.inputs.region)), lanes);
+                   between(outputs, sizes_of(inputs.region)), lanes);
         }
         last_(tables_, task.scratch, blocks, outputs, lanes);
         ports_[dst].transfer(origins[dst], task.scratch, task.outputs);

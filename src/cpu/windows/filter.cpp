@@ -1,7 +1,9 @@
 #include "cpu/windows/filter.hpp"
 
+#include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "cpu/sweep.hpp"
 
@@ -13,6 +15,52 @@ using Mode = TapKernel::Mode;
 double real(Index number) { return static_cast<double>(number); }
 float reciprocal(Index count) { return 1 / static_cast<float>(count); }
 
+// Of numbers that are not negative. A division of 64 bits takes up to 90 cycles.
+Index quotient(Index a, Index b) {
+    if (b <= 2) return a >> (b - 1);
+    return (a | b) >> 32 == 0 ? static_cast<std::uint32_t>(a) / static_cast<std::uint32_t>(b)
+                              : a / b;
+}
+
+struct Taps {
+    Index first = 0;
+    Index count = 0;
+};
+
+// An axis has taps(out); and for one of those, weight(out, input, count) and place(out, input).
+template <class Kind>
+Interval fill_table(const Kind& axis, const Axis::Table table, const Interval range) {
+    const auto value_of = [&](Index out, Index input, Index count) {
+        if (table.unit == 0) return std::bit_cast<std::uint32_t>(axis.weight(out, input, count));
+        const Index position = table.gradient ? out : input;
+        return static_cast<std::uint32_t>(table.unit *
+                                          (table.flat ? position : axis.place(out, input)));
+    };
+    const auto for_each_entry = [&](const auto& visit) {
+        std::byte* entry = table.entries;
+        for (Index out = range.begin; out < range.end; ++out, entry += table.pitch) {
+            visit(out, *reinterpret_cast<TapKernel::Entry*>(entry));
+        }
+    };
+    Interval inputs{axis.inputs, 0};
+    for_each_entry([&](Index out, TapKernel::Entry& entry) {
+        const auto [first, count] = axis.inputs > 0 ? axis.taps(out) : Taps{};
+        entry = {first, count};
+        auto* values = reinterpret_cast<std::uint32_t*>(&entry + 1);
+        values[0] = 0;
+        if (count <= 0) return;
+        for (Index tap = 0; tap < (table.lists ? count : 1); ++tap) {
+            values[tap] = value_of(out, first + tap * axis.step, count);
+        }
+        inputs = {std::min(inputs.begin, first),
+                  std::max(inputs.end, first + (count - 1) * axis.step + 1)};
+    });
+    for_each_entry([&](Index /*out*/, TapKernel::Entry& entry) {
+        entry.first = entry.count > 0 ? entry.first - inputs.begin : 0;
+    });
+    return inputs.empty() ? Interval{} : inputs;
+}
+
 class Sliding final : public Axis {
 public:
     Sliding(const ops::WindowAxis& axis, Pooling::Kind kind)
@@ -23,21 +71,26 @@ public:
         single = axis.taps == 1 && axis.padding == 0 && axis.input_at(outputs - 1, 0) < inputs;
         places = axis.taps;
         slope_ = real(axis.stride);
+        regular_ = {ceil_div(axis.padding, axis.stride),
+                    floor_div(inputs - 1 - axis.input_at(0, axis.taps - 1), axis.stride) + 1};
+        advance_ = axis.stride;
         spread_ = real((axis.taps - 1) * axis.dilation + 1);
     }
 
-    [[nodiscard]] Taps taps(Index out) const override {
+    [[nodiscard]] Interval fill(const Table& table, Interval range) const override {
+        return fill_table(*this, table, range);
+    }
+
+    [[nodiscard]] Taps taps(Index out) const {
         const Interval inside = axis_.taps_inside(out);
         return {axis_.input_at(out, inside.begin), inside.size()};
     }
 
-    [[nodiscard]] float weight(Index out, Index /*input*/, Index /*count*/) const override {
+    [[nodiscard]] float weight(Index out, Index /*input*/, Index /*count*/) const {
         return reciprocal(divisor(axis_, kind_, out));
     }
 
-    [[nodiscard]] Index place(Index out, Index input) const override {
-        return place_in(axis_, out, input);
-    }
+    [[nodiscard]] Index place(Index out, Index input) const { return place_in(axis_, out, input); }
 
     static Index divisor(ops::WindowAxis axis, Pooling::Kind kind, Index out) {
         if (kind == Pooling::Kind::average_with_padding) {
@@ -48,8 +101,7 @@ public:
     }
 
     static Index place_in(const ops::WindowAxis& axis, Index out, Index input) {
-        const Index distance = input - axis.input_at(out, 0);
-        return axis.dilation == 1 ? distance : distance / axis.dilation;
+        return quotient(input - axis.input_at(out, 0), axis.dilation);
     }
 
 private:
@@ -65,46 +117,54 @@ public:
           axis_(axis),
           kind_(kind),
           common_(std::gcd(axis.stride, axis.dilation)),
-          period_(axis.stride / common_) {
+          cycle_(axis.stride / common_) {
         most_taps =
-            std::min(ceil_div(axis.taps, period_), ceil_div(inputs, axis.dilation / common_));
+            std::min(ceil_div(axis.taps, cycle_), ceil_div(inputs, axis.dilation / common_));
         usual_taps = real(std::min(axis.taps, outputs)) * real(inputs) / real(outputs);
         if (most_taps > 1) step = axis.dilation / common_;
         single =
             axis.dilation == 1 && axis.taps == axis.stride && axis.input_at(inputs, 0) >= outputs;
         weighted = most_taps > 1;
         places = axis.taps;
+        const Index span = (axis.taps - 1) * axis.dilation + 1;
+        regular_ = {span, std::min(outputs - span, axis.input_at(inputs - 1, 0))};
+        period_ = axis.stride;
         slope_ = 1 / real(axis.stride);
-        spread_ = real((axis.taps - 1) * axis.dilation) * slope_ + 1;
+        spread_ = real(span - 1) * slope_ + 1;
     }
 
-    // The first window holds it at the latest place, and the next ones each `period_` earlier.
-    [[nodiscard]] Taps taps(Index out) const override {
+    [[nodiscard]] Interval fill(const Table& table, Interval range) const override {
+        return fill_table(*this, table, range);
+    }
+
+    // The first window holds it at the latest place, and the next ones each `cycle_` earlier.
+    [[nodiscard]] Taps taps(Index out) const {
         const Index padded = out + axis_.padding;
-        ops::WindowAxis starts = axis_;  // Its taps are the places that a window starts within.
-        starts.input = (inputs - 1) * axis_.stride + 1;
-        starts.padding = padded - starts.input + 1;
-        const Interval possible = starts.taps_inside(0);
+        const Index latest = std::min(axis_.taps - 1, quotient(padded, axis_.dilation));
+        const Index past_last = std::max<Index>(padded - (inputs - 1) * axis_.stride, 0);
+        const Index earliest = quotient(past_last + axis_.dilation - 1, axis_.dilation);
         if (common_ > 1 && padded % common_ != 0) return {};
-        for (Index place = possible.end - 1; place >= possible.begin; --place) {
+
+        // Without dilation, the first place that starts a window is known at once.
+        const Index skipped =
+            axis_.dilation == 1
+                ? quotient(padded - latest + cycle_ - 1, cycle_) * cycle_ - (padded - latest)
+                : 0;
+        for (Index place = latest - skipped; place >= earliest; --place) {
             const Index start = padded - place * axis_.dilation;
-            const Index window = start / axis_.stride;
-            if (axis_.dilation == 1) {
-                const Index first = window + (window * axis_.stride < start ? 1 : 0);
-                return {first, (padded - possible.begin) / axis_.stride + 1 - first};
-            }
+            const Index window = quotient(start, axis_.stride);
             if (window * axis_.stride == start) {
-                return {window, (place - possible.begin) / period_ + 1};
+                return {window, quotient(place - earliest, cycle_) + 1};
             }
         }
         return {};
     }
 
-    [[nodiscard]] float weight(Index /*out*/, Index input, Index /*count*/) const override {
+    [[nodiscard]] float weight(Index /*out*/, Index input, Index /*count*/) const {
         return reciprocal(Sliding::divisor(axis_, kind_, input));
     }
 
-    [[nodiscard]] Index place(Index out, Index input) const override {
+    [[nodiscard]] Index place(Index out, Index input) const {
         return Sliding::place_in(axis_, input, out);
     }
 
@@ -112,7 +172,7 @@ private:
     ops::WindowAxis axis_;
     Pooling::Kind kind_;
     Index common_;
-    Index period_;
+    Index cycle_;
 };
 
 // A window holds the inputs whose share of the axis overlaps its own, so the windows that hold an
@@ -131,16 +191,20 @@ public:
         usual_taps = std::min(slope_ + 1, real(most_taps));
     }
 
-    [[nodiscard]] Taps taps(Index out) const override {
+    [[nodiscard]] Interval fill(const Table& table, Interval range) const override {
+        return fill_table(*this, table, range);
+    }
+
+    [[nodiscard]] Taps taps(Index out) const {
         const Interval window = ops::adaptive_window(inputs, outputs, out);
         return {window.begin, window.size()};
     }
 
-    [[nodiscard]] float weight(Index /*out*/, Index input, Index count) const override {
+    [[nodiscard]] float weight(Index /*out*/, Index input, Index count) const {
         return reciprocal(gradient_ ? forward_window(input).size() : count);
     }
 
-    [[nodiscard]] Index place(Index out, Index input) const override {
+    [[nodiscard]] Index place(Index out, Index input) const {
         return gradient_ ? out - forward_window(input).begin : input - taps(out).first;
     }
 
@@ -176,9 +240,25 @@ public:
         }
         single = inputs == outputs || !(gradient || linear_);
         weighted = linear_;
+
+        // Doubling and halving are exact in every kind's arithmetic.
+        const Index longer = std::max(inputs, outputs);
+        const Index shorter = std::max<Index>(std::min(inputs, outputs), 1);
+        const Index ratio = longer / shorter;
+        if (longer <= 1 << 23 && std::has_single_bit(static_cast<unsigned>(ratio)) &&
+            ratio * shorter == longer && !axis.align_corners &&
+            scale == real(axis.input) / real(axis.output)) {
+            (inputs < outputs ? period_ : advance_) = ratio;
+            const Index edge = linear_ ? 2 * period_ : 0;
+            regular_ = {edge, outputs - edge};
+        }
     }
 
-    [[nodiscard]] Taps taps(Index out) const override {
+    [[nodiscard]] Interval fill(const Table& table, Interval range) const override {
+        return fill_table(*this, table, range);
+    }
+
+    [[nodiscard]] Taps taps(Index out) const {
         if (gradient_) {
             const Index first =
                 first_from(linear_ ? std::nextafter(real(out - 1), HUGE_VAL) : real(out));
@@ -189,11 +269,13 @@ public:
         return {first, real(first) < position ? 2 : 1};
     }
 
-    [[nodiscard]] float weight(Index out, Index input, Index /*count*/) const override {
+    [[nodiscard]] float weight(Index out, Index input, Index /*count*/) const {
         if (!linear_) return 1;
         if (gradient_) std::swap(out, input);
         return static_cast<float>(1 - std::abs(axis_.position(out) - real(input)));
     }
+
+    static Index place(Index /*out*/, Index /*input*/) { return 0; }
 
 private:
     // The first forward output that lies at a position or behind it. It searches from an estimate.
@@ -228,11 +310,21 @@ Mode sum_over(const std::array<std::unique_ptr<Axis>, 3>& axes) {
 
 // The first of its cache lines starts as zeros.
 struct State {
+    bool started;
     Region outputs;
     Region inputs;
 };
 
 }  // namespace
+
+std::optional<Index> Axis::shift(Interval from, Interval to) const {
+    const Index distance = to.begin - from.begin;
+    if (from.size() != to.size() || intersect(from, regular_) != from ||
+        intersect(to, regular_) != to || distance % period_ != 0) {
+        return std::nullopt;
+    }
+    return distance / period_ * advance_;
+}
 
 Index Axis::reach(Index count) const {
     const double bound = (real(count - 1) * slope_ + spread_) * (1 + 0x1p-40);
@@ -295,51 +387,26 @@ Tables::Tables(const Filter& filter, const Extents& most_outputs, bool negate_ro
     bytes_ = round_up(bytes_, cache_line);
 }
 
-bool Tables::are_new(const std::byte* scratch) {
-    return reinterpret_cast<const State*>(scratch)->outputs[0].empty();
+bool Tables::is_first_task(std::byte* scratch) {
+    return !std::exchange(reinterpret_cast<State*>(scratch)->started, true);
 }
 
 const Region& Tables::fill(std::byte* scratch, const Region& outputs) const {
     State& state = *reinterpret_cast<State*>(scratch);
     for (int i = 0; i < 3; ++i) {
-        if (state.outputs[i] == outputs[i]) continue;
-        state.outputs[i] = outputs[i];
-        state.inputs[i] = fill_axis(i, scratch + offsets_[i], outputs[i]);
+        const Axis& axis = *filter_->axes[i];
+        const Interval before = std::exchange(state.outputs[i], outputs[i]);
+        if (before == outputs[i]) continue;
+        Interval& inputs = state.inputs[i];
+        if (const auto shift = filter_->flat ? std::nullopt : axis.shift(before, outputs[i])) {
+            inputs = {inputs.begin + *shift, inputs.end + *shift};
+        } else {
+            inputs = axis.fill({scratch + offsets_[i], pitches_[i], lists_, units_[i],
+                                filter_->flat, filter_->mode == Mode::route},
+                               outputs[i]);
+        }
     }
     return state.inputs;
-}
-
-Interval Tables::fill_axis(int number, std::byte* table, Interval outputs) const {
-    const Axis& axis = *filter_->axes[number];
-    const auto entry_of = [&](Index out) {
-        return reinterpret_cast<TapKernel::Entry*>(table +
-                                                   (out - outputs.begin) * pitches_[number]);
-    };
-    const auto value_of = [&](Index out, Index input, Index count) {
-        if (units_[number] == 0)
-            return std::bit_cast<std::uint32_t>(axis.weight(out, input, count));
-        const Index position = filter_->mode == Mode::route ? out : input;
-        return static_cast<std::uint32_t>(units_[number] *
-                                          (filter_->flat ? position : axis.place(out, input)));
-    };
-    Interval inputs{axis.inputs, 0};
-    for (Index out = outputs.begin; out < outputs.end; ++out) {
-        const auto [first, count] = axis.inputs > 0 ? axis.taps(out) : Axis::Taps{};
-        *entry_of(out) = {first, count};
-        auto* values = reinterpret_cast<std::uint32_t*>(entry_of(out) + 1);
-        values[0] = 0;
-        if (count <= 0) continue;
-        for (Index tap = 0; tap < (lists_ ? count : 1); ++tap) {
-            values[tap] = value_of(out, first + tap * axis.step, count);
-        }
-        inputs = {std::min(inputs.begin, first),
-                  std::max(inputs.end, first + (count - 1) * axis.step + 1)};
-    }
-    for (Index out = outputs.begin; out < outputs.end; ++out) {
-        TapKernel::Entry& entry = *entry_of(out);
-        entry.first = entry.count > 0 ? entry.first - inputs.begin : 0;
-    }
-    return inputs.empty() ? Interval{} : inputs;
 }
 
 }  // namespace lanewise::cpu::windows

@@ -14,9 +14,14 @@ namespace lanewise::cpu::windows {
 
 class Axis {
 public:
-    struct Taps {
-        Index first = 0;
-        Index count = 0;
+    // Where entries for TapKernel go, and what they hold.
+    struct Table {
+        std::byte* entries;
+        Index pitch;
+        bool lists;  // Whether each tap has a value, or only the first.
+        Index unit;  // Of the codes; 0 for weights.
+        bool flat;   // As in Filter.
+        bool gradient;
     };
 
     Axis(Index input_count, Index output_count) : inputs(input_count), outputs(output_count) {}
@@ -24,11 +29,11 @@ public:
     Axis& operator=(const Axis&) = delete;
     virtual ~Axis() = default;
 
-    [[nodiscard]] virtual Taps taps(Index out) const = 0;
+    // Gives the inputs that the outputs read. The entries count them from the first.
+    [[nodiscard]] virtual Interval fill(const Table& table, Interval range) const = 0;
 
-    // These two are for an input among the output's taps, which has `count` of them.
-    [[nodiscard]] virtual float weight(Index out, Index input, Index count) const = 0;
-    [[nodiscard]] virtual Index place(Index /*out*/, Index /*input*/) const { return 0; }
+    // By how many inputs the table of some outputs moves to become that of others, if it does.
+    [[nodiscard]] std::optional<Index> shift(Interval from, Interval to) const;
 
     // A bound on the inputs from the first to the last tap of so many neighbouring outputs.
     [[nodiscard]] Index reach(Index count) const;
@@ -46,6 +51,12 @@ protected:
     // n outputs reach over at most (n - 1) slope + spread inputs.
     double slope_ = 0;
     double spread_ = 0;
+
+    // Among the regular outputs, those that lie a period apart have the very same taps and weights,
+    // an advance apart.
+    Interval regular_;
+    Index period_ = 1;
+    Index advance_ = 1;
 };
 
 struct Filter {
@@ -80,15 +91,13 @@ public:
     [[nodiscard]] Index pitch(int axis) const { return pitches_[axis]; }
     [[nodiscard]] Index offset(int axis) const { return offsets_[axis]; }
 
-    // Whether this is a worker's first task.
-    static bool are_new(const std::byte* scratch);
+    // True once for each worker of a run.
+    static bool is_first_task(std::byte* scratch);
 
     // Gives the inputs that the outputs read. The tables count them from its corner.
     const Region& fill(std::byte* scratch, const Region& outputs) const;
 
 private:
-    Interval fill_axis(int number, std::byte* table, Interval outputs) const;
-
     const Filter* filter_ = nullptr;
     Extents units_{};
     bool lists_ = false;  // Whether each tap has a value.

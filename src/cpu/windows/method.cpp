@@ -23,21 +23,6 @@ private:
     std::unique_ptr<Routine> inner_;
 };
 
-// The same bytes as elements of at most 32 bits.
-Tensor in_words(const Tensor& tensor) {
-    if (tensor.type != s64) return tensor;
-    Dims shape = tensor.shape();
-    std::vector<std::vector<Layout::Piece>> pieces(shape.size());
-    for (int dim = 0; dim < tensor.rank(); ++dim) {
-        for (const auto [extent, stride] : tensor.layout.pieces(dim)) {
-            pieces[dim].push_back({extent, 2 * stride});
-        }
-    }
-    shape.push_back(2);
-    pieces.push_back({{2, 1}});
-    return {s32, Layout::from_pieces(shape, pieces)};
-}
-
 }  // namespace
 
 Method::Method(const ops::Problem& problem, Filter filter)
@@ -46,7 +31,8 @@ Method::Method(const ops::Problem& problem, Filter filter)
       src_(problem.src),
       dst_(problem.dst),
       images_(problem.dst.size(0)),
-      channels_(problem.dst.size(1)) {
+      channels_(problem.dst.size(1)),
+      outputs_(filter_.outputs()) {
     if (const Tensor* indices = problem.extra(Role::indices)) indices_.emplace(*indices);
     for (const Step& step : problem.epilogue) {
         if (has_operand(step.kind)) operands_.emplace_back(step.operand);
@@ -58,6 +44,11 @@ void Method::set_tile(Index channels, const Extents& outputs, bool negate_rows) 
     tile_ = outputs;
     tables_ = {filter_, outputs, negate_rows};
     scratch_bytes_ = tables_.bytes();
+}
+
+Part Method::fill_tables(const Task& task) const {
+    const auto& [image, channels, region] = task.outputs;
+    return {image, channels, tables_.fill(task.scratch, region)};
 }
 
 Index Method::reserve(Index bytes) {
@@ -75,9 +66,8 @@ void Method::set_cycles(double of_a_task, const Planner& planner) {
 }
 
 void Method::run(const Buffers& buffers, const Team& team) const {
-    const Extents outputs = filter_.outputs();
     const std::array sizes{tile_channels_, tile_[0], tile_[1], tile_[2]};
-    const std::array totals{channels_, outputs[0], outputs[1], outputs[2]};
+    const std::array totals{channels_, outputs_[0], outputs_[1], outputs_[2]};
     std::array<Index, 4> across{};
     Index tasks = images_;
     for (int i = 0; i < 4; ++i) tasks *= across[i] = ceil_div(totals[i], sizes[i]);
@@ -92,17 +82,15 @@ void Method::run(const Buffers& buffers, const Team& team) const {
             }
             parts[i] = {begin, std::min(begin + sizes[i], totals[i])};
         }
-        if (clears_scratch_ && Tables::are_new(scratch)) std::memset(scratch, 0, scratch_bytes_);
+        if (clears_scratch_ && Tables::is_first_task(scratch)) {
+            std::memset(scratch + tables_.bytes(), 0, scratch_bytes_ - tables_.bytes());
+        }
         const Part part{task, parts[0], {parts[1], parts[2], parts[3]}};
         std::array<Block, max_operands> operands;
         for (std::size_t i = 0; i < operands_.size(); ++i) {
             operands[i] = operands_[i].at(buffers.operands[i], part);
         }
-        compute({buffers,
-                 scratch,
-                 part,
-                 {task, part.channels, tables_.fill(scratch, part.region)},
-                 std::span(operands).first(operands_.size())});
+        compute({buffers, scratch, part, std::span(operands).first(operands_.size())});
     });
 }
 
@@ -129,8 +117,7 @@ std::unique_ptr<Routine> finish(std::unique_ptr<Method> method, const ops::Probl
     routines.push_back(std::move(method));
     for (const ops::Extra& extra : problem.extras) {
         if (!extra.written || extra.tensor.layout.is_strided()) continue;
-        routines.push_back(
-            std::make_unique<OnIndices>(in_sequence({}, in_words(extra.tensor), planner)));
+        routines.push_back(std::make_unique<OnIndices>(in_sequence({}, extra.tensor, planner)));
     }
     return in_sequence(std::move(routines), problem.dst, planner);
 }

@@ -24,7 +24,6 @@ protected:
         const Buffers& buffers;
         std::byte* scratch;
         Part outputs;
-        Part inputs;
         std::span<Block> operands;  // At the first output.
     };
 
@@ -44,6 +43,9 @@ protected:
     // Fixes the size of a task, and puts the tables at the start of the scratch memory.
     void set_tile(Index channels, const Extents& outputs, bool negate_rows = false);
 
+    // Fills the tables for a task, and gives the part of src that it reads.
+    [[nodiscard]] Part fill_tables(const Task& task) const;
+
     // Where so many more bytes of it lie.
     Index reserve(Index bytes);
 
@@ -57,6 +59,7 @@ protected:
     std::vector<Image> operands_;
     Index images_;
     Index channels_;
+    Extents outputs_;
 
     Index tile_channels_ = 0;
     Extents tile_{};

@@ -1,5 +1,8 @@
 #include "cpu/windows/pass.hpp"
 
+#include <cmath>
+
+#include "core/types.hpp"
 #include "cpu/kernels/reduction.hpp"
 
 namespace lanewise::cpu::windows {
@@ -25,13 +28,14 @@ Index Pass::widest_step(const jit::Target& target, const Filter& filter) {
 }
 
 Pass::Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
-           Index step, Index lanes)
+           Lanes lanes)
     : filter_(&filter),
       views_{formats.dst},
       vector_(target.lanes),
       spec_{.mode = filter.mode,
-            .step = static_cast<int>(step),
-            .rest = static_cast<int>(lanes % step),
+            .step = static_cast<int>(lanes.step),
+            .rest = static_cast<int>(lanes.all % lanes.step),
+            .one_tile = lanes.part == lanes.step && lanes.all % lanes.step == 0,
             .src = access_to(formats.src)} {
     views_.insert(views_.end(), formats.operands.begin(), formats.operands.end());
     if (formats.codes) spec_.codes = access_to(*formats.codes);
@@ -39,26 +43,42 @@ Pass::Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const 
 
     double taps = 1;
     double most_taps = 1;
-    tile_cycles_ = 6;
+    tile_cycles_ = 10;
     for (int i = 0; i < 3; ++i) {
         const Axis& axis = *filter.axes[i];
         if (!axes[i] || (is_idle(axis) && axis.places == 1)) continue;
         spec_.taps[i] = axis.single ? Taps::one : Taps::any;
         if (axis.single) continue;
-        tile_cycles_ += taps * (1.5 + axis.usual_taps);
+        tile_cycles_ +=
+            taps * (axis.most_taps > 3 ? 3 + 1.5 * axis.usual_taps : 1 + axis.usual_taps);
         taps *= axis.usual_taps;
         most_taps *= static_cast<double>(axis.most_taps);
     }
     spec_.blocked = filter.mode != Mode::maximum && most_taps > sum_block;
+    if (!spec_.blocked && !spec_.src.strided && !spec_.codes.value_or(spec_.src).strided) unroll();
 
-    const auto one_by_one = static_cast<double>(std::min(step, vector_));
+    const auto one_by_one = static_cast<double>(std::min(lanes.step, vector_));
     const auto move = [&](const std::optional<Block>& block) {
         if (!block) return 0.0;
         return access_to(*block).strided || block->type == s64 ? 10 + 2 * one_by_one : 1;
     };
-    vector_cycles_ = taps * (move(formats.src) + move(formats.codes) + (formats.indices ? 2 : 0)) +
+    vector_cycles_ = taps * (move(formats.src) + move(formats.codes) +
+                             (formats.indices                ? 2
+                              : filter.mode == Mode::maximum ? 0.3
+                                                             : 0)) +
                      move(formats.indices);
-    for (const Block& view : views_) vector_cycles_ += view.lane == 0 ? 1 : move(view);
+    for (const Block& view : views_) vector_cycles_ += view.lane == 0 ? 1 : 1 + move(view);
+}
+
+void Pass::unroll() {
+    constexpr Index most_copies = 9;
+    Index copies = 1;
+    for (int i = 2; i >= 0; --i) {
+        const Index taps = std::max<Index>(filter_->axes[i]->most_taps, 2);
+        if (spec_.taps[i] != Taps::any || taps > 3 || copies * taps > most_copies) continue;
+        copies *= taps;
+        spec_.taps[i] = taps == 2 ? Taps::up_to_two : Taps::up_to_three;
+    }
 }
 
 double Pass::cycles(const Extents& outputs, Index lanes) const {
@@ -68,7 +88,8 @@ double Pass::cycles(const Extents& outputs, Index lanes) const {
 }
 
 // The epilogue learns how its tensors lie from stand-ins of two rows and two lanes.
-void Pass::fetch_kernel(Planner& planner, const Epilogue& steps) {
+void Pass::fetch_kernel(Planner& planner, const Epilogue& steps, bool streams) {
+    if (streams && !access_to(views_.front()).strided) spec_.streamed_bytes = views_.front().lane;
     auto view = views_.begin();
     const auto stand_in = [&] {
         const Block& block = *view++;
@@ -84,6 +105,13 @@ void Pass::fetch_kernel(Planner& planner, const Epilogue& steps) {
     }
     spec_.epilogue = EpilogueSpec(f32, problem, 1);
     kernel_ = planner.kernel(spec_);
+
+    // An epilogue may read dst, and so cannot run twice.
+    if (spec_.mode == Mode::maximum && spec_.indices && is_float(spec_.src.type) && steps.empty()) {
+        TapKernel hasty = spec_;
+        hasty.hasty = true;
+        hasty_ = planner.kernel(hasty);
+    }
 }
 
 void Pass::operator()(const Tables& tables, const std::byte* scratch, const Blocks& blocks,
@@ -92,11 +120,13 @@ void Pass::operator()(const Tables& tables, const std::byte* scratch, const Bloc
     const Block codes = blocks.codes.value_or(Block{});
     const Block indices = blocks.indices.value_or(Block{});
     Views views;
+    float checksum = 0;
     TapKernel::Arguments arguments{src.data,     codes.data,
                                    indices.data, views.data(),
                                    lanes,        src.lane,
                                    codes.lane,   indices.lane,
-                                   {},           static_cast<std::uint32_t>(filter_->units[1])};
+                                   {},           static_cast<std::uint32_t>(filter_->units[1]),
+                                   &checksum};
     for (int i = 0; i < 3; ++i) {
         const Index step = filter_->axes[i]->step;
         arguments.axes[i] = {scratch + tables.offset(i),
@@ -119,7 +149,8 @@ void Pass::operator()(const Tables& tables, const std::byte* scratch, const Bloc
             arguments.src = src.data + depth * src.strides[0];
             arguments.codes = codes.data + depth * codes.strides[0];
         }
-        kernel_(arguments);
+        if (hasty_) hasty_(arguments);
+        if (!hasty_ || std::isnan(checksum)) kernel_(arguments);
         arguments.axes[0].table += tables.pitch(0);
     }
 }

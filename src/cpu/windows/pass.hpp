@@ -28,19 +28,30 @@ public:
 
     Pass() = default;
 
-    // Calls will have these formats, and a multiple of `step` lanes or what `lanes` leaves of one.
+    // The kernel takes `step` lanes at a time, and a call `part` of `all`, or what is left of them.
+    // Unless it is all, the part is a multiple of the step.
+    struct Lanes {
+        Index step;
+        Index part;
+        Index all;
+    };
+
     Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
-         Index step, Index lanes);
+         Lanes lanes);
 
     [[nodiscard]] double cycles(const Extents& outputs, Index lanes) const;
 
-    void fetch_kernel(Planner& planner, const Epilogue& steps = {});
+    // `streams` says that dst is a tensor, and no scratch memory.
+    void fetch_kernel(Planner& planner, const Epilogue& steps = {}, bool streams = false);
 
     // Along the other axes, `outputs` counts the inputs.
     void operator()(const Tables& tables, const std::byte* scratch, const Blocks& blocks,
                     const Extents& outputs, Index lanes) const;
 
 private:
+    // Takes out the loops over few taps.
+    void unroll();
+
     const Filter* filter_ = nullptr;
     std::vector<Block> views_;  // The formats of dst and the operands.
     Index vector_ = 0;
@@ -48,6 +59,7 @@ private:
     double vector_cycles_ = 0;
     TapKernel spec_;
     KernelRef<TapKernel::Arguments> kernel_;
+    KernelRef<TapKernel::Arguments> hasty_;  // Goes first, where there is one.
 };
 
 }  // namespace lanewise::cpu::windows

@@ -23,10 +23,14 @@ using Stage = ResponseKernel::Stage;
 class Response final : public Method {
 public:
     Response(const ops::ResponseProblem& problem, const Planner& planner, bool channels_last)
-        : Method(problem, Filter(problem.dst)), channels_last_(channels_last) {
+        : Method(problem, Filter(problem.dst)),
+          across_channels_(problem.across_channels),
+          channels_last_(channels_last),
+          kernel_tile_(ResponseKernel::tile(planner.target()) * planner.target().vector_bytes()) {
         if (const Tensor* src = problem.extra(Role::src)) forward_src_.emplace(*src);
         clears_scratch_ = true;
         spec_ = {.scale = problem.scale, .beta = problem.beta, .k = problem.k};
+        if (across_channels_) join_rows();
         choose_tile(problem, planner);
         lay_out(problem, planner.target());
         plan_copies(planner);
@@ -53,14 +57,28 @@ public:
     }
 
 private:
+    // Takes rows and depths into the width, where they continue it in every tensor.
+    void join_rows() {
+        for (const int axis : {1, 0}) {
+            const auto continues = [&](const Image& image) {
+                const Extents& strides = image.format().strides;
+                return strides[axis] == outputs_[2] * strides[2];
+            };
+            bool joins = !forward_src_ || continues(*forward_src_);
+            for_each_image([&](const Image& image) { joins &= continues(image); });
+            if (joins) outputs_[2] *= std::exchange(outputs_[axis], 1);
+        }
+    }
+
     void choose_tile(const ops::ResponseProblem& problem, const Planner& planner) {
         const Index vector = planner.target().lanes;
-        const Index budget =
-            (channels_last_ ? planner.caches().l1 / 3 : planner.caches().l2 / 8) / f32_bytes;
-        Extents tile = filter_.outputs();
+        const Index budget = (channels_last_ ? planner.caches().l1 / (forward_src_ ? 4 : 3)
+                                             : planner.caches().l2 / 8) /
+                             f32_bytes;
+        Extents tile = outputs_;
         Index channels = channels_;
         if (problem.across_channels) {
-            Index pixels = std::max<Index>(budget / channels / vector, 1) * vector;
+            Index pixels = how_many(budget, channels, index_limit, channels_last_ ? 4 : vector);
             for (int i = 2; i >= 0; --i) {
                 tile[i] = std::clamp<Index>(pixels, 1, tile[i]);
                 pixels /= tile[i];
@@ -101,18 +119,19 @@ private:
         }
         spec_.axes = std::max(spec_.axes, 1);
         spec_.blocked = taps > sum_block;
+        spec_.unrolled =
+            window_[0].count <= 8 && !spec_.blocked ? static_cast<int>(window_[0].count) : 0;
 
         const Index bytes = span_of(tile_channels_, tile_);
-        const Index overrun = ResponseKernel::tile(target) * target.vector_bytes();
         const auto place = [&] {
             reserve(margin);
-            return reserve(bytes + overrun + margin);
+            return reserve(bytes + kernel_tile_ + margin);
         };
         x_at_ = place();
-        values_at_ = reserve(bytes + overrun);
+        values_at_ = reserve(bytes + kernel_tile_);
         if (forward_src_) shares_at_ = place();
         kernel_cycles_ = static_cast<double>(bytes) / static_cast<double>(target.vector_bytes()) *
-                         static_cast<double>((20 + taps) * (forward_src_ ? 2 : 1));
+                         static_cast<double>((10 + taps) * (forward_src_ ? 2 : 1));
     }
 
     void plan_copies(const Planner& planner) {
@@ -134,15 +153,16 @@ private:
             operands.push_back(facing(operand.format()));
             block_ = std::gcd(block_, operand.block());
         }
-        const Index lanes = channels_last_ ? channels_ : filter_.outputs()[2];
+        const Index lanes = channels_last_ ? channels_ : outputs_[2];
         const Index part = channels_last_ ? tile_channels_ : tile_[2];
         const Index whole = std::gcd(part < lanes ? part : 0, channels_last_ ? block_ : 0);
         Index step = std::min(lanes, Pass::widest_step(target, filter_));
         while (whole % step != 0) --step;
-        finish_ = {
-            target, filter_,
-            {},     {.src = facing(format_), .dst = facing(dst_.format()), .operands = operands},
-            step,   lanes};
+        finish_ = {target,
+                   filter_,
+                   {},
+                   {.src = facing(format_), .dst = facing(dst_.format()), .operands = operands},
+                   {step, part, lanes}};
         cycles +=
             finish_.cycles({tile_[0], tile_[1], channels_last_ ? tile_[2] : tile_channels_}, part);
         set_cycles(cycles, planner);
@@ -168,10 +188,37 @@ private:
         x_in_(forward_src_ ? task.buffers[Role::src] : task.buffers.src, x, part);
         if (forward_src_) gradient_in_(task.buffers.src, values, part);
 
-        const Index bytes = span_of(part.channels.size(), sizes_of(part.region));
-        first_({x, values, task.scratch + shares_at_, bytes, -before_, window_});
-        if (forward_src_) second_({x, values, task.scratch + shares_at_, bytes, -after_, window_});
+        // The next task most likely has the next tile.
+        Part next = part;
+        if (across_channels_) {
+            const int axis = tile_[2] < outputs_[2] ? 2 : tile_[1] < outputs_[1] ? 1 : 0;
+            next.region[axis].begin = part.region[axis].end;
+        } else {
+            next.channels.begin = part.channels.end;
+        }
+        const Block src = src_.at(task.buffers.src, next);
+        const Block dst = dst_.at(task.buffers.dst, part);
+        if (forward_src_) {
+            run_stage(first_, task, -before_, src, forward_src_->at(task.buffers[Role::src], next));
+            run_stage(second_, task, -after_, dst, dst);
+        } else {
+            run_stage(first_, task, -before_, src, dst);
+        }
         problem_.epilogue.empty() ? out_(task.buffers.dst, values, part) : finish(task, values);
+    }
+
+    // Goes a channel at a time where each is a stream of its own.
+    void run_stage(const KernelRef<ResponseKernel::Arguments>& kernel, const Task& task,
+                   Index first_tap, const Block& first, const Block& second) const {
+        const Index bytes = span_of(task.outputs.channels.size(), sizes_of(task.outputs.region));
+        const Index slice = across_channels_ && !channels_last_ ? format_.lane : bytes;
+        for (Index channel = 0, done = 0; done < bytes; ++channel) {
+            const Index end = std::min((channel + 1) * slice, bytes);
+            std::byte* at = task.scratch + done;
+            kernel({at + x_at_, at + values_at_, at + shares_at_, end - done, first_tap, window_,
+                    first.data + channel * first.lane, second.data + channel * second.lane});
+            while (done < end) done += kernel_tile_;
+        }
     }
 
     void finish(const Task& task, const std::byte* values) const {
@@ -192,7 +239,9 @@ private:
         }
     }
 
+    bool across_channels_;
     bool channels_last_;
+    Index kernel_tile_;                 // In bytes.
     std::optional<Image> forward_src_;  // Only in a gradient.
 
     Block format_{};

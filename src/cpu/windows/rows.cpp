@@ -28,7 +28,7 @@ public:
         turn_.fetch_kernel(planner);
         sideways_.fetch_kernel(planner);
         turn_back_.fetch_kernel(planner);
-        down_.fetch_kernel(planner, problem_.epilogue);
+        down_.fetch_kernel(planner, problem_.epilogue, true);
     }
 
     [[nodiscard]] std::string describe() const override {
@@ -40,7 +40,7 @@ private:
     // A block of the tensor whose lanes run along its rows.
     [[nodiscard]] Block along_row(Block block) const {
         if (pixel_ == 1) block.lane = block.strides[2];
-        if (filter_.axes[2]->outputs == 1 && pixel_ == 1) block.lane = bytes_of(block.type);
+        if (outputs_[2] == 1 && pixel_ == 1) block.lane = bytes_of(block.type);
         block.strides[2] = 0;
         return block;
     }
@@ -52,7 +52,7 @@ private:
         rows_ = std::max(step_ / 2 / pixel_, 2 * height.reach(1));
         rows_ = round_up(std::clamp<Index>(height.inputs, 1, std::max<Index>(rows_, 1)), vector);
 
-        Extents tile = filter_.outputs();
+        Extents tile = outputs_;
         tile = {1, std::min<Index>(tile[1], 1024), tile[2]};
         Interval fitting{1, tile[1] + 1};  // The most rows whose inputs fit lie in here.
         while (fitting.size() > 1) {
@@ -93,8 +93,11 @@ private:
                  {src.type, f32},
                  {inputs[2] * pixel_, pixel_ == 1 ? src.strides[2] : src.lane, column},
                  {usual_rows, src.strides[1], f32_bytes}};
-        sideways_ = {target, filter_, Pass::sideways, {turned_, turned_}, std::min(step_, lanes),
-                     lanes};
+        sideways_ = {target,
+                     filter_,
+                     Pass::sideways,
+                     {turned_, turned_},
+                     {std::min(step_, lanes), lanes, lanes}};
         turn_back_ = {target, {f32, f32}, {rows_, f32_bytes, pitch}, {length, column, f32_bytes}};
 
         std::vector<Block> operands;
@@ -103,8 +106,7 @@ private:
                  filter_,
                  Pass::down,
                  {.src = band_, .dst = along_row(dst_.format()), .operands = operands},
-                 std::min(step_, length),
-                 filter_.axes[2]->outputs * pixel_};
+                 {std::min(step_, length), length, outputs_[2] * pixel_}};
         const double side =
             turn_.cycles() + sideways_.cycles({1, 1, tile_[2]}, lanes) + turn_back_.cycles();
         set_cycles(static_cast<double>(inputs[0]) * side + down_.cycles({1, tile_[1], 1}, length),
@@ -113,10 +115,11 @@ private:
     }
 
     void compute(const Task& task) const override {
-        const auto [depths, rows, columns] = sizes_of(task.inputs.region);
+        const Part read = fill_tables(task);
+        const auto [depths, rows, columns] = sizes_of(read.region);
         const Extents outputs = sizes_of(task.outputs.region);
         const Index length = outputs[2] * pixel_;
-        const Block src = src_.at(task.buffers.src, task.inputs);
+        const Block src = src_.at(task.buffers.src, read);
         const Block inputs = turned_.at(task.scratch + inputs_at_);
         const Block passed = turned_.at(task.scratch + outputs_at_);
         const Block band = band_.at(task.scratch + band_at_);

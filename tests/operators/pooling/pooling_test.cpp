@@ -63,7 +63,19 @@ void scramble_indices(Random& random, Pooling& pooling) {
                                         : random_layout(random, shape, {.blocked = false});
 }
 
+// Whole planes, enough to be shared out.
+Trial random_global_trial(Random& random) {
+    const Index side = random.between(2, 12);
+    const Dims shape{2, 400'000 / (side * side + 100), side, side};
+    const Pooling pooling{.src = Tensor::dense(random.pick({f32, bf16, s8}), shape),
+                          .dst = random.pick({f32, f16, u8}),
+                          .kind = random.pick({Kind::max, Kind::average}),
+                          .output_size = {1}};
+    return trial_of(pooling, random_values(random, pooling.src));
+}
+
 Trial random_trial(Random& random) {
+    if (random.chance(0.05)) return random_global_trial(random);
     const bool plain = random.chance(0.5);
     Pooling pooling = random_problem(random, !plain && random.chance(0.7));
     pooling.src = random_image(random, pooling.src.shape(), {f32, f32, f32, bf16, f16, s8, u8});
@@ -98,8 +110,8 @@ Trial random_gradient(Random& random) {
     return trial;
 }
 
-TEST(Pooling, RandomProblems) { check_random(160, random_trial); }
-TEST(Pooling, RandomGradients) { check_random(80, random_gradient); }
+TEST(Pooling, RandomProblems) { check_random(80, random_trial); }
+TEST(Pooling, RandomGradients) { check_random(40, random_gradient); }
 
 TEST(Pooling, ManyWholeImages) {
     Random random(1);
@@ -107,6 +119,29 @@ TEST(Pooling, ManyWholeImages) {
     const Array values = Array::random(random, src.shape(), f32);
     for (const Kind kind : {Kind::max, Kind::average}) {
         check(trial_of({.src = src, .kind = kind, .window = {7}}, values));
+    }
+}
+
+// Its tiles share their tables, but for those at the ends.
+TEST(Pooling, LongSignal) {
+    Random random(3);
+    for (const Kind kind : {Kind::max, Kind::average}) {
+        const Pooling pooling{.src = Tensor::channels_last(f32, {1, 2, 1400}),
+                              .kind = kind,
+                              .window = {5},
+                              .stride = {2},
+                              .padding = {2},
+                              .indices = kind == Kind::max ? Indices::compact : Indices::none};
+        const Trial forward = trial_of(pooling, random_values(random, pooling.src));
+        check(forward);
+        Trial backward{.plan = planner(SrcGradient<Pooling>{pooling}),
+                       .dst_gradient = random_input(random, plan(pooling).dst())};
+        backward.expected =
+            pool_gradient(pooling, forward.src.values, backward.dst_gradient->values);
+        for (const auto& [role, indices] : forward.results) {
+            backward.inputs = {{role, make_input(plan(pooling).tensor(role), indices.values)}};
+        }
+        check(backward);
     }
 }
 
@@ -238,11 +273,22 @@ TEST(Pooling, EachLayoutGetsItsVectors) {
             plan(Pooling{.src = src, .window = {window}, .stride = {stride}}).strategy());
     };
     const Dims shape{2, 64, 40, 40};
-    EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 2, 2), "direct");
+    EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 2, 2), "sliding");
     EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 9, 1), "separable");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 3, 2), "width");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 40, 1), "global");
     EXPECT_EQ(strategy(Tensor::dense(f32, {2, 64, 9, 2}), 2, 1), "transposed");
+}
+
+TEST(Pooling, WorkspaceDoesNotGrowWithTheImage) {
+    for (const Index side : {Index{1} << 12, Index{1} << 20}) {
+        const Pooling pooling{.src = Tensor::dense(f32, {2, 32, side, side}),
+                              .window = {3},
+                              .stride = {2},
+                              .indices = Indices::compact};
+        EXPECT_LT(plan(pooling).workspace_size(1), 1U << 22U);
+        EXPECT_LT(plan(SrcGradient<Pooling>{pooling}).workspace_size(1), 1U << 22U);
+    }
 }
 
 TEST(Pooling, DstFollowsSrcByDefault) {

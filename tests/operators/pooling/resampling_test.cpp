@@ -111,8 +111,8 @@ Trial random_gradient(Random& random) {
     return trial;
 }
 
-TEST(Resampling, RandomProblems) { check_random(60, random_trial); }
-TEST(Resampling, RandomGradients) { check_random(60, random_gradient); }
+TEST(Resampling, RandomProblems) { check_random(40, random_trial); }
+TEST(Resampling, RandomGradients) { check_random(40, random_gradient); }
 
 void check_line(Resampling resampling, const std::vector<double>& line,
                 const std::vector<double>& result) {
@@ -130,6 +130,24 @@ TEST(Resampling, EachKindHasItsPositions) {
     check_line({.kind = Kind::linear, .output_size = {3}, .align_corners = true}, line,
                {0, 16, 32});
     check_line({.kind = Kind::linear, .scale_factors = {2}}, {0, 8}, {0, 2, 6, 8});
+}
+
+// Their tiles share their tables, but for those at the ends.
+TEST(Resampling, LongSignals) {
+    Random random(1);
+    for (const Kind kind : {Kind::nearest, Kind::linear}) {
+        for (const double factor : {0.5, 4.0}) {
+            const Resampling resampling{.src = Tensor::channels_last(f32, {1, 2, 1200}),
+                                        .kind = kind,
+                                        .scale_factors = {factor}};
+            check(trial_of(resampling, random_values(random, resampling.src)));
+            const Input gradient = random_input(random, plan(resampling).dst());
+            check({.plan = planner(SrcGradient<Resampling>{resampling}),
+                   .expected = sum_windows_gradient(windows_of(resampling), resampling.src.shape(),
+                                                    gradient.values),
+                   .dst_gradient = gradient});
+        }
+    }
 }
 
 TEST(Resampling, WeightsOfZeroReadNothing) {

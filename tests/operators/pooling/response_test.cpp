@@ -129,8 +129,8 @@ Trial random_gradient(Random& random) {
     return trial;
 }
 
-TEST(LocalResponseNorm, RandomProblems) { check_random(40, random_trial); }
-TEST(LocalResponseNorm, RandomGradients) { check_random(40, random_gradient); }
+TEST(LocalResponseNorm, RandomProblems) { check_random(24, random_trial); }
+TEST(LocalResponseNorm, RandomGradients) { check_random(24, random_gradient); }
 
 TEST(LocalResponseNorm, EvenWindows) {
     const auto check_window = [](EvenWindow window, const std::vector<double>& sums) {

@@ -7,11 +7,11 @@ namespace {
 
 constexpr double task_cycles = 20'000;
 
-class Direct final : public Routine {
+class Sliding final : public Routine {
 public:
     using Problem = ops::PoolingProblem;
 
-    Direct(const Problem& problem, Box box, const Planner& planner)
+    Sliding(const Problem& problem, Box box, const Planner& planner)
         : vector_(planner.target().lanes),
           cycles_(pooling::streaming_cycles(problem, box, planner)),
           channels_(box.take_by_dst()),
@@ -59,8 +59,6 @@ private:
 
 }  // namespace
 
-Strategy<ops::PoolingProblem> direct_pooling() {
-    return boxwise<Direct, pooling::boxes_of>("sliding");
-}
+Strategy<ops::PoolingProblem> sliding_pooling() { return pooling::strategy<Sliding>("sliding"); }
 
 }  // namespace lanewise::cpu
