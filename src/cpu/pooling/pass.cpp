@@ -138,8 +138,8 @@ Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows
     const bool straddles =
         padded_rows || (fused_columns_ == 0 && geometry.src[1] % target.vector_bytes() != 0);
     const double load = (straddles ? 1.75 : 1) + (spec_.reduction == Reduction::maximum ? 0.5 : 0);
-    const std::array load_cycles{load, 2 * load, 10 + 2 * one_by_one};  // For each Source.
-    const double store_cycles = 3 + (spec_.scattered ? one_by_one : 0);
+    const std::array load_cycles{load, load + 0.5, 10 + 2 * one_by_one};  // For each Source.
+    const double store_cycles = (straddles ? 7 : 3) + (spec_.scattered ? one_by_one : 0);
     const auto taps = static_cast<double>(taps_inside(geometry.window));
     cycles_ = static_cast<double>(geometry.window.outputs()) * vectors *
               (taps * load_cycles[static_cast<int>(spec_.source)] + store_cycles);

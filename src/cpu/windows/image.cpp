@@ -80,7 +80,8 @@ PartCopy::PartCopy(const jit::Target& target, Direction direction, const Image& 
     copy_ = {target, conversion, sweep(sizes[2], format.strides[2], scratch.strides[2]),
              sweep(run, format.lane, scratch.lane)};
     tail_ = sizes[2] % vector_;
-    cycles_ = copy_.cycles() * volume({sizes[0], sizes[1], ceil_div(channels, run)});
+    cycles_ = copy_.cycles() * volume({sizes[0], sizes[1], ceil_div(channels, run)}) +
+              exposed_cycles * volume(extents) * static_cast<double>(channels) / target.lanes;
 }
 
 Extents PartCopy::fused(Extents extents) const {

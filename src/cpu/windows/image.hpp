@@ -84,6 +84,9 @@ private:
     Block format_;
 };
 
+// What a vector loses on its way through scratch memory, since a copy hides no waiting behind work.
+inline constexpr double exposed_cycles = 8;
+
 // Copies parts of an image to or from scratch memory, converting and transposing as needed.
 class PartCopy {
 public:

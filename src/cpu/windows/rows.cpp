@@ -108,7 +108,8 @@ private:
                  {.src = band_, .dst = along_row(dst_.format()), .operands = operands},
                  {std::min(step_, length), length, outputs_[2] * pixel_}};
         const double side =
-            turn_.cycles() + sideways_.cycles({1, 1, tile_[2]}, lanes) + turn_back_.cycles();
+            turn_.cycles() + sideways_.cycles({1, 1, tile_[2]}, lanes) + turn_back_.cycles() +
+            exposed_cycles / 2 * volume({lanes, inputs[2] + tile_[2], 1}) / target.lanes;
         set_cycles(static_cast<double>(inputs[0]) * side + down_.cycles({1, tile_[1], 1}, length),
                    planner);
         vector_ = target.lanes;

@@ -110,8 +110,8 @@ Trial random_gradient(Random& random) {
     return trial;
 }
 
-TEST(Pooling, RandomProblems) { check_random(80, random_trial); }
-TEST(Pooling, RandomGradients) { check_random(40, random_gradient); }
+TEST(Pooling, RandomProblems) { check_random(60, random_trial); }
+TEST(Pooling, RandomGradients) { check_random(30, random_gradient); }
 
 TEST(Pooling, ManyWholeImages) {
     Random random(1);

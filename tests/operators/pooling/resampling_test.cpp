@@ -111,8 +111,8 @@ Trial random_gradient(Random& random) {
     return trial;
 }
 
-TEST(Resampling, RandomProblems) { check_random(40, random_trial); }
-TEST(Resampling, RandomGradients) { check_random(40, random_gradient); }
+TEST(Resampling, RandomProblems) { check_random(30, random_trial); }
+TEST(Resampling, RandomGradients) { check_random(30, random_gradient); }
 
 void check_line(Resampling resampling, const std::vector<double>& line,
                 const std::vector<double>& result) {

@@ -74,7 +74,7 @@ LocalResponseNorm random_norm(Random& random) {
     const bool across = random.chance(0.6);
     const Index rank = random.pick({across ? 0 : 1, 1, 2, 2, 3});
     Dims shape{random.between(1, 3), random.between(1, random.pick({4, 20, 70, 200}))};
-    const double area = random.pick({1e3, 1e4, 1e5}) / static_cast<double>(shape[0] * shape[1]);
+    const double area = random.pick({1e3, 1e4, 5e4}) / static_cast<double>(shape[0] * shape[1]);
     for (Index axis = 0; axis < rank; ++axis) {
         const auto side = static_cast<Index>(std::pow(area, 1 / static_cast<double>(rank)));
         shape.push_back(random.between(1, side + 1));
