@@ -96,8 +96,11 @@ Table xe(Table device) {
 }
 
 Table xe_hpg() {
-    return xe(
-        {.name = "xe-hpg", .sub_group_size = 8, .max_group_size = 512, .shared_bytes = 65536});
+    return xe({.name = "xe-hpg",
+               .sub_group_size = 8,
+               .max_group_size = 512,
+               .shared_bytes = 65536,
+               .registers = 256});
 }
 
 Table xe_hpc_without_blocks(const char* name) {

@@ -107,9 +107,11 @@ public:
             widest = std::max(widest, bytes_of(each.type));
         }
         std::set<std::pair<MessageKind, std::string>> said;
+        std::vector<MessageType> named;
         for (const auto& [type, reason] : request_.rejections) {
-            const bool is_wider = bytes_of(type) > widest;
-            if (is_wider && said.emplace(type.kind, reason).second) {
+            if (bytes_of(type) <= widest || std::ranges::count(named, type) > 0) continue;
+            named.push_back(type);
+            if (said.emplace(type.kind, reason).second) {
                 plan.rejections.push_back(type.to_string() + ": " + reason);
             }
         }

@@ -255,18 +255,15 @@ Value Builder::reduce(Value x, int lanes, const std::function<Value(Value, Value
     return x;
 }
 
-std::vector<Value> Builder::matrix(DataType type, std::span<const Value> a,
-                                   std::span<const Value> b, std::span<const Value> c) {
+void Builder::matrix(DataType type, std::span<const Value> a, std::span<const Value> b,
+                     std::span<const Variable> sums) {
     Instruction instruction{Op::matrix, {}, {}, static_cast<int>(type)};
     for (const Value& each : a) instruction.operands.push_back(as(Type::i32, each).operand);
     for (const Value& each : b) instruction.operands.push_back(as(Type::i32, each).operand);
-    std::vector<Value> results;
-    for (const Value& each : c) {
-        instruction.operands.push_back(as(Type::f32, each).operand);
-        results.emplace_back(this, instruction.results.emplace_back(new_register(Type::f32)));
+    for (const Variable& each : sums) {
+        instruction.operands.push_back(instruction.results.emplace_back(each.operand));
     }
     kernel_.instructions.push_back(std::move(instruction));
-    return results;
 }
 
 std::vector<Value> Builder::send(const Message& message, std::span<const Value> data) {

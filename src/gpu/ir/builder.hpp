@@ -141,9 +141,9 @@ public:
     Value shuffle(Value x, const Expr& from_lane);
     Value reduce(Value x, int lanes, const std::function<Value(Value, Value)>& combine);
 
-    // Op::matrix, on whole registers.
-    std::vector<Value> matrix(DataType type, std::span<const Value> a, std::span<const Value> b,
-                              std::span<const Value> c);
+    // Op::matrix, on whole registers. Two instructions have all of their sums in common, or none.
+    void matrix(DataType type, std::span<const Value> a, std::span<const Value> b,
+                std::span<const Variable> sums);
 
     // For the access planner. `send` gives the registers of a load.
     std::vector<Value> send(const Message& message, std::span<const Value> data = {});

@@ -31,7 +31,7 @@ enum class Op : std::uint8_t {
     sub_group_id,  // Within the work-group. With a sub-group size of 1, the work-item's local id.
     group_id,      // The grid has one dimension. All three are i32.
 
-    copy,      // The only instruction that may write a register that another writes too.
+    copy,      // Only this and `matrix` may write a register that another writes too.
     bit_cast,  // Between i32 and f32.
     resize,    // Between i32 and i64: it extends the sign, or drops the high bits.
 
@@ -67,8 +67,8 @@ enum class Op : std::uint8_t {
 
     // These two, and the messages of a whole sub-group, are reached by all of its lanes together.
     shuffle,  // The a, of 32 bits, of the lane whose lane_id is the i32 b.
-    // Table::matrix. The operands are the registers of A and of B, all i32, then those of C; the
-    // results are those of D. `detail` is the DataType of A and B.
+    // Table::matrix. The operands are the registers of A and of B, all i32, then those of C. D
+    // takes C's place, so those are its results too. `detail` is the DataType of A and B.
     matrix,
 
     // Kernel::messages[detail]. Its data are i32: the results of a load, and the operands of a

@@ -159,7 +159,7 @@ std::string Printer::declarations() const {
 }
 
 std::string Printer::print() {
-    std::string source = heading() + declarations();
+    std::string source = heading() + declarations() + aliases();
     std::size_t depth = 1;
     for (const Instruction& instruction : kernel_.instructions) {
         if (instruction.op == Op::end) --depth;

@@ -26,6 +26,9 @@ protected:
     // Up to the first statements of the kernel's body.
     [[nodiscard]] virtual std::string heading() const = 0;
 
+    // Follows the declarations of the registers.
+    [[nodiscard]] virtual std::string aliases() const { return {}; }
+
     // The statements of a message where its mask holds. `data` are its results or its operands.
     [[nodiscard]] virtual std::string send(const Message& message,
                                            std::span<const Operand> data) const = 0;

@@ -191,15 +191,30 @@ private:
         return text("{}{}", table_.matrix->a_unit == 2 ? "short" : "int", table_.matrix->m);
     }
 
+    // Intel's compiler keeps the sums of DPAS in place only if they are one vector variable.
+    [[nodiscard]] std::string aliases() const override {
+        std::string lines;
+        for (const Instruction& instruction : kernel().instructions) {
+            if (instruction.op != Op::matrix) continue;
+            const std::string vector = sums_of(instruction);
+            if (lines.find(vector + ";") != std::string::npos) continue;
+            lines += text("    {} {};\n", sums_type(), vector) +
+                     each(instruction.results, "#define {0} " + vector + ".s{1}\n", "");
+        }
+        return lines;
+    }
+
+    static std::string sums_of(const Instruction& matrix) {
+        return text("sums{}", matrix.results.front().number);
+    }
+
     [[nodiscard]] std::string multiply(const Instruction& matrix) const override {
         const std::span<const Operand> in = matrix.operands;
         const std::size_t rows = matrix.results.size();
-        return spread(sums_type(),
-                      text("{}({}, {}, {})", dpas(static_cast<DataType>(matrix.detail)),
-                           gathered(rows_type(), in.first(rows)),
-                           gathered("int8", in.subspan(rows, in.size() - 2 * rows)),
-                           gathered(sums_type(), in.last(rows))),
-                      matrix.results);
+        return text("{0} = {1}({2}, {3}, {0});", sums_of(matrix),
+                    dpas(static_cast<DataType>(matrix.detail)),
+                    gathered(rows_type(), in.first(rows)),
+                    gathered("int8", in.subspan(rows, in.size() - 2 * rows)));
     }
 
     const Table& table_;

@@ -31,8 +31,8 @@ void Storage::start_group() {
 // By the alignment that the kernel may assume, whatever more the pointer happens to have.
 void Storage::check_alignment(int parameter, int lane, Index offset, Index alignment) const {
     const bool base_aligned = parameter == shared_memory ||
-                              machine_.kernel.parameters.at(parameter).alignment % alignment == 0;
-    if (!base_aligned || offset % alignment != 0) {
+                              machine_.kernel.parameters.at(parameter).alignment >= alignment;
+    if (!base_aligned || (offset & (alignment - 1)) != 0) {
         machine_.fault(lane, text("offset {} is misaligned: it needs {} B", offset, alignment));
     }
 }

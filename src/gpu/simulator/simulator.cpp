@@ -302,7 +302,7 @@ private:
             in.push_back(machine_.read_specified(each, machine_.active).values.data());
         }
         for (const Operand& each : instruction.results)
-            out.push_back(machine_.write(each).values.data());
+            out.push_back(machine_.unchecked(each).values.data());
 
         const int shift = std::countr_zero(static_cast<unsigned>(width));
         std::array<std::vector<float>, 2> factors;
@@ -364,7 +364,8 @@ void Machine::start(Index number) {
 const Register& Machine::read(const Operand& operand) {
     if (!operand.is_constant()) {
         const Register& found = unchecked(operand);
-        forbid(active & ~found.written, "it reads an unwritten register");
+        if (found.written != active)
+            forbid(active & ~found.written, "it reads an unwritten register");
         return found;
     }
     const Index value =

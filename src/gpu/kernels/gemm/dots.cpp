@@ -75,9 +75,9 @@ Kernel dots_kernel(const Target& target, std::string name, const Product& produc
     const Index steps = ceil_div(terms, unrolled);
     const Access access{.layout =
                             Layout::from_pieces({1, tile[1]}, {{}, {{lanes, 1}, {width, lanes}}})};
-    Sums sums(b, width, steps, run_terms / unrolled);
-    b.loop(steps, [&](const Expr& step) {
-        std::vector<Value> values = sums.read();
+    Sums sums(b, width);
+    const std::vector<Value> result = sums.loop(steps, run_terms / unrolled, [&](const Expr& step) {
+        const std::span<Value> values = sums.values();
         for (Index i = 0; i < unrolled; ++i) {
             const Expr k = (step * unrolled + i) * chunks + at[chunk];
             const auto read = [&](const Factor& factor, const Point& point) {
@@ -90,10 +90,9 @@ Kernel dots_kernel(const Target& target, std::string name, const Product& produc
                     product.b ? b.fma(x[slot], y[slot], values[slot]) : values[slot] + x[slot];
             }
         }
-        sums.write(values, step);
     });
     product.finish(b, view(product.c, at[batch] * chunks + at[chunk], {at[row], at[column]}),
-                   {Scope::group, *access.layout, f32, sums.result()});
+                   {Scope::group, *access.layout, f32, result});
     return b.finish();
 }
 

@@ -147,35 +147,39 @@ void Product::finish(Builder& builder, const View& view, Fragment sums) const {
     store(builder, view, sums);
 }
 
-Sums::Sums(Builder& b, Index count, Index steps, Index run) : b_(b), run_(run) {
-    for (Index i = 0; i < count; ++i) {
-        sums_.push_back(b.variable(0.0F));
-        if (steps > run) totals_.push_back(b.variable(0.0F));
+Sums::Sums(Builder& b, Index count) : b_(b) {
+    for (Index i = 0; i < count; ++i) sums_.push_back(b.variable(0.0F));
+}
+
+std::span<Value> Sums::values() {
+    while (values_.size() < sums_.size()) values_.push_back(b_.read(sums_[values_.size()]));
+    return values_;
+}
+
+std::vector<Value> Sums::loop(Index steps, Index run,
+                              const std::function<void(const Expr&)>& body) {
+    const auto step = [&](const Expr& number) {
+        body(number);
+        for (std::size_t i = 0; i < values_.size(); ++i) b_.assign(sums_[i], values_[i]);
+        values_.clear();
+    };
+    if (steps <= run) {
+        b_.loop(steps, step);
+    } else {
+        Sums totals(b_, std::ssize(sums_));
+        b_.loop(ceil_div(steps, run), [&](const Expr& outer) {
+            b_.loop(min(steps - outer * run, run), [&](const Expr& inner) {
+                step(b_.index(b_.value(outer * run + inner), {0, steps}));
+            });
+            for (std::size_t i = 0; i < sums_.size(); ++i) {
+                b_.assign(totals.sums_[i], b_.read(totals.sums_[i]) + b_.read(sums_[i]));
+                b_.assign(sums_[i], 0.0F);
+            }
+        });
+        sums_ = totals.sums_;
     }
-}
-
-std::vector<Value> Sums::read() const {
-    std::vector<Value> values;
-    values.reserve(sums_.size());
-    for (const Variable& sum : sums_) values.push_back(b_.read(sum));
-    return values;
-}
-
-void Sums::write(std::span<const Value> sums, const Expr& step) {
-    for (std::size_t i = 0; i < sums.size(); ++i) b_.assign(sums_[i], sums[i]);
-    if (totals_.empty()) return;
-    b_.when(step % run_ >= run_ - 1, [&] {
-        for (std::size_t i = 0; i < sums.size(); ++i) {
-            b_.assign(totals_[i], b_.read(totals_[i]) + sums[i]);
-            b_.assign(sums_[i], 0.0F);
-        }
-    });
-}
-
-std::vector<Value> Sums::result() const {
-    std::vector<Value> values = read();
-    for (std::size_t i = 0; i < totals_.size(); ++i) values[i] = b_.read(totals_[i]) + values[i];
-    return values;
+    const std::span<const Value> result = values();
+    return {result.begin(), result.end()};
 }
 
 void schedule(Program& program, const Target& target, Product product) {

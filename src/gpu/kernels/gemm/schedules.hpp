@@ -12,21 +12,19 @@ class Sums {
 public:
     static constexpr Index most_runs = 64;
 
-    // Of a loop of `steps` steps, each `run` of which are summed from zero.
-    Sums(Builder& b, Index count, Index steps, Index run);
+    Sums(Builder& b, Index count);
 
-    [[nodiscard]] std::vector<Value> read() const;
+    // Records a loop, each `run` steps of which are summed from zero. Gives the final sums.
+    std::vector<Value> loop(Index steps, Index run, const std::function<void(const Expr&)>& body);
 
-    // The sums after a step.
-    void write(std::span<const Value> sums, const Expr& step);
-
-    [[nodiscard]] std::vector<Value> result() const;
+    // A step adds to the sums through one of these two.
+    [[nodiscard]] std::span<const Variable> variables() const { return sums_; }
+    [[nodiscard]] std::span<Value> values();
 
 private:
     Builder& b_;
-    Index run_;
     std::vector<Variable> sums_;
-    std::vector<Variable> totals_;
+    std::vector<Value> values_;  // What the step has made of them so far.
 };
 
 // What the planner makes of a factor's matrices.
@@ -61,7 +59,7 @@ struct Tiling {
 
 bool suits_matrix_instruction(const Table& device, const Product& product);
 
-// The fastest tiling by a cost model, among those that fit the registers and shared memory.
+// The fastest tiling by a cost model, among those that fit the device.
 Tiling choose_tiling(const Table& device, const Product& product, const std::array<Fit, 2>& fits);
 
 Kernel tiled_kernel(const Target& target, std::string name, const Product& product,

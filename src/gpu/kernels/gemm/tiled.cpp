@@ -37,13 +37,8 @@ public:
 
     void generate() {
         const Index count = tiling_.team[0] * tiling_.team[1] / lanes_of(b_, scope());
-        Sums sums(b_, count, tiling_.steps, tiling_.run / tiling_.k);
-        if (tiling_.kind == Kind::direct) {
-            sum_directly(sums);
-        } else {
-            sum_through_stages(sums);
-        }
-        finish(sums.result());
+        Sums sums(b_, count);
+        finish(tiling_.kind == Kind::direct ? sum_directly(sums) : sum_through_stages(sums));
     }
 
 private:
@@ -87,18 +82,19 @@ private:
         return pairs;
     }
 
-    void multiply(const Slice& slice, Index terms, Registers& sums) {
+    void multiply(const Slice& slice, Index terms, Sums& sums) {
         const auto& [x, y] = slice;
         if (fma_) {
-            for (std::size_t i = 0; i < sums.size(); ++i) {
-                sums[i] = b_.fma(x[i / y.size()], y[i % y.size()], sums[i]);
+            for (std::size_t i = 0; Value & sum : sums.values()) {
+                sum = b_.fma(x[i / y.size()], y[i % y.size()], sum);
+                ++i;
             }
             return;
         }
         const Index rows = tiling_.team[0] / matrix().m;
         const Index columns = tiling_.team[1] / matrix().n;
         const Index depth = terms / matrix().k;
-        const auto part = [](auto& all, Index parts, Index number) {
+        const auto part = [](const auto& all, Index parts, Index number) {
             return std::span(all).subspan(number * (all.size() / parts), all.size() / parts);
         };
         for (Index k = 0; k < depth; ++k) {
@@ -106,16 +102,14 @@ private:
                 // Back and forth, so that each instruction shares an operand with the last.
                 const Index row = i / columns;
                 const Index column = row % 2 == 0 ? i % columns : columns - 1 - i % columns;
-                const auto c = part(sums, rows * columns, row * columns + column);
-                const Registers d =
-                    b_.matrix(product_.a.tensor.type, part(x, rows * depth, row * depth + k),
-                              part(y, depth * columns, k * columns + column), c);
-                std::ranges::copy(d, c.begin());
+                b_.matrix(product_.a.tensor.type, part(x, rows * depth, row * depth + k),
+                          part(y, depth * columns, k * columns + column),
+                          part(sums.variables(), rows * columns, row * columns + column));
             }
         }
     }
 
-    void sum_directly(Sums& sums) {
+    Registers sum_directly(Sums& sums) {
         const auto fetch = [&](const Expr& step) {
             for (const int side : {0, 1}) {
                 const View view = source(side, step);
@@ -128,13 +122,11 @@ private:
             }
         };
         for (int step = 0; step < tiling_.stages - 1; ++step) fetch(step);
-        b_.loop(tiling_.steps, [&](const Expr& step) {
+        return sums.loop(tiling_.steps, tiling_.run / tiling_.k, [&](const Expr& step) {
             const Slice slice{operand(0, source(0, step), 0, tiling_.k),
                               operand(1, source(1, step), 0, tiling_.k)};
             fetch(step + (tiling_.stages - 1));
-            Registers values = sums.read();
-            multiply(slice, tiling_.k, values);
-            sums.write(values, step);
+            multiply(slice, tiling_.k, sums);
         });
     }
 
@@ -204,7 +196,7 @@ private:
     //
     // With async copies there are registers to spare, and each slice is loaded while the one before
     // it is multiplied, across the barrier too.
-    void sum_through_stages(Sums& sums) {
+    Registers sum_through_stages(Sums& sums) {
         stages_ = {make_stages(0), make_stages(1)};
         const bool async = b_.device().has(MessageKind::async_copy);
         const Index terms = fma_ ? 1 : matrix().k;
@@ -231,8 +223,7 @@ private:
             for (Value& value : registers) carried.emplace_back(b_.variable(value), &value);
         }
 
-        b_.loop(tiling_.steps, [&](const Expr& step) {
-            Registers values = sums.read();
+        Registers result = sums.loop(tiling_.steps, tiling_.run / tiling_.k, [&](const Expr& step) {
             for (const auto& [variable, value] : carried) *value = b_.read(variable);
             for (Index number = 0; number < slices; ++number) {
                 const bool last = number == slices - 1;
@@ -250,29 +241,63 @@ private:
                     publish();
                     look_ahead(slice(step + 1, 0));
                 }
-                multiply(now, terms, values);
+                multiply(now, terms, sums);
             }
             if (!async) publish();
             for (const auto& [variable, value] : carried) b_.assign(variable, *value);
-            sums.write(values, step);
         });
         if (async) b_.wait(0);
+        return result;
     }
 
-    // A few rows at a time, so that the epilogue's operands need few registers.
+    // A few rows of each team at a time, so that the epilogue's operands need few registers.
     void finish(const Registers& sums) {
         const Shape shape{fma_ ? vector_length : matrix().m, tiling_.team[1]};
         const Layout layout = fma_ ? Layout::dense({shape[0], shape[1]})
                                    : operand_layout(b_.device(), Consumer::c, shape);
         const Index parts = tiling_.team[0] / shape[0];
         const Index slots = std::ssize(sums) / parts;
+        const std::optional<View> exchange = exchange_tile();
         for (Index part = 0; part < parts; ++part) {
-            const Point point{origin_[0] + within_group(0, tile_row() + part * shape[0]),
-                              origin_[1] + within_group(1, tile_column())};
             const auto first = sums.begin() + part * slots;
-            product_.finish(b_, product_.c.view(b_, batch_ * tiling_.chunks + chunk_, point, shape),
-                            {scope(), layout, f32, {first, first + slots}});
+            const Fragment rows{scope(), layout, f32, {first, first + slots}};
+            if (!exchange) {
+                const Point point{within_group(0, tile_row() + part * shape[0]),
+                                  within_group(1, tile_column())};
+                product_.finish(b_, result(point, shape), rows);
+                continue;
+            }
+            b_.barrier();
+            store(b_, exchange->part({team_[0] * shape[0], team_[1] * shape[1]}, shape), rows);
+            b_.barrier();
+            const Expr row =
+                tile_row() / shape[0] * tiling_.team[0] + part * shape[0] + tile_row() % shape[0];
+            const View view = result({row, tile_column()}, exchange->shape);
+            product_.finish(b_, view, load(b_, *exchange, filled(b_, view, 0.0F).alike()));
         }
+    }
+
+    View result(const Point& point, Shape shape) {
+        return product_.c.view(b_, batch_ * tiling_.chunks + chunk_,
+                               {origin_[0] + point[0], origin_[1] + point[1]}, shape);
+    }
+
+    // mma.sync leaves a lane two adjacent sums. To store whole vectors, the teams exchange their
+    // rows in the memory of the stages, if it is large enough.
+    [[nodiscard]] std::optional<View> exchange_tile() const {
+        if (fma_ || matrix().kind != MatrixInstruction::Kind::mma_sync) return std::nullopt;
+        const Shape shape{tiling_.teams[0] * matrix().m, tiling_.size(1)};
+        const Index pitch = shape[1] + 8;  // Four rows of pairs hit all the banks.
+        Array memory = stages_[0].buffer;
+        const Index bytes = tiling_.stages * tiling_.k * (tiling_.size(0) + tiling_.size(1)) *
+                            bytes_of(memory.type);
+        if (shape[0] * pitch * bytes_of(f32) > bytes) return std::nullopt;
+        memory.type = f32;
+        return View{"sums",
+                    memory,
+                    Layout::strided({shape[0], shape[1]}, {pitch, 1}),
+                    shape,
+                    {tile_row(), tile_column()}};
     }
 
     Builder& b_;

@@ -24,24 +24,21 @@ public:
         return tiling.teams[0] * tiling.teams[1] * team_lanes(tiling);
     }
 
-    // Splits K where that keeps the sums accurate, or the device busy.
-    void divide(Tiling& tiling) const {
+    // Splits K as far as the sums' accuracy needs, and if `spread`, until the device is busy.
+    void divide(Tiling& tiling, bool spread) const {
         const Index k = product_.k();
-        const Index wanted = product_.independent_rows ? 1 : device_.compute_units / tiles(tiling);
+        const Index wanted = spread ? device_.compute_units / tiles(tiling) : 1;
         const Index chunks = std::max(std::min(wanted, k / least_chunk_terms),
                                       ceil_div(k, tiling.run * Sums::most_runs));
         const Index terms = chunks == 1 ? k : round_up(ceil_div(k, chunks), least_chunk_terms);
         tiling.chunks = ceil_div(k, terms);
         tiling.steps = ceil_div(terms, tiling.k);
+        tiling.stages = static_cast<int>(std::min<Index>(tiling.stages, tiling.steps + 1));
     }
 
     [[nodiscard]] bool fits(const Tiling& tiling) const {
-        const Index element = tiling.kind == Kind::fma ? 4 : 2;
-        const Index edges = tiling.size(0) + tiling.size(1) + (tiling.kind == Kind::fma ? 8 : 0);
-        const Index shared =
-            tiling.kind == Kind::direct ? 0 : tiling.stages * edges * tiling.k * element;
-        return lanes(tiling) <= device_.max_group_size && lanes(tiling) >= device_.sub_group_size &&
-               registers(tiling) <= device_.registers && shared + 128 <= device_.shared_bytes;
+        return lanes(tiling) <= full_lanes() && lanes(tiling) >= device_.sub_group_size &&
+               shared_bytes(tiling) <= device_.shared_bytes;
     }
 
     // In multiply-adds of one compute unit.
@@ -50,18 +47,43 @@ public:
         const double fetch = tiling.kind == Kind::fma ? 8 : 24;
         const double load = tiling.kind == Kind::fma ? 1 : 12;
         const double area = real(tiling.size(0) * tiling.size(1));
-        const double term = area * (1 + load / real(tiling.team[0]) + load / real(tiling.team[1])) +
-                            fetch * real(tiling.size(0) + tiling.size(1));
+        const double fetches = fetch * real(tiling.size(0) + tiling.size(1));
+        const double loads = load / real(tiling.team[0]) + load / real(tiling.team[1]);
+        const double term = std::max(area * (1 + loads) + fetches, 3 * fetches);  // L2 is the floor.
 
-        // A barrier costs some terms, and so do filling the pipeline and storing the tile.
-        const double terms = real(tiling.steps) * (real(tiling.k) + 2) + 4 * fetch;
-        const Index full = tiling.kind == Kind::direct ? 512 : 256;
-        const double idleness = 1 + 0.1 * real(full) / real(lanes(tiling));
+        // A barrier costs some terms, and so do filling the pipeline and storing the tile. A second
+        // group on the compute unit hides half of that.
         const Index waves = ceil_div(tiles(tiling) * tiling.chunks, device_.compute_units);
-        return real(waves) * terms * term * idleness;
+        const Index used = registers(tiling);
+        const Index residents =
+            std::max<Index>(std::min({waves, device_.shared_bytes / shared_bytes(tiling),
+                                      full_lanes() * device_.registers / used / lanes(tiling)}),
+                            1);
+        const double pauses = (2 * real(tiling.steps) + 8 * fetch) / (residents > 1 ? 2 : 1);
+        const double terms = real(tiling.steps * tiling.k) + pauses;
+        const double idleness =
+            1 + 0.2 * real(full_lanes()) / real(std::min(full_lanes(), residents * lanes(tiling)));
+        const double spills = real(1 + std::max<Index>(used - device_.registers, 0));
+
+        // The sums of chunks go to memory and back, in a kernel that takes time to start.
+        const double gathering = tiling.chunks > 1 ? fetch * (12 * real(waves) * area + 1e5) : 0;
+        return real(waves) * terms * term * idleness * spills + gathering;
     }
 
 private:
+    // What a compute unit holds if each lane uses all its registers. NVIDIA's have 2^16 of those.
+    [[nodiscard]] Index full_lanes() const {
+        const bool cuda = device_.language == Table::Language::cuda;
+        return std::min(device_.max_group_size, cuda ? 256 : 512);
+    }
+
+    [[nodiscard]] Index shared_bytes(const Tiling& tiling) const {
+        constexpr Index gaps = 128;
+        const Index edges = tiling.size(0) + tiling.size(1);
+        const Index term = tiling.kind == Kind::fma ? 4 * (edges + 8) : 2 * edges;
+        return gaps + (tiling.kind == Kind::direct ? 0 : tiling.stages * tiling.k * term);
+    }
+
     [[nodiscard]] Index tiles(const Tiling& tiling) const {
         return product_.batches * ceil_div(product_.m(), tiling.size(0)) *
                ceil_div(product_.n(), tiling.size(1));
@@ -130,20 +152,20 @@ Tiling choose_tiling(const Table& device, const Product& product, const std::arr
 
     const Model model(device, product);
     std::optional<Tiling> best;
-    for (const Shape& team : fma ? shapes({8, 4}) : shapes({64, 32, 16})) {
+    const auto consider = [&](Tiling candidate, bool spread) {
+        model.divide(candidate, spread);
+        if (model.fits(candidate) && (!best || model.cost(candidate) < model.cost(*best)))
+            best = candidate;
+    };
+    for (const Shape& team : fma ? shapes({8, 4}) : shapes({32, 64, 16, 8})) {
+        if (!fma && (team[0] < device.matrix->m || team[1] < device.matrix->n)) continue;
+        tiling.team = team;
         for (const Shape& teams : shapes({1, 2, 4, 8, 16})) {
-            for (const auto& [k, stages] : pipelines) {
-                tiling.team = team;
-                tiling.teams = teams;
-                tiling.k = k;
-                tiling.stages = stages;
-                model.divide(tiling);
-                // Registers are shared: at their limit, a compute unit holds so many lanes.
-                const bool resident = model.lanes(tiling) <= (async || fma ? 256 : 512);
-                if (resident && model.fits(tiling) &&
-                    (!best || model.cost(tiling) < model.cost(*best))) {
-                    best = tiling;
-                }
+            tiling.teams = teams;
+            for (const auto& pipeline : pipelines) {
+                std::tie(tiling.k, tiling.stages) = pipeline;
+                consider(tiling, false);
+                if (!product.independent_rows) consider(tiling, true);
             }
         }
     }
