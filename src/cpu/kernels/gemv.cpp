@@ -12,16 +12,20 @@ namespace {
 using namespace jit;
 using Arguments = Gemv::Arguments;
 
-// Whether the weights are integers that become f32 while they share a lane. A mask keeps one of
-// them, somewhere in the lane's low 16 bits, under the exponent that makes its unit 1. That is
-// exactly the element plus a power of two, which is subtracted along with the zero point.
+// Whether the weights are integers that become f32 while they share a lane. With half of the lane
+// in its low 16 bits and zeros above, a mask sets all of those but one element's, and the exponent
+// that makes that element's unit 1. As a number, the result is exactly the element plus the mask,
+// which is subtracted along with the zero point.
 bool masks_fields(const Gemv& spec) {
     return !spec.integers && spec.depth > 1 && !is_float(spec.type);
 }
 
 int fields_in_half(DataType type) { return 16 / bits_of(type); }
-float field_offset(DataType type, int field) {
-    return std::ldexp(1.0F, 23 - field * bits_of(type));
+
+float field_mask(DataType type, int field) {
+    const int position = field * bits_of(type);
+    const auto exponent = std::bit_cast<std::uint32_t>(std::ldexp(1.0F, 23 - position));
+    return std::bit_cast<float>(exponent | (0xFFFFU ^ ((1U << bits_of(type)) - 1) << position));
 }
 
 // What makes an integer's lowest value 0.
@@ -36,7 +40,7 @@ struct Unpacking {
 };
 
 Unpacking unpacking_of(const Gemv& spec, const Target& target) {
-    if (masks_fields(spec)) return {2 + 3.5 / spec.depth, 3 + fields_in_half(spec.type)};
+    if (masks_fields(spec)) return {2 + 2.5 / spec.depth, 2 + fields_in_half(spec.type)};
     const double subtraction = spec.zero_points ? 1 : 0;
     if (!is_float(spec.type)) return {subtraction + (is_int4(spec.type) ? 4 : 2), 3};
     const DotAtom& atom = *target.atom(f32, spec.type);
@@ -64,7 +68,7 @@ public:
             const IntVariable left = b_.variable(field(run, &Run::count));
             b_.loop(left >= spec_.turn, [&] {
                 walk(spec_.turn);
-                prefetcher_.turn();
+                if (spec_.integers) prefetcher_.turn();
                 left -= spec_.turn;
             });
             if (spec_.tail > 0) b_.when(left > 0, [&] { walk(spec_.tail); });
@@ -125,14 +129,14 @@ private:
         const std::vector<Vec> zero_points = std::exchange(subtrahends_, {});
         for (int field = 0; field < fields_in_half(spec_.type); ++field) {
             const Vec offset =
-                field_offset(spec_.type, field) + static_cast<float>(unsigned_bias(spec_.type));
+                field_mask(spec_.type, field) + static_cast<float>(unsigned_bias(spec_.type));
             for (int v = 0; v < vectors_; ++v) {
                 subtrahends_.push_back(spec_.zero_points ? zero_points[v] + offset : offset);
             }
         }
         const Index count = std::ssize(subtrahends_);
         if (!spec_.zero_points ||
-            spec_.registers(b_.target()) + count - 1 <= b_.target().vector_registers) {
+            spec_.registers(b_.target()) + count - vectors_ <= b_.target().vector_registers) {
             return;
         }
         stacked_ = b_.scratch(count * b_.vector_bytes());
@@ -178,13 +182,15 @@ private:
                 b_.store({totals_, v * b_.vector_bytes()}, unpack(v));
             totals_ += totals_stride_;
         }
+        prefetcher_.turn(k, spec_.turn);
+        const DotAtom& atom = *b_.target().atom(f32, f32);
         std::vector<Vec> weights(vectors_);
         for (int row = 0; row < spec_.rows; ++row) {
-            const Vec element = b_.broadcast({src_, row * spec_.src.stride() + k * bytes_of(f32)});
+            const Address at(src_, row * spec_.src.stride() + k * bytes_of(f32));
+            const Vec element = b_.dot_broadcast(atom, at, 1);
             for (int v = 0; v < vectors_; ++v) {
                 if (row == 0) weights[v] = unpack(v);
-                const VecVariable& total = sum(k % spec_.sets, row, v);
-                total.set(b_.fma(element, weights[v], total));
+                b_.dot(atom, sum(k % spec_.sets, row, v), element, weights[v]);
             }
         }
     }
@@ -203,23 +209,20 @@ private:
         multiply(k + 1, [&](int v) { return b_.bit_and(pairs[v], Vec::from_bits(0xFFFF0000)); });
     }
 
+    // Zero points leave no registers to keep the words in.
     void multiply_fields(int k, int count) {
-        const Vec any_exponent = Vec::from_bits(0x7F800000);
-        const int bits = bits_of(spec_.type);
         std::vector<Vec> words(vectors_);
         std::vector<Vec> halves(vectors_);
         for (int i = 0; i < count; ++i) {
             const int field = i % fields_in_half(spec_.type);
-            const Vec mask =
-                Vec::from_bits(std::bit_cast<std::uint32_t>(field_offset(spec_.type, field)) |
-                               ((1U << bits) - 1) << field * bits);
             multiply(k + i, [&](int v) {
-                if (i == 0) words[v] = load_word(v, unsigned_bias(spec_.type) != 0);
                 if (field == 0) {
-                    halves[v] =
-                        b_.bit_or(i == 0 ? words[v] : b_.shift_right(words[v], 16), any_exponent);
+                    if (i == 0 || spec_.zero_points)
+                        words[v] = load_word(v, unsigned_bias(spec_.type) != 0);
+                    halves[v] = i == 0 ? b_.bit_and(words[v], Vec::from_bits(0xFFFF))
+                                       : b_.shift_right_logical(words[v], 16);
                 }
-                return b_.bit_and(halves[v], mask) - subtrahend(field, v);
+                return b_.bit_or(halves[v], field_mask(spec_.type, field)) - subtrahend(field, v);
             });
         }
     }
@@ -445,14 +448,14 @@ std::string Gemv::name() const {
     return text("gemv {}x{} sets {} of {} by {}x{}{}{}{} turn {}+{} ahead {}x{}{}", rows, columns,
                 sets, src.capacity, depth, name_of(type), part_name("scales", scales),
                 part_name("zero_points", zero_points), product, turn, tail, lookahead.steps,
-                lookahead.lines, large_panel ? " large" : "");
+                lookahead.streams, large_panel ? " large" : "");
 }
 
 void Gemv::generate(Builder& b) const { GemvGenerator(b, *this).generate(); }
 
 std::string Dots::name() const {
     return text("dots {}x{} of {} by {} tail {} ahead {}x{}", rows, columns, src.capacity,
-                name_of(type), tail, lookahead.steps, lookahead.lines);
+                name_of(type), tail, lookahead.steps, lookahead.streams);
 }
 
 void Dots::generate(Builder& b) const { DotsGenerator(b, *this).generate(); }

@@ -133,6 +133,34 @@ std::string ReadRows::name() const {
 
 void ReadRows::generate(Builder& b) const { RowReader(b, *this).generate(); }
 
+std::string TransposeLanes::name() const {
+    return text("transpose lanes of {} columns ahead {}x{}", columns, lookahead.steps,
+                lookahead.streams);
+}
+
+void TransposeLanes::generate(Builder& b) const {
+    const Index row_bytes = round_up(columns, b.lanes()) * bytes_of(f32);
+    const Int stride = b.argument(&Arguments::column_stride);
+    const Prefetcher prefetcher(b, lookahead, b.argument_address(&Arguments::ahead));
+    for (int first = 0; first < columns; first += b.lanes()) {
+        const IntVariable src = b.variable(b.argument(&Arguments::src) + stride * first);
+        const IntVariable dst = b.variable(b.argument(&Arguments::dst) + first * bytes_of(f32));
+        b.repeat(b.argument(&Arguments::squares), [&] {
+            std::vector<Vec> square(b.lanes());
+            Int column = src;
+            for (int i = 0; i < std::min(b.lanes(), columns - first);
+                 ++i, column = column + stride) {
+                square[i] = b.load(column);
+            }
+            prefetcher.turn();
+            b.transpose(square);
+            for (int row = 0; row < b.lanes(); ++row) b.store({dst, row * row_bytes}, square[row]);
+            src += b.vector_bytes();
+            dst += b.lanes() * row_bytes;
+        });
+    }
+}
+
 std::string FinishTotals::name() const {
     return text("finish {} totals of {}{} {}", columns, name_of(sum), scaled ? " scaled" : "",
                 epilogue.name());

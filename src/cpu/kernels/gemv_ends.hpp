@@ -48,6 +48,24 @@ struct ReadRows {
     void generate(jit::Builder& b) const;
 };
 
+// Packs a panel's columns, which are adjacent along K, for so many vectors' worth of whole lanes
+// each. Unlike PackPanel it reads few columns at a time, and keeps the memory busy meanwhile.
+struct TransposeLanes {
+    struct Arguments {
+        const std::byte* src = nullptr;
+        Index column_stride = 0;
+        Index squares = 0;
+        std::byte* dst = nullptr;
+        Lookahead::State ahead{};
+    };
+
+    int columns = 0;
+    Lookahead lookahead{};  // A turn is a square.
+
+    [[nodiscard]] std::string name() const;
+    void generate(jit::Builder& b) const;
+};
+
 // Adds to rows of totals the `addends` that follow them. The result passes through the epilogue or,
 // if `views` is null, replaces the totals.
 struct FinishTotals {

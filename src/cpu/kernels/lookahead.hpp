@@ -12,11 +12,11 @@ struct Region {
     Index rows = 1;
 };
 
-// Brings a region into L2 at an even pace, a little in each turn of a kernel's inner loop: `steps`
-// times `lines` adjacent cache lines.
+// Brings a region into L2 at an even pace. Each turn of a kernel's inner loop takes so many
+// `steps`, and a step is a line from each of several equal parts of the region.
 struct Lookahead {
     int steps = 0;
-    int lines = 0;
+    int streams = 1;
 
     // Among a kernel's arguments. It carries on from one call to the next.
     struct State {
@@ -25,26 +25,38 @@ struct Lookahead {
         Index step = 0;
         Index width = 0;
         Index stride = 0;
+        Index spacing = 0;  // Of the streams.
     };
 
     // The least that covers a region like this one in so many turns.
-    static Lookahead covering(const Region& region, Index turns) {
-        constexpr Index most_lines = 4;
-        constexpr Index most_steps = 16;
-        const Index row_lines = ceil_div(std::max<Index>(region.width, 1), cache_line);
-        const Index needed = ceil_div(row_lines * region.rows, turns);
-        const Index lines = std::clamp<Index>(needed, 1, std::min(row_lines, most_lines));
-        return {static_cast<int>(std::min(ceil_div(needed, lines), most_steps)),
-                static_cast<int>(lines)};
+    static Lookahead covering(const Region& region, Index turns, int most_streams) {
+        if (region.width == 0) return {};
+        constexpr Index most_lines = 16;
+        const Index lines = ceil_div(region.width, cache_line) * region.rows;
+        const Index needed = std::min(ceil_div(lines, turns), most_lines);
+        const Index steps = ceil_div(needed, most_streams);
+        return {static_cast<int>(steps), static_cast<int>(ceil_div(needed, steps))};
     }
 
-    [[nodiscard]] State start(const Region& region, Index turns) const {
-        const Index steps_a_row = std::max<Index>(turns * steps / region.rows, 1);
+    // Sizes are divided as 32-bit numbers, which is much quicker.
+    [[nodiscard]] State start(Region region, Index turns) const {
+        const auto divide = [](Index a, Index b) {
+            return Index{static_cast<unsigned>(a + b - 1) / static_cast<unsigned>(b)};
+        };
+        Index spacing = 0;
+        if (region.rows > 1) {
+            region.rows = divide(region.rows, streams);
+            spacing = region.rows * region.stride;
+        } else {
+            spacing = region.width = divide(region.width, streams);
+        }
+        const Index steps_a_row = std::max<Index>(divide(turns * steps + 1, region.rows) - 1, 1);
         return {.at = region.data,
                 .row_end = region.data + region.width,
-                .step = std::min(ceil_div(region.width, steps_a_row), lines * cache_line),
+                .step = std::min(divide(region.width, steps_a_row), cache_line),
                 .width = region.width,
-                .stride = region.stride};
+                .stride = region.stride,
+                .spacing = spacing};
     }
 };
 
@@ -57,12 +69,16 @@ public:
           state_(state),
           at_(b.variable(field(&State::at))),
           row_end_(b.variable(field(&State::row_end))),
-          step_(field(&State::step)) {}
+          step_(field(&State::step)),
+          spacing_(field(&State::spacing)) {}
 
-    void turn() const {
-        for (int step = 0; step < pace_.steps; ++step) {
-            for (Index line = 0; line < pace_.lines; ++line)
-                b_.prefetch({at_, line * cache_line}, 2);
+    // The steps of one of a turn's so many `parts`.
+    void turn(int part = 0, int parts = 1) const {
+        for (Index step = pace_.steps * (part + 1) / parts - pace_.steps * part / parts; step > 0;
+             --step) {
+            jit::Int line = at_;
+            for (int stream = 0; stream < pace_.streams; ++stream, line = line + spacing_)
+                b_.prefetch(line, 2);
             at_ += step_;
             b_.when(at_ >= row_end_, [&] {
                 row_end_ += field(&State::stride);
@@ -90,6 +106,7 @@ private:
     jit::IntVariable at_;
     jit::IntVariable row_end_;
     jit::Int step_;
+    jit::Int spacing_;
 };
 
 }  // namespace lanewise::cpu

@@ -3,7 +3,7 @@
 
 #include "core/text.hpp"
 #include "cpu/gemm/products.hpp"
-#include "cpu/matmul/gemv_scheme.hpp"
+#include "cpu/matmul/gemv_tiling.hpp"
 #include "cpu/matmul/strategies.hpp"
 
 // Matmul that streams its weights and unpacks them in registers: for a few rows, and for any number
@@ -22,70 +22,21 @@ struct Piece {
     Index column_bytes = 0;  // Of two columns, which is always whole.
 };
 
-// The kernels that cover a block of rows by one panel.
-class Tiling {
-public:
-    Tiling() = default;
-
-    // A piece of a panel has about `turns` turns of the inner loop for each tile, during which a
-    // region like `ahead` is fetched.
-    template <class Spec>
-    Tiling(Planner& planner, const GemvScheme& scheme, Spec spec, int turn, const Region& ahead,
-           Index piece)
-        : rows_(spec.rows), columns_(spec.columns), turn_(turn) {
-        const Index block = std::min(scheme.limits.rows, scheme.rows.extent);
-        spec.lookahead = lookahead_ =
-            Lookahead::covering(ahead, turns(block, scheme.panels.columns(0), piece));
-        const std::array<Index, 2> heights{rows_, (scheme.rows.extent - 1) % rows_ + 1};
-        const std::array<Index, 2> widths{std::min<Index>(columns_, scheme.panels.n()),
-                                          (scheme.panels.n() - 1) % columns_ + 1};
-        for (std::size_t i = 0; i < kernels_.size(); ++i) {
-            spec.rows = static_cast<int>(heights[i / 2]);
-            spec.columns = static_cast<int>(widths[i % 2]);
-            if (i >= 2 && heights[1] == heights[0]) {
-                kernels_[i] = kernels_[i - 2];
-            } else {
-                kernels_[i] =
-                    i % 2 == 1 && widths[1] == widths[0] ? kernels_[i - 1] : planner.kernel(spec);
-            }
-        }
-    }
-
-    [[nodiscard]] Lookahead::State fetching(const Region& ahead, Index rows, Index columns,
-                                            Index k) const {
-        return lookahead_.start(ahead, turns(rows, columns, k));
-    }
-
-    // Calls visit(kernel, row, column) for each tile.
-    template <class Visit>
-    void for_each(Index rows, Index columns, const Visit& visit) const {
-        for (Index row = 0; row < rows; row += rows_) {
-            for (Index column = 0; column < columns; column += columns_) {
-                visit(
-                    kernels_[(row + rows_ > rows ? 2 : 0) + (column + columns_ > columns ? 1 : 0)],
-                    row, column);
-            }
-        }
-    }
-
-private:
-    [[nodiscard]] Index turns(Index rows, Index columns, Index k) const {
-        Index tiles = 0;
-        for_each(rows, columns, [&](auto, Index, Index) { ++tiles; });
-        return std::max<Index>(tiles * k / turn_, 1);
-    }
-
-    Index rows_ = 1;
-    Index columns_ = 1;
-    Index turn_ = 1;
-    Lookahead lookahead_;
-    std::array<KernelRef<Gemv::Arguments>, 4> kernels_;  // Whole or short, by whole or narrow.
-};
+// Takes the first half of the rows out of a region.
+Region take_half(Region& region) {
+    const Region half{region.data, region.width, region.stride, ceil_div(region.rows, 2)};
+    if (region.rows > 1)
+        region = {half.data + half.rows * half.stride, half.width, half.stride, region.rows / 2};
+    return half;
+}
 
 // How a run goes through packed weights, or through plain ones.
 struct Way {
     bool packed = true;
     Index piece = 0;
+    Index square = 0;  // The elements along K that `transpose` takes at a time, if there is one.
+    Lookahead transposing{};
+    PanelKernels<TransposeLanes> transpose{};
     PanelKernels<Gemv> unpack{};
     Tiling tiling{};
 };
@@ -292,7 +243,8 @@ private:
                                    from(0));
         }
 
-        [[nodiscard]] Piece locate(Index panel, Interval k) const {
+        // It may fetch a part of `ahead`, and leaves the rest.
+        [[nodiscard]] Piece locate(Index panel, Interval k, Region& ahead) const {
             const Region region = routine_.region(way_.packed, matrix(offsets_), panel, k);
             const Piece as_panel{region.data, panels_.row_bytes(panel),
                                  2 * panels_.atom().lane_bytes()};
@@ -302,7 +254,18 @@ private:
             if (scheme_.plain == Plain::by_columns)
                 return {region.data, region.stride, 2 * region.stride};
             std::byte* packed = scratch_ + routine_.scratch_.packed;
-            routine_.packer_.chunk_packer()(matrix(offsets_), panel, k, packed);
+            Index done = 0;
+            if (way_.square > 0 && k.size() >= way_.square) {
+                const Index squares = k.size() / way_.square;
+                const Index turns =
+                    squares *
+                    ceil_div(Index{panels_.columns(panel)} * panels_.atom().k, way_.square);
+                way_.transpose[panel]({region.data, region.stride, squares, packed,
+                                       way_.transposing.start(take_half(ahead), turns)});
+                done = squares * way_.square;
+            }
+            std::byte* rest = packed + panels_.offset(panel, done) - panels_.offset(panel);
+            routine_.packer_.chunk_packer()(matrix(offsets_), panel, {k.begin + done, k.end}, rest);
             return {packed, as_panel.stride, as_panel.column_bytes};
         }
 
@@ -346,11 +309,11 @@ private:
             for (Index panel = task_.panels.begin; panel < task_.panels.end;
                  ++panel, totals += panel_totals_) {
                 const int columns = panels_.columns(panel);
-                Piece piece = locate(panel, k);
+                Region ahead = region_after(panel, k, next);
+                Piece piece = locate(panel, k, ahead);
                 if (scheme_.unpack)
                     piece = unpack(piece, panel, scheme_.unpack->zero_points ? runs : whole);
-                arguments.ahead =
-                    way_.tiling.fetching(region_after(panel, k, next), rows, columns, k.size());
+                arguments.ahead = way_.tiling.fetching(ahead, rows, columns, k.size());
                 way_.tiling.for_each(rows, columns, [&](auto kernel, Index row, Index column) {
                     aim(arguments, piece, panel, column);
                     arguments.src =
@@ -417,15 +380,28 @@ private:
         const Index k = std::clamp<Index>(panels_.k(), 1, way.piece);
         Region ahead = region(packed, nullptr, 0, {0, k});
         Gemv tile = scheme_.tile;
+        const int lanes = planner.target().lanes;
         if (!packed && scheme_.plain == Plain::by_columns) {
-            const int lanes = planner.target().lanes;
             const Dots dots{.rows = scheme_.dots_rows,
                             .columns = lanes,
                             .src = tile.src,
                             .type = tile.type,
                             .tail = static_cast<int>(panels_.k() % lanes)};
+
+            // The hardware follows long columns best by itself.
+            if (k < panels_.k() || ahead.width * ahead.rows > planner.caches().l2 / 8) ahead = {};
             way.tiling = {planner, scheme_, dots, Dots::together, ahead, k};
             return way;
+        }
+
+        if (!packed && scheme_.plain == Plain::by_pieces && scheme_.strides.k == 1 &&
+            scheme_.strides.n != 1 && panels_.atom().lane_bytes() == 4 &&
+            k >= lanes * panels_.atom().k) {
+            way.square = Index{lanes} * panels_.atom().k;
+            way.transposing = Lookahead::covering(
+                take_half(ahead), k / way.square * panels_.width() / lanes, scheme_.streams);
+            way.transpose = {planner, panels_,
+                             [&](int columns) { return TransposeLanes{columns, way.transposing}; }};
         }
 
         Gemv unpack = scheme_.unpack.value_or(tile);

@@ -148,23 +148,22 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Caches& caches) {
     constexpr Index float_run = 256;
     constexpr Index runs_in_a_chunk = 128;
     constexpr Index integer_run = 1024;
-    constexpr Index streams = 32;  // The rows of a plain matrix that the hardware follows at once.
+    constexpr Index short_run = 32;  // The rows of a plain matrix that the hardware can follow.
 
     // A piece of a tile's rows stays in L1, and one of a panel is fetched into L2 ahead.
     const Index tile_bytes = std::max(tile.rows, dots_rows) * (tile.integers ? 1 : bytes_of(f32));
-    const Index panel_bytes = std::max<Index>(panels.offset(0, word_turn) / word_turn, 1);
-    const auto fitting = [&](Index budget) {
-        return power_of_two_below(std::min(caches.l1 / 2 / tile_bytes, budget / panel_bytes));
-    };
+    const Index in_l1 = power_of_two_below(caches.l1 / 2 / tile_bytes);
+    const Index panel_bytes = panels.width() * bits_of(problem.weights->type) / 8;
+    const Index in_l2 = power_of_two_below(caches.l2 / 16 / panel_bytes);
 
     longest_run = tile.integers ? integer_run : float_run;
     if (plain == Plain::by_columns) {
-        longest_run = std::clamp<Index>(fitting(caches.l2 / 4), float_run, float_run * tile.sets);
+        longest_run = std::clamp<Index>(in_l1, float_run, float_run * tile.sets);
     } else if (strides.n == 1 && rows.extent <= few_rows && !problem.constant_weights &&
                !problem.independent_rows) {
-        longest_run = streams;
+        longest_run = short_run;
     }
-    packed_piece = unpack ? longest_run : std::max(fitting(caches.l2 / 16), longest_run);
+    packed_piece = unpack ? longest_run : std::max(std::min(in_l1, in_l2), longest_run);
     plain_piece = plain == Plain::by_columns || strides.n == 1 ? longest_run : packed_piece;
 
     const Index granule = group_granule(*this);
@@ -194,6 +193,7 @@ void GemvScheme::cut_tasks(const Caches& caches) {
 void GemvScheme::estimate(const MatmulProblem& problem, const jit::Target& target) {
     constexpr double task_overhead = 250;
     constexpr double call_overhead = 50;
+    constexpr double streams_gain = 1.1;  // Of several streams over the one that Core describes.
     const auto vectors = static_cast<double>(ceil_div(problem.n, target.lanes));
     const auto bytes = static_cast<double>(panels.bytes());
     const auto runs = static_cast<double>(ceil_div(problem.k, longest_run) + 1);
@@ -206,8 +206,15 @@ void GemvScheme::estimate(const MatmulProblem& problem, const jit::Target& targe
     if (plain == Plain::by_pieces && !problem.constant_weights) {
         compute += bytes / static_cast<double>(target.lanes);
     }
-    cycles = static_cast<double>(loops.iterations()) *
-             (task_overhead + overlapped(compute, bytes / target.core.memory_bandwidth));
+
+    // Where the arithmetic takes nearly as long, one stream disturbs it less.
+    double memory = bytes / target.core.memory_bandwidth;
+    if (2 * compute < memory) {
+        streams = 4;
+        memory /= streams_gain;
+    }
+    cycles =
+        static_cast<double>(loops.iterations()) * (task_overhead + overlapped(compute, memory));
 }
 
 }  // namespace lanewise::cpu

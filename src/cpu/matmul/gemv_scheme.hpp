@@ -52,6 +52,7 @@ struct GemvScheme {
 
     Chunks chunks{0};
     TaskGrid::Limits limits;
+    int streams = 1;  // The most of a Lookahead.
     double cycles = 0;
 
 private:
