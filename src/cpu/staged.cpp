@@ -12,6 +12,18 @@ ops::ReorderProblem reorder_between(const Tensor& src, const Tensor& dst) {
     ops::ReorderProblem problem;
     problem.src = src;
     problem.dst = dst;
+    if (!src.layout.is_strided() || !dst.layout.is_strided()) return problem;
+
+    // What the copy repeats, as its source does, is written once.
+    for (Tensor* tensor : {&problem.src, &problem.dst}) {
+        Dims shape = dst.shape();
+        Dims strides(shape.size());
+        for (int dim = 0; dim < dst.rank(); ++dim) {
+            if (dst.layout.stride(dim) == 0) shape[dim] = 1;
+            strides[dim] = tensor->layout.stride(dim);
+        }
+        if (shape != dst.shape()) tensor->layout = Layout::strided(shape, strides);
+    }
     return problem;
 }
 

@@ -39,6 +39,8 @@ Products products_of(const MatmulProblem& problem, const Planner& planner) {
 
 Offer offer(const MatmulProblem& problem, const Planner& planner) {
     if (problem.is_weight_only()) return decline("the weights must be unpacked");
+    if (needs_gemv(problem, planner))
+        return decline("independent rows must get the same strategy, however few");
     const Products products = products_of(problem, planner);
     const Panels& panels = products.shape.panels;
     const double packing = static_cast<double>(products.loops.iterations()) *

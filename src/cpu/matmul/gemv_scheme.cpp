@@ -88,7 +88,7 @@ GemvScheme::GemvScheme(const MatmulProblem& problem, const Planner& planner)
     choose_tile(problem, planner);
     cut_k(problem, planner.caches());
     cut_tasks(planner.caches());
-    estimate(problem, planner.target());
+    estimate(problem, planner);
 }
 
 void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planner) {
@@ -156,11 +156,13 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Caches& caches) {
     const Index panel_bytes = panels.width() * bits_of(problem.weights->type) / 8;
     const Index in_l2 = power_of_two_below(caches.l2 / 16 / panel_bytes);
 
+    // With independent rows, neither the tile nor `unpack` may have a say in the runs.
+    const bool fixed = problem.independent_rows;
     longest_run = tile.integers ? integer_run : float_run;
     if (plain == Plain::by_columns) {
-        longest_run = std::clamp<Index>(in_l1, float_run, float_run * tile.sets);
-    } else if (strides.n == 1 && rows.extent <= few_rows && !problem.constant_weights &&
-               !problem.independent_rows) {
+        longest_run = fixed ? 4 * float_run : std::clamp(in_l1, float_run, float_run * tile.sets);
+    } else if (strides.n == 1 && !problem.constant_weights &&
+               !(fixed ? problem.is_weight_only() : unpack.has_value())) {
         longest_run = short_run;
     }
     packed_piece = unpack ? longest_run : std::max(std::min(in_l1, in_l2), longest_run);
@@ -190,17 +192,18 @@ void GemvScheme::cut_tasks(const Caches& caches) {
     limits.tasks_per_worker = 2;
 }
 
-void GemvScheme::estimate(const MatmulProblem& problem, const jit::Target& target) {
+void GemvScheme::estimate(const MatmulProblem& problem, const Planner& planner) {
     constexpr double task_overhead = 250;
     constexpr double call_overhead = 50;
-    constexpr double streams_gain = 1.1;  // Of several streams over the one that Core describes.
+    const jit::Target& target = planner.target();
+    const jit::Core& core = target.core;
     const auto vectors = static_cast<double>(ceil_div(problem.n, target.lanes));
     const auto bytes = static_cast<double>(panels.bytes());
     const auto runs = static_cast<double>(ceil_div(problem.k, longest_run) + 1);
     const double sum_ends = plain == Plain::by_columns ? 2.0 * target.lanes : 2;
 
     double compute = std::max(vectors * static_cast<double>(problem.k) * step_cycles_,
-                              bytes / target.core.l2_bandwidth);
+                              bytes / core.l2_bandwidth);
     compute += runs * (vectors * static_cast<double>(rows.extent) * sum_ends +
                        static_cast<double>(panels.count()) * call_overhead);
     if (plain == Plain::by_pieces && !problem.constant_weights) {
@@ -208,13 +211,13 @@ void GemvScheme::estimate(const MatmulProblem& problem, const jit::Target& targe
     }
 
     // Where the arithmetic takes nearly as long, one stream disturbs it less.
-    double memory = bytes / target.core.memory_bandwidth;
-    if (2 * compute < memory) {
-        streams = 4;
-        memory /= streams_gain;
-    }
-    cycles =
-        static_cast<double>(loops.iterations()) * (task_overhead + overlapped(compute, memory));
+    const double memory = bytes / core.memory_bandwidth;
+    if (2 * compute < memory) streams = 4;
+
+    // As measured beside Gemm, whose model this otherwise follows.
+    const double pace = panels.bytes() > planner.caches().l3 / 2 && !tile.exact ? 0.88 : 1.1;
+    cycles = pace * static_cast<double>(loops.iterations()) *
+             (task_overhead + overlapped(compute, memory));
 }
 
 }  // namespace lanewise::cpu

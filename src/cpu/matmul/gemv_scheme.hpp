@@ -59,7 +59,7 @@ private:
     void choose_tile(const ops::MatmulProblem& problem, const Planner& planner);
     void cut_k(const ops::MatmulProblem& problem, const Caches& caches);
     void cut_tasks(const Caches& caches);
-    void estimate(const ops::MatmulProblem& problem, const jit::Target& target);
+    void estimate(const ops::MatmulProblem& problem, const Planner& planner);
 
     double step_cycles_ = 0;  // For all rows by one vector of columns and one element along K.
 };

@@ -20,11 +20,20 @@ bool fits(const MatmulProblem& problem, const jit::Target& target) {
     return row_major(problem).fit(problem) && problem.src.type == brgemm_src_type(problem, target);
 }
 
-MatmulProblem simplify(MatmulProblem problem, const jit::Target& target) {
-    row_major(problem).simplify(problem);
-    if (const DataType type = brgemm_src_type(problem, target); type != problem.src.type) {
-        problem.src = Tensor::dense(type, problem.src.shape());
+// A row that a broadcast repeats is held once.
+Layout dense_but_for_repeats(const Layout& src) {
+    Dims shape = src.shape();
+    for (int dim = 0; src.is_strided() && dim + 1 < src.rank(); ++dim) {
+        if (src.stride(dim) == 0 && src.elements() > 0) shape[dim] = 1;
     }
+    return Layout::dense(shape).broadcast_to(src.shape());
+}
+
+MatmulProblem simplify(MatmulProblem problem, const jit::Target& target) {
+    const Tensor given = problem.src;
+    row_major(problem).simplify(problem);
+    problem.src.type = brgemm_src_type(problem, target);
+    if (problem.src != given) problem.src.layout = dense_but_for_repeats(given.layout);
     return problem;
 }
 

@@ -19,6 +19,9 @@ DataType brgemm_src_type(const ops::MatmulProblem& problem, const jit::Target& t
 // the scales and zero points that it applies itself must be adjacent along N, or repeat.
 MatmulStrategy gemv_matmul();
 
+// Whether no other strategy may take the problem. The answer does not depend on the rows.
+bool needs_gemv(const ops::MatmulProblem& problem, const Planner& planner);
+
 std::span<const MatmulStrategy> matmul_strategies();
 
 }  // namespace lanewise::cpu

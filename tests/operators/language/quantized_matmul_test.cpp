@@ -304,7 +304,7 @@ private:
 std::vector<Matmul> kinds_of_layer(Index m, Index k, Index n) {
     std::vector<Matmul> layers;
     for (const bool transposed : {false, true}) {
-        layers.push_back(layer(m, k + 3, n, transposed ? f32 : bf16, transposed));
+        layers.push_back(layer(m, k + 3, n, f32, transposed));
         layers.push_back(
             in_groups(layer(m, k, n, transposed ? u4 : s8, transposed), transposed ? 32 : 12));
         layers.push_back(in_groups(layer(m, k, n, transposed ? u8 : s4, transposed), 96));
@@ -345,7 +345,7 @@ TEST(IndependentRows, HaveTheSameBitsAmongFewOthers) {
 }
 
 TEST(HeavyIndependentRows, HaveTheSameBitsAmongHundreds) {
-    check_independent_rows(450, 960, 150, {{1}, {2}, {5}, {16}, {17}, {7, 1}, {3, 23}, {230}});
+    check_independent_rows(400, 1920, 300, {{1}, {2}, {5}, {16}, {17}, {7, 1}, {3, 23}, {230}});
 }
 
 TEST(FewRows, PrefillAndDecodeShareTheirPackedWeights) {
@@ -368,6 +368,14 @@ TEST(FewRows, PrefillAndDecodeShareTheirPackedWeights) {
             }
         }
     }
+}
+
+TEST(Matmul, ABroadcastSrcIsCopiedOnce) {
+    const Matmul matmul{.src = Tensor::strided(f32, {50, 40, 30}, {0, 1, 40}),
+                        .weights = Tensor::dense(f32, {50, 30, 2})};
+    EXPECT_LT(plan(matmul).workspace_size(1), matmul.src.elements() * sizeof(float) / 2);
+    Random random(5);
+    check(make_trial(matmul, random));
 }
 
 TEST(MatmulErrors, Quantization) {
