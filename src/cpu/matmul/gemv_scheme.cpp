@@ -146,7 +146,7 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
 void GemvScheme::cut_k(const MatmulProblem& problem, const Caches& caches) {
     // With the chunks' own levels, these keep every sequence of additions within the error bound.
     constexpr Index float_run = 256;
-    constexpr Index runs_in_a_chunk = 128;
+    constexpr Index runs_in_a_chunk = 64;
     constexpr Index integer_run = 1024;
     constexpr Index short_run = 32;  // The rows of a plain matrix that the hardware can follow.
 
