@@ -13,7 +13,13 @@ from pathlib import Path
 import torch
 
 TYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
-TYPE_NUMBERS = {torch.float32: 0, torch.uint8: 3, torch.bool: 3, torch.bfloat16: 4, torch.float16: 5}
+TYPE_NUMBERS = {
+    torch.float32: 0,
+    torch.uint8: 3,
+    torch.bool: 3,
+    torch.bfloat16: 4,
+    torch.float16: 5,
+}
 KEYS = {"n", "heads", "kv_heads", "q", "kv", "d", "dv", "causal", "mask", "layout", "dt"}
 TURN_SECONDS = 0.01
 FEWEST_ROUNDS = 3
@@ -155,7 +161,9 @@ def main() -> None:
     print(f"PyTorch {torch.__version__}; a ratio above 1 means that Lanewise is faster")
     with torch.inference_mode():
         for threads in options.threads.split(","):
-            compare(library, [line for line in lines if line[0] != "#"], int(threads), options.seconds)
+            compare(
+                library, [line for line in lines if line[0] != "#"], int(threads), options.seconds
+            )
 
 
 if __name__ == "__main__":

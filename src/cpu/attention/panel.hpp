@@ -22,7 +22,7 @@ struct Panel {
 // The steps of attention, for the panels of one form. Each takes their totals: see QueryPanel.
 class PanelSteps {
 public:
-    // The copies are fastest for panels with the tail of `sample`, or none.
+    // The form is that of `sample`. Copies are fastest for its tail of rows, or for none.
     PanelSteps(Planner& planner, const Geometry& geometry, const Division& division,
                const Queries& sample);
 

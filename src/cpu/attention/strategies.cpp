@@ -66,21 +66,21 @@ public:
     void attend(Interval keys, std::byte* totals) const;
 
     void merge(std::byte* totals, const std::byte* part) const {
-        for (const Member& each : members()) each.steps->merge(totals + each.at, part + each.at);
+        for (const Entry& each : entries()) each.steps->merge(totals + each.at, part + each.at);
     }
 
     void finish(std::byte* totals) const {
-        for (const Member& each : members()) each.steps->finish(each.panel, totals + each.at);
+        for (const Entry& each : entries()) each.steps->finish(each.panel, totals + each.at);
     }
 
 private:
-    struct Member {
+    struct Entry {
         Panel panel;
         const PanelSteps* steps = nullptr;
         Index at = 0;  // Where its totals are among the bundle's.
     };
 
-    [[nodiscard]] std::span<const Member> members() const { return {members_.data(), count_}; }
+    [[nodiscard]] std::span<const Entry> entries() const { return {entries_.data(), count_}; }
 
     void prefetch(Operand operand, const std::byte* rows, Index columns, Index height) const;
     void prefetch_block(Index first_key, Index height) const;
@@ -91,7 +91,7 @@ private:
     std::byte* scratch_;
     Errands& errands_;
     Origins head_;
-    std::array<Member, Division::largest_bundle> members_;
+    std::array<Entry, Division::largest_bundle> entries_;
     std::size_t count_ = 0;
 };
 
@@ -122,11 +122,12 @@ Fused::Bundle::Bundle(const Fused& routine, const Buffers& buffers, Index number
                                    panel.queries.rows.begin * strides.row;
         }
         const bool is_wider = division.form(panel.queries).streams == wider.form().streams;
-        members_[count_++] = {panel, is_wider ? &wider : &routine.forms_.front(),
+        entries_[count_++] = {panel, is_wider ? &wider : &routine.forms_.front(),
                               i * routine.totals_bytes_};
     }
 }
 
+// Panels that lie along do their own prefetching, a few rows ahead.
 void Fused::Bundle::prefetch(Operand operand, const std::byte* rows, Index columns,
                              Index height) const {
     const Strides& strides = routine_.geometry_.strides[operand];
@@ -138,7 +139,7 @@ void Fused::Bundle::prefetch(Operand operand, const std::byte* rows, Index colum
 
 void Fused::Bundle::prefetch_block(Index first_key, Index height) const {
     const Geometry& geometry = routine_.geometry_;
-    for (const Member& each : members()) {
+    for (const Entry& each : entries()) {
         prefetch(mask, each.panel.origins[mask] + first_key * geometry.strides[mask].column, height,
                  height);
     }
@@ -148,8 +149,10 @@ void Fused::Bundle::prefetch_block(Index first_key, Index height) const {
 }
 
 void Fused::Bundle::sum_blocks(Interval keys, std::byte* totals, bool careful) const {
-    for (const Member& each : members()) each.steps->clear(totals + each.at);
+    for (const Entry& each : entries()) each.steps->clear(totals + each.at);
     if (keys.empty()) return;
+
+    // The blocks are about equal, since a short one costs nearly as much in the totals.
     const Index blocks = ceil_div(keys.size(), routine_.division_.block());
     const Index size = round_up(ceil_div(keys.size(), blocks), routine_.forms_.back().form().lanes);
     for (Index begin = keys.begin; begin < keys.end; begin += size) {
@@ -157,7 +160,7 @@ void Fused::Bundle::sum_blocks(Interval keys, std::byte* totals, bool careful) c
         if (block.end < keys.end) prefetch_block(block.end, size);
         KeyRows key_rows;
         KeyRows value_rows;
-        for (const auto& [panel, steps, at] : members()) {
+        for (const auto& [panel, steps, at] : entries()) {
             const Interval seen = steps->open(panel, block);
             if (seen.empty()) continue;
             if (key_rows.count == 0) {
@@ -174,18 +177,18 @@ void Fused::Bundle::sum_blocks(Interval keys, std::byte* totals, bool careful) c
 // What a hidden value spoils shows in the totals, and so care is taken only where it is needed.
 void Fused::Bundle::sum_span(Interval keys, std::byte* totals) const {
     sum_blocks(keys, totals, false);
-    const auto spoilt = [&](const Member& each) {
+    const auto spoilt = [&](const Entry& each) {
         return each.steps->may_be_spoilt(totals + each.at);
     };
-    if (std::ranges::any_of(members(), spoilt)) sum_blocks(keys, totals, true);
+    if (std::ranges::any_of(entries(), spoilt)) sum_blocks(keys, totals, true);
 }
 
 void Fused::Bundle::attend(Interval keys, std::byte* totals) const {
     const Geometry& geometry = routine_.geometry_;
     const Index height = routine_.division_.block();
-    const Index last_row = members().back().panel.queries.rows.end - 1;
-    const Index rows = last_row + 1 - members().front().panel.queries.rows.begin;
-    for (const Member& each : members()) {
+    const Index last_row = entries().back().panel.queries.rows.end - 1;
+    const Index rows = last_row + 1 - entries().front().panel.queries.rows.begin;
+    for (const Entry& each : entries()) {
         // The next bundle's queries mostly follow these.
         const Origins& origins = each.panel.origins;
         prefetch(query, origins[query] + rows * geometry.strides[query].row, geometry.depth,
