@@ -46,6 +46,12 @@ std::vector<Vec> transpose(Builder& b, std::vector<Vec> vectors, int wanted) {
     return vectors;
 }
 
+Pointers load_ahead(Builder& b) {
+    const jit::Address ahead = b.argument_address(&CopyKernel::Arguments::ahead);
+    return {b.load_scalar(Builder::member(ahead, &CopyKernel::Ahead::src)),
+            b.load_scalar(Builder::member(ahead, &CopyKernel::Ahead::dst))};
+}
+
 // The steps along a row. Those of a whole vector of elements serve sizes that were not expected.
 std::vector<int> column_steps(const Builder& b, const CopyKernel& kernel, int vectors) {
     const int full = b.lanes() * kernel.per_lane();
@@ -72,6 +78,70 @@ Vec load_columns(Builder& b, const Conversion& conversion, jit::Int& src, jit::I
     return lanes;
 }
 
+// Moves `count` whole vectors. Taken as one list, element i of them comes from element `origin(i)`.
+void copy_permuted(Builder& b, const Conversion& conversion, Pointers at, Walk step, int count,
+                   const std::function<int(int)>& origin) {
+    const int lanes = b.lanes();
+    std::vector<Vec> given(count);
+    for (Vec& vector : given) {
+        vector = convert(b, b.load(at.src, {*conversion.from}), *conversion.from, conversion.to);
+        at.src = at.src + step.src;
+    }
+    for (int first = 0; first < count * lanes; first += lanes, at.dst = at.dst + step.dst) {
+        const Vec places = b.table([&](int lane) { return origin(first + lane) % lanes; });
+        Vec result;
+        for (int i = 0; i < count; ++i) {
+            const Vec taken =
+                b.table([&](int lane) { return origin(first + lane) / lanes == i ? ~0U : 0; });
+            const Vec part = b.bit_and(b.permute(given[i], places), taken);
+            result = i == 0 ? part : b.bit_or(result, part);
+        }
+        b.store(at.dst, result, {conversion.to});
+    }
+}
+
+// Copies a block of a woven tensor, if it fills whole vectors.
+bool copy_woven(Builder& b, const CopyKernel& kernel, Pointers at, const Walk& rows,
+                const Walk& columns, int height, int width) {
+    const int lanes = b.lanes();
+    if (kernel.woven == CopyKernel::Woven::dst && height == lanes && width == kernel.column_tail) {
+        copy_permuted(b, kernel.conversion, at, {0, columns.src, columns.dst * lanes}, width,
+                      [&](int i) { return i % width * lanes + i / width; });
+        return true;
+    }
+    if (kernel.woven != CopyKernel::Woven::src || height != kernel.row_tail || width % lanes != 0)
+        return false;
+    for (Index column = 0; column < width; column += lanes) {
+        const Pointers from{at.src + rows.src * (column * height), at.dst + columns.dst * column};
+        copy_permuted(b, kernel.conversion, from, {0, rows.src * lanes, rows.dst}, height,
+                      [&](int i) { return i % lanes * height + i / lanes; });
+    }
+    return true;
+}
+
+// Prefetches a block in the order of its memory, which the hardware can then follow too. The
+// squares of a transposition hop from run to run, and would wait for each line.
+class Lookahead {
+public:
+    Lookahead(Builder& b, jit::Int first, jit::Int stride, int lines)
+        : b_(b), run_(b.variable(first)), stride_(stride), lines_(lines) {}
+
+    // At least as much as a square holds.
+    void advance() const {
+        const Index square = b_.lanes() * b_.vector_bytes();
+        for (Index done = 0; lines_ > 0 && done < square; done += lines_ * cache_line) {
+            for (int line = 0; line < lines_; ++line) b_.prefetch({run_, line * cache_line}, 2);
+            run_ += stride_;
+        }
+    }
+
+private:
+    Builder& b_;
+    jit::IntVariable run_;
+    jit::Int stride_;
+    int lines_;
+};
+
 // Narrow elements fill their lanes before the shuffles, which thus move whole vectors of them.
 void copy_squares(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, Walk columns) {
     const DataType to = kernel.conversion.to;
@@ -79,21 +149,32 @@ void copy_squares(Builder& b, const CopyKernel& kernel, Pointers plane, Walk row
     columns.dst = bytes_of(to);
     const auto copy = [&](jit::Int& src, jit::Address dst, int height, int width, int together) {
         std::vector<Vec> vectors(width);
+        const Pointers ahead = load_ahead(b);
         for (Vec& vector : vectors) {
+            const bool is_bound_by_loads =
+                together == 1 && rows.src.value() == 4 && height == b.lanes();
+            if (is_bound_by_loads && kernel.src_lines == 0) b.prefetch({src, ahead.src, 0}, 1);
             vector = load_columns(b, kernel.conversion, src, columns.src, height, together);
         }
         for (const Vec row : transpose(b, vectors, height)) {
             b.store(dst, row, {together > 1 ? s32 : to, width});
             // The hardware does not follow so many streams of stores.
-            if (width == b.lanes()) b.prefetch(dst.plus(2 * cache_line), 1);
+            if (width == b.lanes() && kernel.dst_lines == 0)
+                b.prefetch({dst.base, ahead.dst, 0}, 1);
             dst.base = dst.base + rows.dst;
         }
     };
     const int together = kernel.per_lane();
+    const Lookahead next_src(b, plane.src + load_ahead(b).src, columns.src, kernel.src_lines);
+    const Lookahead next_dst(b, plane.dst + load_ahead(b).dst, rows.dst, kernel.dst_lines);
     walk(b, plane, rows, {b.lanes(), kernel.row_tail, 1}, [&](Pointers band, int height) {
         walk(b, band, columns, column_steps(b, kernel, 1), [&](Pointers at, int width) {
+            if (copy_woven(b, kernel, at, rows, columns, height, width)) return;
             const int lanes = width / together;
+            const bool is_whole = height == b.lanes() && lanes == b.lanes();
+            if (is_whole) next_src.advance();
             if (lanes > 0) copy(at.src, at.dst, height, lanes, together);
+            if (is_whole) next_dst.advance();
             if (width % together > 0)
                 copy(at.src, {at.dst, Index{4} * lanes}, height, width % together, 1);
         });
@@ -108,6 +189,11 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
     if (!kernel.scattered) columns.dst = bytes_of(to);
     const int together = kernel.per_lane();
     const auto copy = [&](Pointers at, int step) {
+        if (!gathered && !kernel.scattered && step >= b.lanes() * together) {
+            const Pointers ahead = load_ahead(b);
+            prefetch_run(b, {at.src, ahead.src, 0}, step * columns.src.value());
+            prefetch_run(b, {at.dst, ahead.dst, 0}, step * columns.dst.value());
+        }
         for (int column = 0; column < step;) {
             const jit::Address src(at.src, columns.src * column, 0);
             const jit::Address dst(at.dst, columns.dst * column, 0);
@@ -147,6 +233,10 @@ Vec convert(Builder& b, Vec x, DataType from, DataType to) {
     return given.end > wanted.end ? b.integer_minimum(x, integer(wanted.end - 1)) : x;
 }
 
+void prefetch_run(Builder& b, const jit::Address& address, Index bytes) {
+    for (Index at = 0; at < bytes; at += cache_line) b.prefetch(address.plus(at), 1);
+}
+
 int CopyKernel::per_lane() const {
     const bool unchanged = source == Source::adjacent && !scattered &&
                            conversion.from.value_or(conversion.to) == conversion.to;
@@ -155,9 +245,12 @@ int CopyKernel::per_lane() const {
 
 std::string CopyKernel::name() const {
     constexpr std::array sources{"copy", "gather", "transpose"};
-    return text("{}{}_{}_to_{}_tail{}x{}{}", sources[static_cast<int>(source)],
+    constexpr std::array weaves{"", "_woven_src", "_woven_dst"};
+    return text("{}{}_{}_to_{}_tail{}x{}{}{}{}", sources[static_cast<int>(source)],
                 scattered ? "_scatter" : "", conversion.from ? name_of(*conversion.from) : "zeros",
-                name_of(conversion.to), row_tail, column_tail, narrow ? "_narrow" : "");
+                name_of(conversion.to), row_tail, column_tail, narrow ? "_narrow" : "",
+                weaves[static_cast<int>(woven)],
+                src_lines + dst_lines > 0 ? text("_ahead{}x{}", src_lines, dst_lines) : "");
 }
 
 void CopyKernel::generate(Builder& b) const {

@@ -58,7 +58,10 @@ public:
     [[nodiscard]] DataType type() const { return access_.type == s64 ? s32 : access_.type; }
     [[nodiscard]] bool repeats() const { return access_.lanes == Lanes::repeated; }
 
-    void advance(Index View::* distance) { row_ += field(distance); }
+    void next_row() { row_ += field(&View::row_stride); }
+    void next_plane(Int rows) {
+        row_ += field(&View::plane_stride) - rows * field(&View::row_stride);
+    }
 
     void begin_row() {
         if (!repeats()) return;
@@ -100,6 +103,11 @@ public:
     void write(Columns& columns, int vector, Vec number) {
         if (!is_plain()) return write_raw(columns, vector, b_.encode(number, type()));
         b_.store_f32(locate(columns, vector).first, number, {type(), columns.count});
+    }
+
+    void prefetch(Columns& columns) {
+        const Index bits = Index{columns.vectors} * columns.count * bits_of(type());
+        if (is_plain()) prefetch_run(b_, locate(columns, 0).first.plus(stream_lead), bits / 8);
     }
 
     // Adds the first lane to an f32 element that repeats.
@@ -157,6 +165,9 @@ public:
 
     // `row_sum` collects the sums if they repeat along the row.
     void generate(const VecVariable& row_sum) {
+        for (Cursor& cursor : cursors_) {
+            if (columns_.vectors > 1) cursor.prefetch(columns_);
+        }
         if (keeps_bits()) return move_bits();
         compute_value();
         for (const Step& step : formula_.steps) {
@@ -325,9 +336,9 @@ void MapKernel::generate(Builder& b) const {
     b.repeat(b.argument(&Arguments::planes), [&] {
         b.repeat(b.argument(&Arguments::rows), [&] {
             map_row(b, *this, cursors, columns);
-            for (Cursor& cursor : cursors) cursor.advance(&View::row_stride);
+            for (Cursor& cursor : cursors) cursor.next_row();
         });
-        for (Cursor& cursor : cursors) cursor.advance(&View::plane_gap);
+        for (Cursor& cursor : cursors) cursor.next_plane(b.argument(&Arguments::rows));
     });
 }
 

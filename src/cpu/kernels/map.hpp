@@ -41,7 +41,7 @@ struct MapKernel {
         std::byte* data;
         Index column_stride;  // In bytes.
         Index row_stride;
-        Index plane_gap;  // From the row behind a plane's last to the next plane.
+        Index plane_stride;
     };
 
     struct Arguments {

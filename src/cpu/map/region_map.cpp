@@ -33,6 +33,11 @@ Index in_bytes(Index elements, DataType type) {
     return is_int4(type) ? elements >> 1 : elements * bytes_of(type);
 }
 
+// The rows that are joined where the inputs in scratch repeat in each. They fill whole vectors.
+Index period_of(Index width, const jit::Target& target) {
+    return Index{width < target.lanes ? 4 : 1} * target.lanes;
+}
+
 bool has_pairs(const Access& access) { return is_int4(access.type) && access.half == Half::both; }
 
 }  // namespace
@@ -91,7 +96,7 @@ RegionMap::RegionMap(const Formula& formula, std::span<const DataType> types, Re
         each.copy.fetch_kernel(planner);
         each.at = scratch_bytes_;
         scratch_bytes_ +=
-            round_up(sizes_[planes] * sizes_[rows] * sizes_[columns] * each.bytes, cache_line);
+            round_up(sizes_[planes] * joined_ * sizes_[columns] * each.bytes, cache_line);
         spec_.accesses[each.tensor].lanes = Lanes::adjacent;
     }
     spec_.tail =
@@ -168,9 +173,9 @@ void RegionMap::choose_detours(const jit::Target& target, double vector_cycles) 
         const Levels& strides = places_[i].strides;
         const double alike =
             height * static_cast<double>(strides[planes] == 0 ? extents_[planes] : 1);
-        const double tiles_served =
-            strides[rows] == 0 ? alike * static_cast<double>(width) / detour_elements : 1;
-        gain -= detour(i, target).copy.cycles() / height / std::max(tiles_served, 1.0);
+        const double share =
+            strides[rows] == 0 ? static_cast<double>(period_of(width, target)) / alike : 1;
+        gain -= detour(i, target).copy.cycles() / height * std::min(share, 1.0);
     }
     joins_rows_ &= gain > 0;
 
@@ -188,7 +193,15 @@ void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles) {
     const bool sums = spec_.formula.sums;
     const auto is_summed = [&](Level level) { return sums && places_.back().strides[level] == 0; };
     Index elements = target.lanes * static_cast<Index>(std::max(tile_cycles / vector_cycles, 16.0));
-    if (!detours_.empty()) elements = detour_elements;
+    const bool repeats = joins_rows_ && std::ranges::all_of(detours_, [&](const Detour& each) {
+                             return places_[each.tensor].strides[rows] == 0;
+                         });
+    const Index period = std::min(period_of(extents_[columns], target), extents_[rows]);
+    if (!detours_.empty())
+        elements =
+            repeats
+                ? std::min(elements, detour_elements * std::min(extents_[rows] / period, tile_side))
+                : detour_elements;
 
     // A copy of bytes fills its vectors with four times the lanes.
     const Index granule = Index{detours_.empty() ? 1 : 4} * target.lanes;
@@ -202,6 +215,7 @@ void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles) {
     if (is_summed(rows)) height = std::min(height, longest_sum);
     depth = how_many(elements, width * height, extents_[planes]);
     if (is_summed(planes)) depth = std::min(depth, longest_sum / (is_summed(rows) ? height : 1));
+    joined_ = repeats && !detours_.empty() ? period : height;
     for (Detour& each : detours_) each = detour(each.tensor, target);
 }
 
@@ -244,14 +258,15 @@ void RegionMap::take_detours(MapKernel::View* views, const Levels& sizes,
     for (const auto& [tensor, bytes, copy, at] : detours_) {
         MapKernel::View& view = views[tensor];
         const Index row_bytes = sizes_[columns] * bytes;
-        const Index plane_bytes = sizes_[rows] * row_bytes;
-        const Contents wanted{view.data, sizes};
+        const Index plane_bytes = joined_ * row_bytes;
+        const Index height = std::min(sizes[rows], joined_);
+        const Contents wanted{view.data, {sizes[planes], height, sizes[columns]}};
         if (header.owner != this || header.contents[tensor] != wanted) {
-            copy(view.data, scratch + at, sizes[rows], sizes[columns],
-                 {sizes[planes], view.plane_gap, plane_bytes});
+            copy(view.data, scratch + at, height, sizes[columns],
+                 {sizes[planes], view.plane_stride, plane_bytes});
             header.contents[tensor] = wanted;
         }
-        view = {scratch + at, bytes, row_bytes, plane_bytes};
+        view = {scratch + at, bytes, joins_rows_ ? 0 : row_bytes, plane_bytes};
     }
     header.owner = this;
 }
@@ -272,9 +287,14 @@ void RegionMap::run_task(Index task, std::span<std::byte* const> origins,
                     strides[planes]};
     }
     if (!detours_.empty()) take_detours(views.data(), sizes, scratch);
-    if (joins_rows_) sizes = {sizes[planes], 1, sizes[rows] * sizes[columns]};
-    for (std::size_t i = 0; i < count; ++i) views[i].plane_gap -= sizes[rows] * views[i].row_stride;
-    kernel_({views.data(), sizes[planes], sizes[rows], sizes[columns]});
+    if (!joins_rows_) return kernel_({views.data(), sizes[planes], sizes[rows], sizes[columns]});
+
+    const Index whole = sizes[rows] / joined_;
+    for (std::size_t i = 0; i < count; ++i) views[i].row_stride *= joined_;
+    kernel_({views.data(), sizes[planes], whole, joined_ * sizes[columns]});
+    if (whole * joined_ == sizes[rows]) return;
+    for (std::size_t i = 0; i < count; ++i) views[i].data += whole * views[i].row_stride;
+    kernel_({views.data(), sizes[planes], 1, sizes[rows] % joined_ * sizes[columns]});
 }
 
 }  // namespace lanewise::cpu

@@ -23,21 +23,34 @@ public:
         return {swapped_ ? wide : lanes, swapped_ ? lanes : wide};
     }
 
+    [[nodiscard]] bool transposes() const { return spec_.source == CopyKernel::Source::transposed; }
+
+    // Makes a transposition prefetch the next block, which has runs of so many bytes in src and
+    // dst.
+    void look_ahead(Index src_run, Index dst_run);
+
     // Must come before the first copy.
     void fetch_kernel(Planner& planner) { kernel_ = planner.kernel(spec_); }
 
-    // Copies one block for each of the planes.
+    // Copies one block for each of the planes. `next` is the way to the block that it looks ahead
+    // to.
     void operator()(const std::byte* src, std::byte* dst, Index rows, Index columns,
-                    Sweep planes = {}) const {
+                    Sweep planes = {}, CopyKernel::Ahead next = {}) const {
         if (swapped_) std::swap(rows, columns);
-        kernel_({src, dst, planes, rows_.first(rows), columns_.first(columns)});
+        if (spec_.src_lines == 0) next.src = ahead_.src + planes_ahead_ * planes.src;
+        if (spec_.dst_lines == 0) next.dst = ahead_.dst + planes_ahead_ * planes.dst;
+        kernel_({src, dst, planes, rows_.first(rows), columns_.first(columns), next});
     }
 
 private:
+    void choose_lead();
+
     Sweep rows_;  // As the kernel has them.
     Sweep columns_;
     bool swapped_ = false;
     double cycles_ = 0;
+    CopyKernel::Ahead ahead_;
+    Index planes_ahead_ = 0;
     CopyKernel spec_;
     KernelRef<CopyKernel::Arguments> kernel_;
 };

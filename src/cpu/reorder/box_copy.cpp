@@ -12,6 +12,11 @@ constexpr Index tile_bytes = 32768;
 // Sweeps that run across one tensor's lines get at least so much of a tile.
 constexpr Index tile_side_bytes = 128;
 
+// The bytes that follow each other in a tile that is prefetched.
+constexpr Index src_run = 512;
+constexpr Index dst_run = 256;
+constexpr Index longest_whole_run = 1024;
+
 // Elements that stay as they are move in words: halves of s64, or a word's worth of narrow ones.
 Conversion in_words(Conversion conversion, Box& box) {
     if (conversion.from.value_or(conversion.to) != conversion.to) return conversion;
@@ -64,17 +69,36 @@ BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
     if (!crossed && width < side) {
         height = how_many(elements, width * planes_.count, rows.count, row_granule);
     }
+
+    // Beyond L2 a large transposition waits for its loads, unless its bytes keep it busy. Short
+    // runs of dst stay whole.
+    looks_ahead_ = crossed && copy_.transposes() && bytes_of(conversion.to) > 1 &&
+                   std::min(rows.count, columns.count) >= 32 &&
+                   traffic > static_cast<double>(planner.caches().l2);
+    if (looks_ahead_) {
+        const bool is_whole = columns.count * columns.dst <= longest_whole_run;
+        height = how_many(src_run, src_bytes, rows.count, row_granule);
+        width = is_whole ? columns.count
+                         : how_many(dst_run, columns.dst, columns.count, column_granule);
+        copy_.look_ahead(height * src_bytes, is_whole ? 0 : width * columns.dst);
+    }
     depth = how_many(elements, width * height, planes_.count);
+    across_ = tiles_.across(sizes_);
 }
 
-void BoxCopy::copy(const Tiles<3>::Tile& tile) const {
+void BoxCopy::run_task(Index task, const std::byte* src, std::byte* dst) const {
+    const Tiles<3>::Tile tile = tiles_.at(task, src, dst, sizes_, across_);
+    const Tiles<3>::Tile next =
+        looks_ahead_ ? tiles_.at(task + 1, src, dst, sizes_, across_) : tile;
     const auto& [planes, rows, columns] = tile.part;
-    copy_(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()));
+    copy_(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()),
+          {next.src - tile.src, next.dst - tile.dst});
 }
 
 void BoxCopy::run(const Buffers& buffers, const Team& team) const {
-    tiles_.for_each(buffers, team, team.workers_for(cycles_), sizes_,
-                    [&](const auto& tile) { copy(tile); });
+    team.for_each(tasks(), team.workers_for(cycles_), [&](Index task, std::byte* /*scratch*/) {
+        run_task(task, buffers.src, buffers.dst);
+    });
 }
 
 std::string BoxCopy::describe() const { return text("tiles of {}", join(sizes_, "x")); }

@@ -24,17 +24,15 @@ public:
 
     // The same work in independent parts, for those who deal it to the threads themselves.
     [[nodiscard]] Index tasks() const { return tiles_.count(sizes_); }
-    void run_task(Index task, const std::byte* src, std::byte* dst) const {
-        copy(tiles_.at(task, src, dst, sizes_, tiles_.across(sizes_)));
-    }
+    void run_task(Index task, const std::byte* src, std::byte* dst) const;
 
 private:
-    void copy(const Tiles<3>::Tile& tile) const;
-
     Sweep planes_;
     BlockCopy copy_;
     Tiles<3> tiles_;  // Of planes, rows and columns.
     Tiles<3>::Sizes sizes_{};
+    Tiles<3>::Sizes across_{};
+    bool looks_ahead_ = false;
     double cycles_ = 0;
 };
 
