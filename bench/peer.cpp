@@ -11,6 +11,7 @@
 namespace lanewise::bench {
 
 Translation convolution_primitives;
+Translation elementwise_primitives;
 Translation matmul_primitives;
 Translation normalization_primitives;
 Translation pooling_primitives;
@@ -24,18 +25,27 @@ namespace {
 
 // By the operator's name in a workload.
 constexpr std::pair<std::string_view, Translation*> translations[] = {
+    {"batch_norm", normalization_primitives},
+    {"binary", elementwise_primitives},
+    {"concat", reorder_primitives},
     {"conv", convolution_primitives},
+    {"eltwise", elementwise_primitives},
+    {"group_norm", normalization_primitives},
+    {"layer_norm", normalization_primitives},
     {"matmul", matmul_primitives},
     {"pool", pooling_primitives},
-    {"reorder", reorder_primitives},
-    {"softmax", softmax_primitives},
+    {"prelu", elementwise_primitives},
     {"reduce", reduction_primitives},
-    {"layer_norm", normalization_primitives},
+    {"reorder", reorder_primitives},
     {"rms_norm", normalization_primitives},
-    {"group_norm", normalization_primitives},
     {"batch_norm", normalization_primitives},
-    {"resample", resampling_primitives},
+    {"group_norm", normalization_primitives},
     {"lrn", response_norm_primitives},
+    {"resample", resampling_primitives},
+    {"select", elementwise_primitives},
+    {"shuffle", reorder_primitives},
+    {"softmax", softmax_primitives},
+    {"sum", elementwise_primitives},
 };
 
 constexpr double race_seconds = 0.05;

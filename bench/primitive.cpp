@@ -143,12 +143,12 @@ Descriptor Primitive::pass(int argument, Role role, int number, const Descriptor
     return arguments_.emplace_back(Argument{argument, role, number, plain}).plain;
 }
 
-Descriptor Primitive::pass_epilogue(const Epilogue& epilogue) {
+Descriptor Primitive::pass_epilogue(const Epilogue& epilogue, int first_operand) {
     const Tensor& dst = parameters_.front().tensor;
     const int channels = is_image_ ? 1 : dst.rank() - 1;
     dnnl::post_ops steps;
     Descriptor bias;
-    for (int number = 0; const Step& step : epilogue) {
+    for (int number = first_operand; const Step& step : epilogue) {
         const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(steps.len());
         const auto pass_operand = [&](int argument, const Tensor& operand) {
             return pass(argument, Role::operands, number++,

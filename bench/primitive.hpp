@@ -82,7 +82,7 @@ public:
     Descriptor pass(int argument, Role role, int number, const Descriptor& plain);
 
     // Passes the operands, and adds the steps to the attributes. Returns the bias, if there is one.
-    Descriptor pass_epilogue(const Epilogue& epilogue);
+    Descriptor pass_epilogue(const Epilogue& epilogue, int first_operand = 0);
 
     // Passes the dense scales and zero points of src, the weights or dst, if it has any, and adds
     // them to the attributes. By default the mask follows from their shapes.

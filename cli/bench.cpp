@@ -1,12 +1,14 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "commands.hpp"
 #include "common/pinning.hpp"
 #include "common/targets.hpp"
 #include "common/timing.hpp"
 #include "common/trial.hpp"
+#include "lanewise/reorder.hpp"
 #include "roofline.hpp"
 
 namespace lanewise::cli {
@@ -19,14 +21,47 @@ struct Result {
     double seconds = 0;
 };
 
+// Reads and writes so many bytes in all, in a share for each thread.
+class Memcpy {
+public:
+    Memcpy(double bytes, int threads)
+        : src_(Buffer::random(Tensor::dense(u8, {static_cast<std::int64_t>(bytes / 2)}), 1)),
+          dst_(src_.bytes().size()),
+          executor_(threads) {}
+
+    void run() {
+        const auto copy = [](void* context, int worker) noexcept {
+            const Memcpy& self = *static_cast<Memcpy*>(context);
+            const auto edge = [&](int share) {
+                return self.src_.bytes().size() * share / self.executor_.threads();
+            };
+            std::memcpy(self.dst_.data() + edge(worker), self.src_.data() + edge(worker),
+                        edge(worker + 1) - edge(worker));
+        };
+        executor_.run(executor_.threads(), {copy, this});
+    }
+
+private:
+    Buffer src_;
+    Buffer dst_;
+    OpenMpExecutor executor_;
+};
+
 Result measure(const Problem& problem, const Options& options, const Roofline& roofline) {
     const Trial trial(problem, options.plan, roofline.threads);
     const std::list<Trial> copies = cold_copies(problem, trial);
     const Effort effort(problem, trial.plan());
-    return {.strategy = std::string(trial.plan().strategy()),
-            .effort = effort,
-            .bound = roofline.bound(effort),
-            .seconds = best_times({in_turn(trial, copies)}, options.seconds).front()};
+    Result result{std::string(trial.plan().strategy()), effort, roofline.bound(effort)};
+    std::vector<Work> contenders{in_turn(trial, copies)};
+    std::optional<Memcpy> copy;
+    if (problem.as<Reorder>() != nullptr) {
+        copy.emplace(effort.bytes, roofline.threads);
+        contenders.emplace_back([&] { copy->run(); });
+    }
+    const std::vector<double> times = best_times(contenders, options.seconds);
+    result.seconds = times.front();
+    if (copy) result.bound = {times.back(), "memcpy"};
+    return result;
 }
 
 template <class... Cells>

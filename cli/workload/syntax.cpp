@@ -8,6 +8,7 @@
 namespace lanewise::cli {
 
 Family convolution_family();
+Family elementwise_family();
 Family matmul_family();
 Family pooling_family();
 Family reduction_family();
@@ -19,6 +20,7 @@ std::span<const Syntax> syntaxes() {
         Family list;
         for (const auto family : {
                  convolution_family,
+                 elementwise_family,
                  matmul_family,
                  pooling_family,
                  reduction_family,

@@ -181,6 +181,23 @@ TEST(Workload, QuantisesAConvolutionOfInt8) {
     EXPECT_EQ(operator_of<Matmul>("matmul m=2 k=3 n=4 dt=bf16").weights.type, bf16);
 }
 
+TEST(Workload, ReadsElementwiseOperatorsAndConcat) {
+    const auto binary =
+        operator_of<Elementwise>("binary dims=2x3x4 layout=nhwc alg=add other=1x3x1 post=relu");
+    ASSERT_EQ(binary.epilogue.size(), 2U);
+    EXPECT_EQ(binary.epilogue[0].operand, Tensor::dense(f32, {1, 3, 1}));
+    EXPECT_EQ(operator_of<Concat>("concat dims=2x5 sizes=1x4").sources.at(1),
+              Tensor::dense(f32, {2, 4}));
+}
+
+TEST(Workload, RunsTheForwardOperatorForAGradient) {
+    const cli::Problem problem = problem_of("eltwise dims=99 alg=clip:2:3 dir=bwd from_dst=1");
+    const cli::Tensors tensors(problem, problem.plan());
+    const auto [least, most] = std::ranges::minmax(tensors.buffer(Role::forward_dst).as<float>());
+    EXPECT_EQ(least, 2);
+    EXPECT_EQ(most, 3);
+}
+
 TEST(Workload, HasRandomDataOfEveryType) {
     for (const DataType type : {f32, s32, s8, u8, bf16, f16, f8_e4m3, f8_e5m2, s4, u4, s64}) {
         const cli::Buffer buffer = cli::Buffer::random(Tensor::dense(type, {1000}), 1, 2, 7);
