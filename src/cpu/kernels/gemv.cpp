@@ -445,17 +445,17 @@ std::string Gemv::name() const {
         integers ? text(" as {}{}{:+}{}", integers->atom.name(),
                         integers->swapped ? " swapped" : "", integers->bias, exact ? " exact" : "")
                  : "";
-    return text("gemv {}x{} sets {} of {} by {}x{}{}{}{} turn {}+{} ahead {}x{}{}", rows, columns,
-                sets, src.capacity, depth, name_of(type), part_name("scales", scales),
-                part_name("zero_points", zero_points), product, turn, tail, lookahead.steps,
-                lookahead.streams, large_panel ? " large" : "");
+    return text("gemv {}x{} sets {} of {} by {}x{}{}{}{} turn {}+{} {}{}", rows, columns, sets,
+                src.capacity, depth, name_of(type), part_name("scales", scales),
+                part_name("zero_points", zero_points), product, turn, tail, lookahead.name(),
+                large_panel ? " large" : "");
 }
 
 void Gemv::generate(Builder& b) const { GemvGenerator(b, *this).generate(); }
 
 std::string Dots::name() const {
-    return text("dots {}x{} of {} by {} tail {} ahead {}x{}", rows, columns, src.capacity,
-                name_of(type), tail, lookahead.steps, lookahead.streams);
+    return text("dots {}x{} of {} by {} tail {} {}", rows, columns, src.capacity, name_of(type),
+                tail, lookahead.name());
 }
 
 void Dots::generate(Builder& b) const { DotsGenerator(b, *this).generate(); }

@@ -134,8 +134,7 @@ std::string ReadRows::name() const {
 void ReadRows::generate(Builder& b) const { RowReader(b, *this).generate(); }
 
 std::string TransposeLanes::name() const {
-    return text("transpose lanes of {} columns ahead {}x{}", columns, lookahead.steps,
-                lookahead.streams);
+    return text("transpose lanes of {} columns {}", columns, lookahead.name());
 }
 
 void TransposeLanes::generate(Builder& b) const {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <utility>
+
+#include "core/text.hpp"
 #include "cpu/jit/builder.hpp"
 
 namespace lanewise::cpu {
@@ -10,6 +13,8 @@ struct Region {
     Index width = 0;
     Index stride = 0;
     Index rows = 1;
+
+    [[nodiscard]] bool has_gaps() const { return rows > 1 && stride != width; }
 };
 
 // Brings a region into L2 at an even pace. Each turn of a kernel's inner loop takes so many
@@ -17,6 +22,7 @@ struct Region {
 struct Lookahead {
     int steps = 0;
     int streams = 1;
+    bool gaps = false;
 
     // Among a kernel's arguments. It carries on from one call to the next.
     struct State {
@@ -35,7 +41,12 @@ struct Lookahead {
         const Index lines = ceil_div(region.width, cache_line) * region.rows;
         const Index needed = std::min(ceil_div(lines, turns), most_lines);
         const Index steps = ceil_div(needed, most_streams);
-        return {static_cast<int>(steps), static_cast<int>(ceil_div(needed, steps))};
+        return {static_cast<int>(steps), static_cast<int>(ceil_div(needed, steps)),
+                region.has_gaps()};
+    }
+
+    [[nodiscard]] std::string name() const {
+        return text("ahead {}x{}{}", steps, streams, gaps ? " with gaps" : "");
     }
 
     // Sizes are divided as 32-bit numbers, which is much quicker.
@@ -44,11 +55,11 @@ struct Lookahead {
             return Index{static_cast<unsigned>(a + b - 1) / static_cast<unsigned>(b)};
         };
         Index spacing = 0;
-        if (region.rows > 1) {
+        if (gaps) {
             region.rows = divide(region.rows, streams);
             spacing = region.rows * region.stride;
         } else {
-            spacing = region.width = divide(region.width, streams);
+            spacing = region.width = divide(region.width * std::exchange(region.rows, 1), streams);
         }
         const Index steps_a_row = std::max<Index>(divide(turns * steps + 1, region.rows) - 1, 1);
         return {.at = region.data,
@@ -80,6 +91,7 @@ public:
             for (int stream = 0; stream < pace_.streams; ++stream, line = line + spacing_)
                 b_.prefetch(line, 2);
             at_ += step_;
+            if (!pace_.gaps) continue;
             b_.when(at_ >= row_end_, [&] {
                 row_end_ += field(&State::stride);
                 at_.set(row_end_ - field(&State::width));
