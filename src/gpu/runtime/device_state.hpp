@@ -77,7 +77,7 @@ protected:
 
     // Memory that calls `release` when its last owner is gone.
     template <class Release>
-    static std::shared_ptr<const Memory> owning(Memory memory, Release release) {
+    static std::shared_ptr<const Memory> owning(Memory memory, const Release& release) {
         return {new Memory(memory), [release](const Memory* done) {
                     release();
                     delete done;
