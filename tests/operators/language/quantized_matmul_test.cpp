@@ -350,7 +350,7 @@ TEST(HeavyIndependentRows, HaveTheSameBitsAmongHundreds) {
 
 TEST(FewRows, PrefillAndDecodeShareTheirPackedWeights) {
     Random random(4);
-    for (Matmul matmul : kinds_of_layer(20, 96, 22)) {
+    for (const Matmul& matmul : kinds_of_layer(20, 96, 22)) {
         const Values values = random_values(random, matmul);
         const Session session(matmul, values);
         const Expected expected = quantized_trial(matmul, values).expected;
