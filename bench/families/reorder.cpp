@@ -26,8 +26,8 @@ dnnl::primitive_desc_base shuffle(const Shuffle& op, bool is_forward, const Plan
                                           is_forward ? Role::dst : Role::dst_gradient);
     const int axis = from_front(op.axis, plan);
     const auto members = static_cast<int>(op.src.size(axis) / op.groups);
-    const dnnl::shuffle_forward::primitive_desc forward(engine(), training, src, dst, axis, members,
-                                                        primitive.attributes);
+    dnnl::shuffle_forward::primitive_desc forward(engine(), training, src, dst, axis, members,
+                                                  primitive.attributes);
     if (is_forward) return forward;
     return dnnl::shuffle_backward::primitive_desc(engine(), src, dst, axis, members, forward,
                                                   primitive.attributes);

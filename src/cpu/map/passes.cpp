@@ -39,7 +39,6 @@ std::optional<Conversion> as_conversion(const Formula& formula, std::span<const 
 // One region's work: a copy or a map.
 struct Passes::Part {
     [[nodiscard]] Index tasks() const { return copy ? copy->tasks() : map->tasks(); }
-    [[nodiscard]] double cycles() const { return copy ? copy->offer().cycles : map->cycles(); }
 
     void run_task(Index task, const Buffers& buffers, const Team& team, std::byte* scratch) const {
         std::array<std::byte*, max_map_tensors> origins;
@@ -53,7 +52,7 @@ struct Passes::Part {
     bool shares_bytes = false;  // With other parts, as elements of 4 bits may.
     std::unique_ptr<BoxCopy> copy{};
     std::unique_ptr<RegionMap> map{};
-    Index first_task = 0;
+    double cycles = 0;
 };
 
 class Passes::Schedule final : public Routine {
@@ -63,9 +62,9 @@ public:
         for (Part& part : parts) {
             if (&part == parts.data() || part.shares_bytes) passes_.emplace_back();
             Pass& pass = passes_.back();
-            part.first_task = pass.tasks;
+            pass.most_tasks = std::max(pass.most_tasks, part.tasks());
             pass.tasks += part.tasks();
-            pass.cycles += part.cycles();
+            pass.cycles += part.cycles;
             if (part.map)
                 workspace_.per_worker = std::max(workspace_.per_worker, part.map->scratch_bytes());
             pass.parts.push_back(std::move(part));
@@ -80,14 +79,20 @@ public:
         return offset;
     }
 
+    // The parts advance together, band by band: those of a concat fill the same rows of dst. The
+    // bands are few enough that most tasks have work.
     void run(const Buffers& buffers, const Team& team) const override {
         for (const Pass& pass : passes_) {
-            team.for_each(
-                pass.tasks, team.workers_for(pass.cycles), [&](Index task, std::byte* scratch) {
-                    const Part& part =
-                        std::ranges::upper_bound(pass.parts, task, {}, &Part::first_task)[-1];
-                    part.run_task(task - part.first_task, buffers, team, scratch);
-                });
+            const Index count = std::ssize(pass.parts);
+            const Index bands = std::min(pass.most_tasks, 8 * pass.tasks / count);
+            const auto run_band = [&](Index task, std::byte* scratch) {
+                if (count == 1) return pass.parts.front().run_task(task, buffers, team, scratch);
+                const Part& part = pass.parts[task % count];
+                const Interval own = share(part.tasks(), bands, task / count);
+                for (Index i = own.begin; i < own.end; ++i)
+                    part.run_task(i, buffers, team, scratch);
+            };
+            team.for_each(bands * count, team.workers_for(pass.cycles), run_band);
         }
     }
 
@@ -110,6 +115,7 @@ private:
     struct Pass {
         std::vector<Part> parts;
         Index tasks = 0;
+        Index most_tasks = 0;  // Of one part.
         double cycles = 0;
     };
 
@@ -161,9 +167,15 @@ void Passes::add_parts(std::vector<Part>& parts, const Formula& formula,
                     Box::of(region, bytes_of(types[0]), conversion->from ? bytes_of(types[1]) : 0);
                 part.copy = std::make_unique<BoxCopy>(*conversion, box, planner_);
                 part.copy->fetch_kernels(planner_);
+
+                // The offer is for a copy within a larger routine, whose tensors are near.
+                const auto bytes = static_cast<double>(box.elements() * bytes_of(types[0]));
+                part.cycles =
+                    part.copy->offer().cycles + bytes / planner_.target().core.l3_bandwidth;
             } else {
                 part.map = std::make_unique<RegionMap>(formula, types, std::move(region), slot_size,
                                                        planner_);
+                part.cycles = part.map->cycles();
             }
         }
     }
