@@ -78,9 +78,12 @@ private:
         Extents tile = outputs_;
         Index channels = channels_;
         if (problem.across_channels) {
-            Index pixels = how_many(budget, channels, index_limit, channels_last_ ? 4 : vector);
+            // Even tiles, since with the width innermost a short one costs as much as the others.
+            const Index granule = channels_last_ ? 1 : vector;
+            Index pixels = how_many(budget, channels, index_limit, granule);
             for (int i = 2; i >= 0; --i) {
-                tile[i] = std::clamp<Index>(pixels, 1, tile[i]);
+                const Index even = ceil_div(tile[i], ceil_div(tile[i], std::max<Index>(pixels, 1)));
+                tile[i] = std::min(tile[i], round_up(even, i == 2 ? granule : 1));
                 pixels /= tile[i];
             }
         } else {
@@ -188,7 +191,7 @@ private:
         x_in_(forward_src_ ? task.buffers[Role::src] : task.buffers.src, x, part);
         if (forward_src_) gradient_in_(task.buffers.src, values, part);
 
-        // The next task most likely has the next tile.
+        // The kernels prefetch dst, and the next tile, which the next task most likely has.
         Part next = part;
         if (across_channels_) {
             const int axis = tile_[2] < outputs_[2] ? 2 : tile_[1] < outputs_[1] ? 1 : 0;
@@ -196,10 +199,15 @@ private:
         } else {
             next.channels.begin = part.channels.end;
         }
-        const Block src = src_.at(task.buffers.src, next);
-        const Block dst = dst_.at(task.buffers.dst, part);
+        const auto stream = [&](const Image& image, const std::byte* origin, const Part& where) {
+            const bool has_gaps = channels_last_ && tile_channels_ < channels_;
+            return has_gaps ? format_.at(values) : image.at(origin, where);
+        };
+        const Block src = stream(src_, task.buffers.src, next);
+        const Block dst = stream(dst_, task.buffers.dst, part);
         if (forward_src_) {
-            run_stage(first_, task, -before_, src, forward_src_->at(task.buffers[Role::src], next));
+            run_stage(first_, task, -before_, src,
+                      stream(*forward_src_, task.buffers[Role::src], next));
             run_stage(second_, task, -after_, dst, dst);
         } else {
             run_stage(first_, task, -before_, src, dst);
