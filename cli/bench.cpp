@@ -27,23 +27,25 @@ public:
     Memcpy(double bytes, int threads)
         : src_(Buffer::random(Tensor::dense(u8, {static_cast<std::int64_t>(bytes / 2)}), 1)),
           dst_(src_.bytes().size()),
+          threads_(threads),
           executor_(threads) {}
 
     void run() {
         const auto copy = [](void* context, int worker) noexcept {
             const Memcpy& self = *static_cast<Memcpy*>(context);
             const auto edge = [&](int share) {
-                return self.src_.bytes().size() * share / self.executor_.threads();
+                return self.src_.bytes().size() * share / self.threads_;
             };
             std::memcpy(self.dst_.data() + edge(worker), self.src_.data() + edge(worker),
                         edge(worker + 1) - edge(worker));
         };
-        executor_.run(executor_.threads(), {copy, this});
+        executor_.run(threads_, {copy, this});
     }
 
 private:
     Buffer src_;
     Buffer dst_;
+    int threads_;  // Inside a parallel region, the executor would answer 1.
     OpenMpExecutor executor_;
 };
 

@@ -91,7 +91,7 @@ std::vector<Region> product(std::vector<Region> outer, const std::vector<Region>
     if (inner.empty()) return {};
     for (std::size_t i = 0, count = outer.size(); i < count; ++i) {
         for (const Region& second : std::span(inner).subspan(1)) {
-            join(outer.emplace_back(Region(outer[i])), second);
+            join(outer.emplace_back(outer[i]), second);
         }
         join(outer[i], inner.front());
     }
