@@ -109,10 +109,10 @@ TEST(Ir, SharesWorkDropsTheUnusedAndPrints) {
     host.add(Role::dst, Tensor::dense(f32, {1, 3}));
     Builder b({table("opencl")}, "twice", 1, 4);
     const gpu::View view = host.view(b, Role::dst);
-    gpu::Fragment x = load(b, view);
+    gpu::Fragment x = load(b, view, {.cache = gpu::Cache::reused});
     static_cast<void>(b.sqrt(x.values[0]));
     x.values[0] = x.values[0] * 2.0F;
-    store(b, view, x);
+    store(b, view, x, gpu::Cache::streaming);
     const std::string text = b.finish().to_string();
     const auto count = [&](std::string_view word) {
         int found = 0;
@@ -123,6 +123,8 @@ TEST(Ir, SharesWorkDropsTheUnusedAndPrints) {
     EXPECT_EQ(count("kernel twice(dst): 1 groups of 4 lanes"), 1) << text;
     EXPECT_EQ(count("scattered load 4 B dst["), 1) << text;
     EXPECT_EQ(count("less_equal"), 1) << text;
+    EXPECT_EQ(count("else 0 reused"), 1) << text;
+    EXPECT_EQ(count("streaming <- "), 1) << text;
     EXPECT_EQ(count("sqrt"), 0) << text;
 }
 

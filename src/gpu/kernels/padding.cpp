@@ -34,6 +34,7 @@ void zero_padding(Program& program, const Target& target, Role role, const Tenso
             view.index[dim] = view.index[dim] + layout.size(dim);
             Fragment zeros = filled(b, view, 0.0F);
             zeros.type = tensor.type;
+            std::ranges::fill(zeros.values, Value::from_bits(0));
             store(b, view, zeros);
             program.kernels.push_back(b.finish());
         }

@@ -24,14 +24,10 @@ Digits joined(Digits front, std::span<const Expr> back) {
 }
 
 Program compile(const ops::Problem& problem, const Target& target, Product product) {
-    const bool scaled =
-        std::ranges::any_of(problem.extras, [](const ops::Extra& each) { return !each.written; });
-    if (!is_float(problem.src.type) || !is_float(problem.weights->type) || scaled) {
+    if (!is_float(problem.src.type) || !is_float(problem.weights->type)) {
         unsupported(problem.name,
-                    "src is {} and weights are {}{}, but a GPU takes only floating-point tensors "
-                    "without quantisation",
-                    name_of(problem.src.type), name_of(problem.weights->type),
-                    scaled ? ", with scales or zero points" : "");
+                    "src is {} and weights are {}, but a GPU takes only floating-point ones",
+                    name_of(problem.src.type), name_of(problem.weights->type));
     }
     Program program;
     product.epilogue = &problem;

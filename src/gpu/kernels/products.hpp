@@ -5,7 +5,7 @@
 #include "ops/matmul.hpp"
 
 // The operators that sum products. They take floating-point tensors in any layout, and refuse
-// quantised problems as unsupported. The problem must not be empty.
+// integers as unsupported. The problem must not be empty, and must have no scales or zero points.
 namespace lanewise::gpu {
 
 Program compile(const ops::MatmulProblem& problem, const Target& target);

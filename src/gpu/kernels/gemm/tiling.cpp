@@ -49,7 +49,7 @@ public:
         const double area = real(tiling.size(0) * tiling.size(1));
         const double fetches = fetch * real(tiling.size(0) + tiling.size(1));
         const double loads = load / real(tiling.team[0]) + load / real(tiling.team[1]);
-        const double term = std::max(area * (1 + loads) + fetches, 3 * fetches);  // L2 is the floor.
+        const double term = std::max(area * (1 + loads) + fetches, 3 * fetches);  // Or L2 limits.
 
         // A barrier costs some terms, and so do filling the pipeline and storing the tile. A second
         // group on the compute unit hides half of that.
