@@ -1,5 +1,7 @@
 #include "workload/workload.hpp"
 
+#include <algorithm>
+
 #include "common/agreement.hpp"
 #include "common/elements.hpp"
 #include "lanewise/lanewise.hpp"
