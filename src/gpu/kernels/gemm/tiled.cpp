@@ -186,6 +186,11 @@ private:
         in_flight_.emplace_back(to, load(b_, from, {.adjacent_rows = turns ? 2 : 1}));
     }
 
+    void fetch(const Expr& step) {
+        for (const int side : {0, 1}) fetch(side, step);
+        if (b_.device().has(MessageKind::async_copy)) b_.commit();
+    }
+
     void land() {
         for (const auto& [view, fragment] : in_flight_) store(b_, view, fragment);
         in_flight_.clear();
@@ -212,8 +217,7 @@ private:
         };
 
         for (int step = 0; step < tiling_.stages - 1; ++step) {
-            for (const int side : {0, 1}) fetch(side, step);
-            if (async) b_.commit();
+            fetch(step);
             land();
         }
         publish();
@@ -233,10 +237,7 @@ private:
                         std::ranges::copy(loaded.at(side), next.at(side).begin());
                 };
                 if (async && !last) look_ahead(slice(step, number + 1));
-                if (number == 0) {
-                    for (const int side : {0, 1}) fetch(side, step + (tiling_.stages - 1));
-                    if (async) b_.commit();
-                }
+                if (number == 0) fetch(step + (tiling_.stages - 1));
                 if (async && last) {
                     publish();
                     look_ahead(slice(step + 1, 0));
