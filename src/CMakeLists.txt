@@ -4,6 +4,7 @@ find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/dnnl/[^/]*$")
 
 # Checks and generators run only while a plan is made, and are built for size.
 set(planning_sources ${sources})
@@ -40,3 +41,5 @@ target_link_options(lanewise PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(lanewise PROPERTIES
                       VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
+
+add_subdirectory(dnnl)
