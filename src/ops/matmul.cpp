@@ -96,6 +96,9 @@ MatmulProblem check(const Matmul& matmul) {
     if (weights.rank() == 0)
         reject(name, "weights have rank 0, but must be (batch..., K, N) or (K)");
     check_types(matmul);
+    if (matmul.math > MathMode::allow_bf16) {
+        reject(name, "{} is no MathMode", static_cast<int>(matmul.math));
+    }
 
     MatmulProblem problem;
     problem.name = name;

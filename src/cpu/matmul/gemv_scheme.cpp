@@ -86,7 +86,7 @@ GemvScheme::GemvScheme(const MatmulProblem& problem, const Planner& planner)
       loops(product_loops(problem, panels, {scales.tensor, zero_points.tensor})),
       rows(Products::take_rows(loops)) {
     choose_tile(problem, planner);
-    cut_k(problem, planner.caches());
+    cut_k(problem, planner);
     cut_tasks(planner.caches());
     estimate(problem, planner);
 }
@@ -143,12 +143,14 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
     step_cycles_ = choice.cycles;
 }
 
-void GemvScheme::cut_k(const MatmulProblem& problem, const Caches& caches) {
+void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
     // With the chunks' own levels, these keep every sequence of additions within the error bound.
     constexpr Index float_run = 256;
     constexpr Index runs_in_a_chunk = 64;
     constexpr Index integer_run = 1024;
     constexpr Index short_run = 32;  // The rows of a plain matrix that the hardware can follow.
+
+    const Caches& caches = planner.caches();
 
     // A piece of a tile's rows stays in L1, and one of a panel is fetched into L2 ahead.
     const Index tile_bytes = std::max(tile.rows, dots_rows) * (tile.integers ? 1 : bytes_of(f32));
@@ -163,7 +165,7 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Caches& caches) {
         longest_run = fixed ? 4 * float_run : std::clamp(in_l1, float_run, float_run * tile.sets);
     } else if (strides.n == 1 && !problem.constant_weights &&
                !(fixed ? problem.is_weight_only() : unpack.has_value())) {
-        longest_run = short_run;
+        longest_run = std::max<Index>(short_run, ReadRows::granule(planner.target().lanes));
     }
     packed_piece = unpack ? longest_run : std::max(std::min(in_l1, in_l2), longest_run);
     plain_piece = plain == Plain::by_columns || strides.n == 1 ? longest_run : packed_piece;

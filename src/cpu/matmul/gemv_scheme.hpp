@@ -57,7 +57,7 @@ struct GemvScheme {
 
 private:
     void choose_tile(const ops::MatmulProblem& problem, const Planner& planner);
-    void cut_k(const ops::MatmulProblem& problem, const Caches& caches);
+    void cut_k(const ops::MatmulProblem& problem, const Planner& planner);
     void cut_tasks(const Caches& caches);
     void estimate(const ops::MatmulProblem& problem, const Planner& planner);
 

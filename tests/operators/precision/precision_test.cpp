@@ -337,6 +337,37 @@ TEST(Integers, SumsBeyondTheRangeOfF32AreExact) {
                  Array::filled({1, 1, 1, 1}, 601 * 255 * 127));
 }
 
+TEST(Integers, IndependentRowsRoundTheirScalesAndBiasAlike) {
+    constexpr Index k = 64;
+    constexpr Index n = 256;
+    Random random(1);
+    const auto filled = [&](DataType type, const Dims& shape) {
+        return Buffer(Tensor::dense(type, shape), Array::random(random, shape, type));
+    };
+    const Buffer src = filled(s8, {4, k});
+    const Buffer weights = filled(s8, {k, n});
+    const Buffer scales = filled(f32, {4, 1});
+    const Buffer shifts = filled(f32, {n});
+    const auto first_row = [&](Index m) {
+        const Plan planned = plan(Matmul{.src = Tensor::dense(s8, {m, k}),
+                                         .weights = weights.tensor(),
+                                         .epilogue = {bias()},
+                                         .src_quantization = {.scales = Tensor::dense(f32, {m, 1})},
+                                         .independent_rows = true},
+                                  {.target = test_targets().front()});
+        const Buffer dst(planned.dst());
+        planned.run({.src = src.data(),
+                     .weights = weights.data(),
+                     .dst = dst.data(),
+                     .src_scales = scales.data(),
+                     .operands = {shifts.data()}});
+        std::vector<double> values = dst.read().values;
+        values.resize(n);
+        return values;
+    };
+    EXPECT_EQ(first_row(1), first_row(4));
+}
+
 Convolution small_convolution(DataType src, DataType weights) {
     return {.src = Tensor::channels_last(src, {1, 4, 3, 3}),
             .weights = Tensor::dense(weights, {6, 4, 1, 1})};
