@@ -9,9 +9,10 @@ namespace {
 
 std::size_t whole_lines(std::size_t bytes) { return (bytes + cache_line - 1) & ~(cache_line - 1); }
 
-Stage copy_stage(const Value& from, const Value& to) {
+Stage copy_stage(const Value& from, const Value& to, const Epilogue& epilogue = {}) {
     return {.links = {{Role::src, from.slot}, {Role::dst, to.slot}},
-            .plan = plan(Reorder{.src = from.tensor, .dst = to.tensor}, plan_options())};
+            .plan = plan(Reorder{.src = from.tensor, .dst = to.tensor, .epilogue = epilogue},
+                         plan_options())};
 }
 
 bool fits(const Descriptor& actual, const Descriptor& general) {
@@ -119,6 +120,8 @@ Quantization Builder::quantization(int arg, const Dims& shape, const Grouping& g
         : arg == DNNL_ARG_WEIGHTS ? std::pair(Role::weights_scales, Role::weights_zero_points)
                                   : std::pair(Role::dst_scales, Role::dst_zero_points);
     Quantization result;
+    if (primitive_->find(DNNL_ARG_ATTR_ZERO_POINTS | arg) != nullptr)
+        return result;  // See post_ops.
     if (has(DNNL_ARG_ATTR_SCALES, arg))
         result.scales = values(DNNL_ARG_ATTR_SCALES, arg, scales, shape, grouping);
     if (has(DNNL_ARG_ATTR_ZERO_POINTS, arg))
@@ -173,20 +176,28 @@ void Builder::post_ops(Epilogue& epilogue, const Value& dst) {
             epilogue.push_back(add_dst(post_op.alpha, static_cast<float>(post_op.zero_point)));
         } else {
             // The bytes of dst hold another type.
-            const Tensor old{type_of(post_op.type), dst.tensor.layout};
-            require(bits_of(old.type) == bits_of(dst.tensor.type), "a sum's type has another size");
+            const Value old{dst.slot, {type_of(post_op.type), dst.tensor.layout}};
+            require(bits_of(old.tensor.type) == bits_of(dst.tensor.type),
+                    "a sum's type has another size");
             if (post_op.alpha == 0) continue;
-            const Value copy = temporary({f32, old.layout});
-            primitive_->stages.push_back(
-                {.links = {{Role::src, dst.slot}, {Role::dst, copy.slot}},
-                 .plan =
-                     plan(Reorder{.src = old,
-                                  .dst = copy.tensor,
-                                  .epilogue = {linear(1, -static_cast<float>(post_op.zero_point)),
-                                               linear(post_op.alpha)}},
-                          plan_options())});
+            const Value copy = temporary({f32, dst.tensor.layout});
+            primitive_->stages.push_back(copy_stage(
+                old, copy,
+                {linear(1, -static_cast<float>(post_op.zero_point)), linear(post_op.alpha)}));
             epilogue.push_back(add(bind(Role::operands, copy)));
         }
+    }
+
+    // A Quantization has no zero point for floats, and a Reorder adds it only after rounding.
+    const bool integer = dst.tensor.type == s8 || dst.tensor.type == u8 || dst.tensor.type == s32;
+    if (has(DNNL_ARG_ATTR_ZERO_POINTS, DNNL_ARG_DST) &&
+        (!integer || primitive_->kind == dnnl_reorder)) {
+        const auto operand = [&](int family) {
+            return values(family, DNNL_ARG_DST, Role::operands, dst.tensor.shape());
+        };
+        if (has(DNNL_ARG_ATTR_SCALES, DNNL_ARG_DST))
+            epilogue.push_back(divide(operand(DNNL_ARG_ATTR_SCALES)));
+        epilogue.push_back(add(operand(DNNL_ARG_ATTR_ZERO_POINTS)));
     }
 }
 

@@ -22,24 +22,12 @@ Value unpacked(Builder& b, const Value& src, const Descriptor& desc) {
     return plain;
 }
 
-// oneDNN adds the zero point before it rounds, and a Reorder after, so this one is in the epilogue.
 void convert(Builder& b, const Value& src, const Value& dst, bool takes_post_ops) {
-    const Dims& shape = dst.tensor.shape();
-    Reorder reorder{.src = b.bind(Role::src, src),
-                    .dst = b.bind(Role::dst, dst),
-                    .epilogue = takes_post_ops ? b.post_ops(dst) : Epilogue(),
-                    .src_quantization = b.quantization(DNNL_ARG_SRC, shape)};
-    if (b.has(DNNL_ARG_ATTR_ZERO_POINTS, DNNL_ARG_DST)) {
-        const auto operand = [&](int family) {
-            return b.values(family, DNNL_ARG_DST, Role::operands, shape);
-        };
-        if (b.has(DNNL_ARG_ATTR_SCALES, DNNL_ARG_DST))
-            reorder.epilogue.push_back(divide(operand(DNNL_ARG_ATTR_SCALES)));
-        reorder.epilogue.push_back(add(operand(DNNL_ARG_ATTR_ZERO_POINTS)));
-    } else {
-        reorder.dst_quantization = b.quantization(DNNL_ARG_DST, shape);
-    }
-    b.run(reorder);
+    b.run(Reorder{.src = b.bind(Role::src, src),
+                  .dst = b.bind(Role::dst, dst),
+                  .epilogue = takes_post_ops ? b.post_ops(dst) : Epilogue(),
+                  .src_quantization = b.quantization(DNNL_ARG_SRC, dst.tensor.shape()),
+                  .dst_quantization = b.quantization(DNNL_ARG_DST, dst.tensor.shape())});
 }
 
 void reorder(Builder& b, const Descriptor& src_desc, const Descriptor& dst_desc) {
