@@ -9,29 +9,33 @@ cmake -S "$root" --preset arm -DLANEWISE_WARNINGS_AS_ERRORS="${LANEWISE_WARNINGS
     --log-level=WARNING >/dev/null
 cmake --build "$cross" --parallel "$jobs" --target {arm,jit,core,kernel,operator}_tests >&2
 
-# emulate CPU DETECTED TARGET LABELS
-# The library must find the targets DETECTED, the best first. The tests with LABELS run on TARGET.
+# emulate CPU DETECTED TARGET TESTS
+# The library must find the targets DETECTED, the best first. The ctest entries of the executables
+# TESTS run on TARGET.
 emulate() {
     say "emulating $1, target $3"
     env -u LANEWISE_TARGET QEMU_CPU="$1" LANEWISE_TEST_DETECTED="$2" LANEWISE_TEST_TARGETS="$3" \
         LANEWISE_TEST_SCALE="${LANEWISE_TEST_SCALE:-0.02}" \
-        ctest --test-dir "$cross" --parallel "$jobs" --label-regex "^($4)$" --label-exclude heavy \
+        ctest --test-dir "$cross" --parallel "$jobs" --tests-regex "^($4)([.][0-9]+)?$" \
         --output-on-failure --no-tests=error
 }
 
-every='arm|jit|kernel|operator'
+# Every operator runs on each back end. The other targets differ in their dot products or length.
+families=$(basename --multiple "$root"/tests/operators/* | paste -sd'|')
+every="arm|jit|kernel|$families"
+products='precision|language'
 sve=max,sve-default-vector-length # In bytes.
 neons='neon_i8mm neon_dot neon'
 emulate cortex-a72 neon neon "$every"
-emulate neoverse-n1 'neon_dot neon' neon_dot 'arm|operator' # neon_i8mm has all its instructions.
-emulate $sve=16 "$neons sve128_i8mm sve128" neon_i8mm "$every"
 emulate $sve=32 "sve256_i8mm sve256 $neons" sve256_i8mm "$every"
-emulate $sve=64 "sve512_i8mm sve512 $neons" sve512 "$every"
+emulate neoverse-n1 'neon_dot neon' neon_dot "arm|$products" # neon_i8mm has all its instructions.
+emulate $sve=16 "$neons sve128_i8mm sve128" neon_i8mm "arm|jit|$products"
+emulate $sve=64 "sve512_i8mm sve512 $neons" sve512 "arm|jit|$products"
 
 # The shortest length, one that is no power of two, and the longest.
 emulate $sve=16 "$neons sve128_i8mm sve128" sve128_i8mm jit
 emulate $sve=48 "sve256_i8mm sve256 $neons" sve256 jit
-emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm jit
+emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm 'jit|softmax'
 
 # Of the core, only the floating-point controls differ by architecture.
 GTEST_FILTER='FloatMode.*' emulate cortex-a72 neon neon core

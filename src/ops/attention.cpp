@@ -57,7 +57,7 @@ Dims broadcast_batch(const Attention& attention, Index& group) {
     for (int dim = -std::max({query.rank(), key.rank(), value.rank()}); dim < -2; ++dim) {
         const Index own = size_at(query, dim);
         const Index shared = both(size_at(key, dim), size_at(value, dim));
-        if (dim == -3 && own > 1 && shared > 0) {
+        if (dim == -3 && own != 1 && shared > 0) {
             if (own % shared != 0) {
                 reject(name, "query has {} heads, but needs a multiple of the {} of key and value",
                        own, shared);

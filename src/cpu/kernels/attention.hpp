@@ -31,7 +31,8 @@ struct QueryPanel {
     int lanes = 0;
     Index width = 0;  // Of the values.
 
-    [[nodiscard]] Index block() const { return across ? 96 : 256; }  // The most keys at a time.
+    // The most keys at a time, in whole vectors.
+    [[nodiscard]] Index block() const { return round_up(across ? 96 : 256, lanes); }
 
     [[nodiscard]] PanelMatrix matrix(Index columns) const;
     [[nodiscard]] PanelMatrix scores() const { return matrix(block()); }

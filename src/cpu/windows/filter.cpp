@@ -145,15 +145,13 @@ public:
         const Index earliest = quotient(past_last + axis_.dilation - 1, axis_.dilation);
         if (common_ > 1 && padded % common_ != 0) return {};
 
-        // Without dilation, the first place that starts a window is known at once.
-        const Index skipped =
-            axis_.dilation == 1
-                ? quotient(padded - latest + cycle_ - 1, cycle_) * cycle_ - (padded - latest)
-                : 0;
-        for (Index place = latest - skipped; place >= earliest; --place) {
-            const Index start = padded - place * axis_.dilation;
-            const Index window = quotient(start, axis_.stride);
-            if (window * axis_.stride == start) {
+        // Without dilation, the first window that can hold it does.
+        const Index start = padded - latest * axis_.dilation;
+        for (Index window = quotient(start + axis_.stride - 1, axis_.stride);
+             window < inputs && window * axis_.stride <= padded; ++window) {
+            const Index distance = padded - window * axis_.stride;
+            const Index place = quotient(distance, axis_.dilation);
+            if (place * axis_.dilation == distance) {
                 return {window, quotient(place - earliest, cycle_) + 1};
             }
         }

@@ -257,6 +257,21 @@ TEST(Pooling, HugeAttributes) {
                 {{2}, {0, 2}});
 }
 
+TEST(Pooling, TheGradientOfAHugeDilatedWindowEnds) {
+    constexpr Index huge = Index{1} << 40;
+    const Pooling forward{.src = Tensor::dense(f32, {1, 1, 2}),
+                          .kind = Kind::average,
+                          .window = {huge},
+                          .stride = {huge + 1},
+                          .padding = {2 * huge},
+                          .dilation = {2}};
+    const Plan gradient = plan(SrcGradient<Pooling>{forward});
+    const std::vector<float> ones(gradient.tensor(Role::dst_gradient).elements(), 1);
+    std::array<float, 2> result{};
+    gradient.run({.dst_gradient = ones.data(), .src_gradient = result.data()});
+    EXPECT_EQ(result, (std::array<float, 2>{0, 1}));
+}
+
 // Equal terms round the same way at each step, which is the worst case for a sum in sequence.
 TEST(HeavyLongSums, Pooling) {
     for (const Dims& window : {Dims{1'000'000}, Dims{1'000, 1'000}, Dims{50'000, 10, 2}}) {
