@@ -24,8 +24,9 @@ function(lanewise_generate_names folder output)
         string(REGEX REPLACE "=[^,]*" "" members "${CMAKE_MATCH_1}")
         string(REGEX REPLACE "[ \n,]*dnnl_([A-Za-z0-9_]+)[ \n,]*" "    {dnnl_\\1, \"\\1\"},\n"
                members "${members}")
-        string(REGEX REPLACE "\"(format_tag|format_kind|data_type|prop_kind|alg_kind|rnn_flags|rnn_direction|sparse_encoding)_(undef|any)\""
-               "\"\\2\"" members "${members}")
+        # oneDNN prints some names without their prefix.
+        string(REGEX REPLACE "\"[a-z_]*undef[a-z_]*\"" "\"undef\"" members "${members}")
+        string(REGEX REPLACE "\"format_[a-z]+_(any|opaque)\"" "\"\\1\"" members "${members}")
         string(REGEX REPLACE "\"[a-z]+_mode_" "\"" members "${members}")
         string(APPEND code "${members}};\n")
     endforeach()
