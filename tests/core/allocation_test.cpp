@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 
+#include "lanewise/lanewise.h"
 #include "lanewise/matmul.hpp"
 #include "sample.hpp"
 #include "support/errors.hpp"
@@ -90,6 +91,28 @@ TEST(Allocation, ARunWithoutOneReusesItsThreadsBuffer) {
     const auto run = [&] { given.plan.run(arguments); };
     EXPECT_GE(bytes_allocated_by(run), given.plan.workspace_size(1));
     EXPECT_EQ(bytes_allocated_by(run, true), 0U);
+}
+
+TEST(Allocation, ARunThroughTheCApiAddsNothing) {
+    const std::int64_t shape[] = {4};
+    lanewise_tensor* tensor = nullptr;
+    ASSERT_EQ(lanewise_tensor_dense(LANEWISE_F32, 1, shape, &tensor), LANEWISE_OK);
+    const lanewise_tensor* const tensors[] = {tensor, tensor};
+    const lanewise_sum sum{sizeof sum, tensors, 2, nullptr, {}, nullptr};
+    lanewise_plan* plan = nullptr;
+    ASSERT_EQ(lanewise_plan_sum(&sum, nullptr, nullptr, &plan), LANEWISE_OK);
+
+    float values[] = {1, 2, 3, 4};
+    const void* const sources[] = {values, values};
+    lanewise_arguments arguments{};
+    arguments.struct_size = sizeof arguments;
+    arguments.data[LANEWISE_DST] = values;
+    arguments.sources = sources;
+    arguments.source_count = 2;
+    EXPECT_EQ(bytes_allocated_by([&] { lanewise_plan_run(plan, &arguments); }, true), 0U);
+    EXPECT_EQ(values[3], 16);
+    lanewise_plan_destroy(plan);
+    lanewise_tensor_destroy(tensor);
 }
 
 TEST(Allocation, PlanningDoesNotGrowWithTheProblem) {
