@@ -1,7 +1,16 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
-find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
-find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
+
+function(lanewise_find_header variable header package)
+    find_path(${variable} ${header})
+    if(NOT EXISTS "${${variable}}/${header}")
+        message(FATAL_ERROR "Lanewise needs the header ${header}. Install ${package} or its like, "
+                            "or set ${variable} to the folder that holds it.")
+    endif()
+endfunction()
+
+lanewise_find_header(FMT_INCLUDE_DIR fmt/core.h libfmt-dev)
+lanewise_find_header(XBYAK_INCLUDE_DIR xbyak/xbyak.h libxbyak-dev)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/dnnl/[^/]*$")
@@ -32,14 +41,33 @@ set_source_files_properties(api/machine.cpp PROPERTIES
                             COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(core/text.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-add_library(lanewise $<TARGET_OBJECTS:lanewise_internal> $<TARGET_OBJECTS:lanewise_planning>)
-add_library(lanewise::lanewise ALIAS lanewise)
-target_include_directories(lanewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(lanewise PUBLIC cxx_std_20)
-target_link_libraries(lanewise PRIVATE OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(lanewise PRIVATE LINKER:-Bsymbolic-functions)
+# What a program must link beside the static library, even if it is written in C.
+set(dependencies ${OpenMP_CXX_LIB_NAMES} ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES} ${CMAKE_DL_LIBS} pthread)
+list(REMOVE_ITEM dependencies c gcc gcc_s)
+list(REMOVE_DUPLICATES dependencies)
+set(LANEWISE_STATIC_DEPENDENCIES ${dependencies} PARENT_SCOPE)
+
+# lanewise_add_library(<target> <name in lanewise::> [STATIC])
+function(lanewise_add_library target name)
+    add_library(${target} ${ARGN} $<TARGET_OBJECTS:lanewise_internal> $<TARGET_OBJECTS:lanewise_planning>)
+    add_library(lanewise::${name} ALIAS ${target})
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_compile_features(${target} PUBLIC cxx_std_20)
+    target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:OpenMP::OpenMP_CXX> ${dependencies})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME lanewise EXPORT_NAME ${name})
+endfunction()
+
+lanewise_add_library(lanewise lanewise)
+target_link_options(lanewise PRIVATE LINKER:-Bsymbolic-functions,--gc-sections
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(lanewise PROPERTIES
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                       VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
+if(BUILD_SHARED_LIBS AND LANEWISE_BUILD_STATIC)
+    lanewise_add_library(lanewise_static static STATIC)
+endif()
 
-add_subdirectory(dnnl)
+if(LANEWISE_BUILD_DNNL)
+    add_subdirectory(dnnl)
+endif()

@@ -10,7 +10,6 @@ if(NOT version MATCHES "MAJOR +3;.*MINOR +13$")
     return()
 endif()
 
-include(GNUInstallDirs)
 include(generate.cmake)
 lanewise_generate_names(${headers} ${CMAKE_CURRENT_BINARY_DIR}/names.inc)
 lanewise_generate_stubs(${headers} ${CMAKE_CURRENT_BINARY_DIR}/stubs.inc)
@@ -32,4 +31,6 @@ set_target_properties(lanewise_dnnl PROPERTIES
                       SOVERSION 3
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dnnl
                       INSTALL_RPATH $ORIGIN/../..)
-install(TARGETS lanewise_dnnl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lanewise/dnnl)
+if(LANEWISE_INSTALL)
+    install(TARGETS lanewise_dnnl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lanewise/dnnl)
+endif()

@@ -1,0 +1,31 @@
+# A user's project, which the package suite copies out of the checkout with the examples' sources.
+# It has only the LANGUAGES given. With URL it fetches Lanewise, and otherwise finds it installed.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES ${LANGUAGES})
+
+if(URL)
+    include(FetchContent)
+    FetchContent_Declare(lanewise GIT_REPOSITORY ${URL} GIT_TAG main
+                         SOURCE_DIR ${CLONE} BINARY_DIR ${CLONE}/build/release)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${LAUNCHER})
+    FetchContent_MakeAvailable(lanewise)
+    unset(CMAKE_CXX_COMPILER_LAUNCHER)
+    if(DEFINED BUILD_SHARED_LIBS OR TARGET lanewise_cli OR TARGET test_support)
+        message(FATAL_ERROR "Lanewise made choices for its parent")
+    endif()
+    set(libraries lanewise)
+else()
+    find_package(lanewise 0.1 REQUIRED)
+    set(libraries lanewise static)
+endif()
+
+foreach(language IN LISTS LANGUAGES)
+    string(REPLACE XX PP extension ${language})
+    string(TOLOWER ${extension} extension)
+    add_library(${extension} OBJECT convolution.${extension})
+    target_link_libraries(${extension} PRIVATE lanewise::lanewise)
+    foreach(library IN LISTS libraries)
+        add_executable(${extension}_${library} $<TARGET_OBJECTS:${extension}>)
+        target_link_libraries(${extension}_${library} PRIVATE lanewise::${library})
+    endforeach()
+endforeach()
