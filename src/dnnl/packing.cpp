@@ -89,7 +89,7 @@ private:
     std::vector<float> dst_;
 };
 
-// Some formats suit only one of the two arrangements.
+// Some formats suit only one of the two arrangements, which differ only for several pixels.
 Tensor image_like(const Tensor& image, const Dims& shape) {
     const bool last = image.layout.is_strided() && image.layout.stride(1) <= 1;
     return last ? Tensor::channels_last(image.type, shape) : Tensor::dense(image.type, shape);
@@ -104,7 +104,7 @@ const Packing& packing_of(const Descriptor& desc) {
     return found->second;
 }
 
-// Image i has a one in channel i of each group, at one tap of the only window.
+// Image i has a one in channel i of each group, at one tap of the first of two windows.
 void unpack(Convolution operation, const Packed& weights, float* plain) {
     const Layout& filters = operation.weights.layout;
     const Dims taps(filters.shape().begin() + 2, filters.shape().end());
@@ -112,6 +112,7 @@ void unpack(Convolution operation, const Packed& weights, float* plain) {
     Dims shape{inputs, operation.src.size(1)};
     for (std::size_t axis = 0; axis < taps.size(); ++axis)
         shape.push_back((taps[axis] - 1) * operation.dilation[axis] + 1);
+    shape.back() += operation.stride.back();
     operation.src = image_like(operation.src, shape);
     operation.padding = operation.padding_end = {};
     Probe probe(operation, weights);
@@ -147,7 +148,8 @@ void unpack(TransposedConvolution operation, const Packed& weights, float* plain
     Dims shape{inputs, filters.size(0)};
     Dims impulse(2);
     for (std::size_t axis = 0; axis < axes; ++axis) {
-        impulse.push_back(std::max(operation.padding[axis], operation.padding_end[axis]));
+        impulse.push_back(
+            std::max<std::int64_t>({operation.padding[axis], operation.padding_end[axis], 1}));
         shape.push_back(2 * impulse.back() + 1);
     }
     operation.src = image_like(operation.src, shape);
