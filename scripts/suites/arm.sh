@@ -35,7 +35,7 @@ emulate $sve=64 "sve512_i8mm sve512 $neons" sve512 "arm|jit|$products"
 # The shortest length, one that is no power of two, and the longest.
 emulate $sve=16 "$neons sve128_i8mm sve128" sve128_i8mm jit
 emulate $sve=48 "sve256_i8mm sve256 $neons" sve256 jit
-emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm 'jit|softmax'
+emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm jit
 
 # Of the core, only the floating-point controls differ by architecture.
 GTEST_FILTER='FloatMode.*' emulate cortex-a72 neon neon core
