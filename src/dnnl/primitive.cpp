@@ -15,24 +15,27 @@ namespace {
 struct Place {
     dnnl_query_t query;
     int index;
-    std::array<int, 3> args;
+    std::array<int, 4> args;
 };
 
+// A normalisation has one descriptor for its scale and shift, and one for its statistics.
 constexpr Place places[] = {
     {dnnl_query_src_md, 0, {DNNL_ARG_SRC}},
-    {dnnl_query_src_md, 1, {DNNL_ARG_MEAN, DNNL_ARG_SRC_1}},
+    {dnnl_query_src_md, 1, {DNNL_ARG_VARIANCE, DNNL_ARG_SRC_1}},
     {dnnl_query_src_md, 2, {DNNL_ARG_VARIANCE, DNNL_ARG_SRC_2}},
-    {dnnl_query_weights_md, 0, {DNNL_ARG_WEIGHTS, DNNL_ARG_SCALE, DNNL_ARG_SHIFT}},
-    {dnnl_query_weights_md, 1, {DNNL_ARG_BIAS}},
+    {dnnl_query_weights_md,
+     0,
+     {DNNL_ARG_WEIGHTS, DNNL_ARG_SCALE, DNNL_ARG_SHIFT, DNNL_ARG_DIFF_SHIFT}},
+    {dnnl_query_weights_md, 1, {DNNL_ARG_BIAS, DNNL_ARG_SCALE, DNNL_ARG_SHIFT}},
     {dnnl_query_dst_md, 0, {DNNL_ARG_DST}},
-    {dnnl_query_dst_md, 1, {DNNL_ARG_MEAN}},
+    {dnnl_query_dst_md, 1, {DNNL_ARG_VARIANCE}},
     {dnnl_query_dst_md, 2, {DNNL_ARG_VARIANCE}},
     {dnnl_query_diff_src_md, 0, {DNNL_ARG_DIFF_SRC}},
     {dnnl_query_diff_src_md, 1, {DNNL_ARG_DIFF_SRC_1}},
     {dnnl_query_diff_weights_md,
      0,
      {DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT}},
-    {dnnl_query_diff_weights_md, 1, {DNNL_ARG_DIFF_BIAS}},
+    {dnnl_query_diff_weights_md, 1, {DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT}},
     {dnnl_query_diff_dst_md, 0, {DNNL_ARG_DIFF_DST}},
     {dnnl_query_workspace_md, 0, {DNNL_ARG_WORKSPACE}},
     {dnnl_query_scratchpad_md, 0, {DNNL_ARG_SCRATCHPAD}},
@@ -49,7 +52,9 @@ const Descriptor& numbered(const Primitive& primitive, dnnl_query_t what, int in
         for (const int arg : place.args) {
             const Slot* slot = primitive.find(arg);
             if (arg == DNNL_ARG_SRC_1 && primitive.kind != dnnl_binary) continue;
-            if (arg == DNNL_ARG_MEAN || arg == DNNL_ARG_VARIANCE) {
+            const bool is_parameter = arg == DNNL_ARG_SCALE || arg == DNNL_ARG_SHIFT;
+            if (is_parameter && index == 1 && primitive.find(DNNL_ARG_DST) == nullptr) continue;
+            if (arg == DNNL_ARG_VARIANCE) {
                 const auto kind =
                     what == dnnl_query_src_md ? Slot::Kind::input : Slot::Kind::output;
                 if (slot != nullptr && slot->kind != kind) continue;
