@@ -26,8 +26,8 @@ probe() {
     [[ $output =~ $1 ]] || die "with '${*:2}' the output should match '$1', but is:"$'\n'"$output"
 }
 
-probe '^probe: [a-z0-9_]+ convolution_direct '
-probe '^probe: [a-z0-9_]+ convolution_winograd ' LANEWISE_DNNL_WINOGRAD=1
+probe '^probe: [a-z0-9_]+ convolution_direct lanewise_[^w]'
+probe '^probe: .* lanewise_winograd' LANEWISE_DNNL_WINOGRAD=1
 probe 'onednn_verbose,[^ ]*exec,cpu,convolution,.*probe: ' ONEDNN_VERBOSE=1
 probe 'onednn_verbose,[^ ]*create[^ ]*,cpu,convolution,.*probe: ' ONEDNN_VERBOSE=all
 if grep -qw avx2 /proc/cpuinfo; then probe '^probe: cpu_isa_avx2 .*avx2' ONEDNN_MAX_CPU_ISA=AVX2; fi

@@ -13,8 +13,12 @@ dnnl_status_t lacking(const char* function) {
 extern "C" {
 #include "stubs.inc"
 
-// oneDNN exports this one without declaring it.
-dnnl_status_t dnnl_gemm_bf16bf16f32() { return lacking("dnnl_gemm_bf16bf16f32"); }
+// oneDNN exports these without declaring them.
+dnnl_status_t dnnl_gemm_bf16bf16f32() { return lacking(__func__); }
+dnnl_status_t dnnl_impl_notify_profiling_complete() { return lacking(__func__); }
+dnnl_status_t dnnl_impl_zero_pad() { return lacking(__func__); }
+dnnl_status_t dnnl_memory_desc_create_with_string_tag() { return lacking(__func__); }
+dnnl_status_t dnnl_memory_desc_set_data_type() { return lacking(__func__); }
 }
 
 }  // namespace lanewise::adapter
