@@ -19,7 +19,7 @@ struct Code {
     Code(const char* subject, const PlanOptions& options)
         : name(subject), target(jit::find_target(options.target)) {}
 
-    void finish(cpu::Planner& planner, std::string line) {
+    void finish(cpu::Planner& planner, const std::string& line) {
         kernels = planner.take_kernels();
         description = text("{}: {}", name, line);
         if (settings().verbose) trace("plan", started);
