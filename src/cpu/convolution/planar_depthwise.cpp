@@ -5,6 +5,7 @@
 #include "cpu/convolution/images.hpp"
 #include "cpu/convolution/strategies.hpp"
 #include "cpu/gemm/blocking.hpp"
+#include "cpu/kernels/split_rows.hpp"
 #include "cpu/kernels/stencil.hpp"
 
 // Depthwise on channels-first images, with vectors along the width and tiles down the height.

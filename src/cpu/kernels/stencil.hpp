@@ -109,24 +109,4 @@ struct Stencil {
     void generate(jit::Builder& b) const;
 };
 
-// Converts rows to f32, each as `phases` rows: element i goes to place i / phases of row i %
-// phases. It stores whole vectors, filled up with zeros.
-struct SplitRows {
-    struct Arguments {
-        const std::byte* src = nullptr;
-        std::byte* dst = nullptr;
-        Sweep planes{};
-        Sweep rows{};
-        Sweep runs{};  // Of `phases` whole vectors.
-        Index phase_stride = 0;
-    };
-
-    int phases = 1;
-    int tail = 0;  // The elements after the runs.
-    DataType type = f32;
-
-    [[nodiscard]] std::string name() const;
-    void generate(jit::Builder& b) const;
-};
-
 }  // namespace lanewise::cpu
