@@ -3,7 +3,7 @@
 #include "cpu/jit/builder.hpp"
 #include "lanewise/epilogue.hpp"
 
-// `gradient` times the derivative of a step. docs/elementwise.md states the errors.
+// `gradient` times the derivative of a step. docs/numerics.md states the errors.
 namespace lanewise::cpu {
 
 // For any step without an operand, and for prelu, which alone reads `slopes`.

@@ -232,7 +232,7 @@ double derivative_at_dst(const Step& step, double y) {
     }
 }
 
-// What docs/elementwise.md allows a gradient of 1, relative to the derivative and beside that.
+// What docs/numerics.md allows a gradient of 1, relative to the derivative and beside that.
 double derivative_error(const Step& step, double exact, bool from_dst) {
     const double relative = std::abs(exact) * 0x1p-23;
     if (from_dst) return 2 * relative;

@@ -76,7 +76,7 @@ std::vector<Seen> seen_keys(const Attention& attention, const Values& given, con
     return seen;
 }
 
-// The bound is that of docs/attention.md.
+// The bound is that of docs/numerics.md.
 Expected reference(const Attention& attention, const Values& given, const Dims& shape) {
     Array result = Array::filled(shape, 0);
     Array squares = result;

@@ -99,7 +99,7 @@ std::vector<Target> targets(const Host& host) {
     add_sve(64, a64fx);
     add_sve(32, neoverse_v1);
 
-    // At equal width, llvm-mca's Neoverse V2 rates NEON's loops faster: see docs/arm.md.
+    // At equal width, llvm-mca's Neoverse V2 rates NEON's loops faster: see docs/targets.md.
     constexpr DotProducts every{
         .same_signs = true, .mixed_signs = true, .bf16_pairs = true, .widening_f16 = true};
     all.push_back(neon_target(host, "neon_i8mm", host.neon_i8mm, every, neoverse_v2));
