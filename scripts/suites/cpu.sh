@@ -1,6 +1,6 @@
 # Every test, on each target that this CPU runs; on x86-64 also a few as older and newer CPUs.
 
-need_packages binutils-x86-64-linux-gnu binutils-aarch64-linux-gnu
+need_packages python3 binutils-x86-64-linux-gnu binutils-aarch64-linux-gnu
 build_targets tests/all cli/all
 ctest --test-dir "$build" --parallel "$jobs" --label-exclude gpu --output-on-failure --no-tests=error
 
