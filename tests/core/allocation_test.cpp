@@ -65,20 +65,18 @@ std::size_t bytes_allocated_by(const std::function<void()>& action, bool rehears
 TEST(Allocation, ARunWithAWorkspaceAllocatesNothing) {
     CountingExecutor executor(3, CountingExecutor::Mode::backwards);
     for (const std::string& target : test_targets()) {
-        // The interpreter's registers belong to the thread, and grow when it meets a larger kernel.
-        const bool rehearsed = target == "interpreter";
         for (const Sample& each : samples(target)) {
             Bits dst;
             std::vector<std::byte> workspace(each.plan.workspace_size(3));
             Arguments arguments = each.arguments(dst, &executor);
             arguments.workspace = workspace;
             const auto run = [&] { each.plan.run(arguments); };
-            EXPECT_EQ(bytes_allocated_by(run, rehearsed), 0U) << each.plan.explain();
+            EXPECT_EQ(bytes_allocated_by(run), 0U) << each.plan.explain();
             if (each.weights.empty()) continue;
 
             const Packed packed = each.plan.pack(each.weights.data());
             arguments.weights = packed;
-            EXPECT_EQ(bytes_allocated_by(run, rehearsed), 0U) << each.plan.explain();
+            EXPECT_EQ(bytes_allocated_by(run), 0U) << each.plan.explain();
         }
     }
 }

@@ -191,6 +191,17 @@ TEST(Interpreter, FmaAndScalingRoundOnce) {
               floats({0x1p-149F, 0x1p127F, infinity, nan}));
 }
 
+// Rounded to f64 first, each sum would be a tie of f32, which then goes the wrong way.
+TEST(Interpreter, FmaDoesNotRoundTwice) {
+    const auto fma = [](float a, float b, float c) {
+        return apply_f32(Op::fma,
+                         {floats({0, a, 0, 0}), floats({0, b, 0, 0}), floats({0, c, 0, 0})});
+    };
+    EXPECT_EQ(fma(4097, 4097, 0x1p-60F), floats({0, 0x1p24F + 8194, 0, 0}));
+    EXPECT_EQ(fma(0x1.000002p-75F, 0x1.FFFFFCp-76F, 0x1.00001p-129F),
+              floats({0, 0x1.00001p-129F, 0, 0}));
+}
+
 TEST(Interpreter, NanPassesThroughExtremes) {
     const Lanes values = floats({1, 5, nan, -infinity});
     const Lanes twos = floats({2, 2, 2, 2});

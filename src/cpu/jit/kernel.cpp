@@ -49,7 +49,7 @@ Kernel::Kernel(const Target& target, std::string name, Generator generator)
     if (!settings().dump_directory.empty()) dump(target, listing());
     if (!target.runnable) return;
 
-    Program program = record();
+    const Program program = record();
     if (target.backend) {
         code_ = ExecutableMemory(compile(program, *target.backend).bytes);
         entry_ = reinterpret_cast<decltype(entry_)>(code_.address());
@@ -59,7 +59,7 @@ Kernel::Kernel(const Target& target, std::string name, Generator generator)
         }
         trace(text("the system refuses executable memory, so {} is interpreted", name_));
     }
-    program_ = std::move(program);
+    program_ = prepare_to_interpret(program);
 }
 
 std::size_t Kernel::bytes() const {

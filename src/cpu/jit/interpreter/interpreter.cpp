@@ -1,13 +1,16 @@
 #include "cpu/jit/interpreter/interpreter.hpp"
 
+#include <alloca.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <numeric>
 
 #include "core/fail.hpp"
-#include "core/per_thread.hpp"
+#include "cpu/jit/allocator.hpp"
 #include "cpu/jit/atoms.hpp"
 #include "cpu/jit/interpreter/lanes.hpp"
 
@@ -26,6 +29,7 @@ constexpr Lane clobbered = 0xDEADBEEF;
 
 // Given a loop or a when, its end.
 const Instruction* matching_end(const Instruction* instruction) {
+    if (instruction->offset > 0) return instruction + instruction->offset;
     for (int depth = 0;; ++instruction) {
         const Op op = instruction->op;
         if (op == Op::loop || op == Op::when) ++depth;
@@ -33,33 +37,48 @@ const Instruction* matching_end(const Instruction* instruction) {
     }
 }
 
-// A thread's registers and stack memory, kept from call to call.
-struct Storage {
-    std::vector<Scalar> scalars;
-    std::vector<Lane> vectors;
-    std::vector<std::uint8_t> scratch;
+// As many registers as the allocator can give, and no demands.
+class PlainRegisters final : public Backend {
+public:
+    PlainRegisters() {
+        std::iota(file_.scalars.begin(), file_.scalars.end(), 0);
+        file_.vectors = file_.scalars;
+    }
+
+    [[nodiscard]] const RegisterFile& registers() const override { return file_; }
+    [[nodiscard]] Needs needs(const Instruction& /*instruction*/) const override { return {}; }
+    [[nodiscard]] MachineCode lower(const Program& /*program*/) const override { return {}; }
+
+private:
+    RegisterFile file_{.scalars = std::vector<int>(32), .vectors = {}};
 };
 
-template <class Element>
-Element* grow(std::vector<Element>& elements, Index size) {
-    if (std::ssize(elements) < size) elements.resize(static_cast<std::size_t>(size));
-    return elements.data();
-}
+// The memory of a call: its scratch, its vectors and then its scalars. Offsets are in bytes.
+struct Frame {
+    explicit Frame(const Program& program)
+        : first_slot(std::max(program.registers, real_registers)),
+          vectors(round_up(program.scratch_bytes, cache_line)),
+          scalars(vectors + (first_slot + program.vector_slots) * program.lanes * 4),
+          bytes(scalars + (first_slot + program.scalar_slots) * 8) {}
+
+    Index first_slot;
+    Index vectors;
+    Index scalars;
+    Index bytes;
+};
 
 // One call of a program.
 class Call {
 public:
-    Call(const Program& program, const void* arguments, Storage& storage)
+    Call(const Program& program, const void* arguments, const Frame& frame, std::byte* memory)
         : tables_(program.tables),
           lanes_(program.lanes),
-          first_slot_(std::max(program.registers, real_registers)),
-          scalars_(grow(storage.scalars, first_slot_ + program.scalar_slots)),
-          vectors_(grow(storage.vectors, (first_slot_ + program.vector_slots) * lanes_)),
+          first_slot_(frame.first_slot),
+          scalars_(reinterpret_cast<Scalar*>(memory + frame.scalars)),
+          vectors_(reinterpret_cast<Lane*>(memory + frame.vectors)),
           arguments_(std::bit_cast<Scalar>(arguments)),
-          scratch_(
-              std::bit_cast<Scalar>(grow(storage.scratch, program.scratch_bytes + cache_line))),
+          scratch_(std::bit_cast<Scalar>(memory)),
           end_(program.instructions.data() + program.instructions.size()) {
-        scratch_ += -scratch_ % cache_line;
         for (const Constant& constant : program.constants) {
             constant.table < 0 ? fill(constant.reg, constant.bits)
                                : load_table(constant.reg, constant.table);
@@ -107,7 +126,9 @@ private:
         return {static_cast<std::int32_t>(first_slot_ + number), bank};
     }
 
-    void fill(Reg out, Lane lane) const { std::fill_n(vector(out), lanes_, lane); }
+    [[gnu::always_inline]] void fill(Reg out, Lane lane) const {
+        each_quad(out, [lane](int) { return Quad{lane, lane, lane, lane}; });
+    }
 
     void load_table(Reg out, Index number) const {
         std::ranges::copy(tables_[number], vector(out));
@@ -117,7 +138,18 @@ private:
         if (to.bank == Bank::scalar) {
             scalar(to) = scalar(from);
         } else {
-            each_lane(to, [&](int lane) { return vector(from)[lane]; });
+            each_quad(to, [source = vector(from)](int lane) { return quad_at(source + lane); });
+        }
+    }
+
+    // Sets each four lanes of `out` to function(the first of them). Compilers make vector
+    // instructions of these, even for a CPU that has only the baseline's.
+    template <class Function>
+    [[gnu::always_inline]] void each_quad(Reg out, Function function) const {
+        Lane* const result = vector(out);
+        for (int lane = 0, lanes = lanes_; lane < lanes; lane += 4) {
+            const Quad quad = function(lane);
+            std::memcpy(result + lane, &quad, sizeof quad);
         }
     }
 
@@ -130,13 +162,22 @@ private:
         }
     }
 
+    [[gnu::always_inline]] void multiply_add(Reg out, Reg a, Reg b, Reg sum) const {
+        each_quad(out, [x = vector(a), y = vector(b), z = vector(sum)](int lane) {
+            return fused(quad_at(x + lane), quad_at(y + lane), quad_at(z + lane));
+        });
+    }
+
     // Applies a function to the first inputs, read as `Inputs`, lane by lane.
     template <class... Inputs, class Function>
     void map(const Instruction& instruction, Function function) const {
         [&]<std::size_t... input>(std::index_sequence<input...>) {
             const std::array inputs{vector(instruction.in[input])...};
-            each_lane(instruction.out, [&](int lane) {
-                return function(std::bit_cast<Inputs>(inputs[input][lane])...);
+            const auto at = [&](int lane) {
+                return std::bit_cast<Lane>(function(std::bit_cast<Inputs>(inputs[input][lane])...));
+            };
+            each_quad(instruction.out, [&](int lane) {
+                return Quad{at(lane), at(lane + 1), at(lane + 2), at(lane + 3)};
             });
         }(std::index_sequence_for<Inputs...>{});
     }
@@ -144,7 +185,8 @@ private:
     // For operations that move data between lanes, since `out` may be an input.
     [[nodiscard]] std::array<Lane, max_lanes> snapshot(Reg reg) const {
         std::array<Lane, max_lanes> lanes;  // NOLINT(*-member-init): only those copied are read.
-        std::copy_n(vector(reg), lanes_, lanes.begin());
+        const Lane* const source = vector(reg);
+        for (int lane = 0; lane < lanes_; lane += 4) std::memcpy(&lanes[lane], source + lane, 16);
         return lanes;
     }
 
@@ -158,16 +200,29 @@ private:
         });
     }
 
-    void load(const Instruction& instruction, const std::uint8_t* memory) const {
-        each_lane(instruction.out, [&, bytes = bytes_of(instruction.type)](int lane) {
+    [[nodiscard]] bool moves_whole_vector(const Instruction& instruction) const {
+        return has_words(instruction) && instruction.count == lanes_;
+    }
+
+    [[gnu::always_inline]] void load(const Instruction& instruction,
+                                     const std::uint8_t* memory) const {
+        if (moves_whole_vector(instruction)) {
+            return each_quad(instruction.out, [=](int lane) { return quad_at(memory + 4 * lane); });
+        }
+        each_lane(instruction.out, [&, bytes = element_bytes(instruction)](int lane) {
             return lane < instruction.count ? read_element(instruction, memory, bytes, lane) : 0;
         });
     }
 
     void store(const Instruction& instruction, std::uint8_t* memory) const {
-        const Index bytes = bytes_of(instruction.type);
+        const Lane* const source = vector(instruction.in[0]);
+        if (moves_whole_vector(instruction)) {
+            std::memcpy(memory, source, sizeof(Lane) * lanes_);
+            return;
+        }
+        const Index bytes = element_bytes(instruction);
         for (int lane = 0; lane < instruction.count; ++lane) {
-            write_element(instruction, memory, bytes, lane, vector(instruction.in[0])[lane]);
+            write_element(instruction, memory, bytes, lane, source[lane]);
         }
     }
 
@@ -195,13 +250,28 @@ private:
         });
     }
 
+    // The next two are quicker forms of `dot`, for the atoms that CPUs without a back end get.
+    void dot_bytes(const Instruction& instruction) const {
+        map<Lane, Lane, Lane>(instruction, [](Lane sum, Lane a, Lane b) {
+            return add_product(Dot::u8_s8, sum, a, b);
+        });
+    }
+
+    void dot_pairs(const Instruction& instruction) const {
+        const auto& in = instruction.in;
+        each_quad(instruction.out, [&](int lane) {
+            const Quad a = quad_at(vector(in[1]) + lane);
+            const Quad b = quad_at(vector(in[2]) + lane);
+            const Quad sum = fused(a & 0xFFFF0000, b & 0xFFFF0000, quad_at(vector(in[0]) + lane));
+            return fused(a << 16U, b << 16U, sum);
+        });
+    }
+
     void dot(const Instruction& instruction) const {
         const Dot dot = instruction.dot;
         const auto chosen = static_cast<int>(instruction.immediate);
-        if (dot == Dot::f32 && chosen < 0) {  // By far the most common.
-            return map<float, float, float>(
-                instruction, [](float sum, float a, float b) { return std::fma(a, b, sum); });
-        }
+        if (chosen == -1 && dot == Dot::bf16) return dot_pairs(instruction);
+        if (chosen == -1 && dot == Dot::u8_s8) return dot_bytes(instruction);
         const auto group = [&](const std::array<Lane, max_lanes>& lanes, int lane) {
             if (dot == Dot::f16) return half(lanes, lane);
             if (dot != Dot::s8_split && dot != Dot::u8_split) return lanes[lane];
@@ -223,7 +293,7 @@ private:
         });
     }
 
-    void execute(const Instruction& instruction) const;
+    [[gnu::always_inline]] inline void execute(const Instruction& instruction) const;
 
     const std::vector<std::vector<Lane>>& tables_;
     int lanes_;
@@ -235,16 +305,16 @@ private:
     const Instruction* end_;
 };
 
-void Call::execute(const Instruction& instruction) const {
+inline void Call::execute(const Instruction& instruction) const {
     const Reg out = instruction.out;
     const auto& in = instruction.in;
     const Index immediate = instruction.immediate;
     const int count = instruction.count;
-    std::uint8_t* const memory = instruction.base ? address(instruction) : nullptr;
     const auto signed_first = [&] { return static_cast<Index>(scalar(in[0])); };
     const auto signed_second = [&] { return static_cast<Index>(second(instruction)); };
     for (const Reg temporary : instruction.temporaries) {
-        if (temporary) fill(temporary, clobbered);
+        if (!temporary) break;
+        fill(temporary, clobbered);
     }
 
     switch (instruction.op) {
@@ -262,12 +332,9 @@ void Call::execute(const Instruction& instruction) const {
             scalar(out) = std::max<Index>(signed_first(), signed_second());
             break;
         case Op::scalar_shift_right: scalar(out) = signed_first() >> immediate; break;
-        case Op::scalar_load:
-            scalar(out) = 0;
-            std::memcpy(&scalar(out), memory, static_cast<std::size_t>(count));
-            break;
+        case Op::scalar_load: scalar(out) = read_bytes(address(instruction), count); break;
         case Op::scalar_store:
-            std::memcpy(memory, &scalar(in[0]), static_cast<std::size_t>(count));
+            std::memcpy(address(instruction), &scalar(in[0]), static_cast<std::size_t>(count));
             break;
 
         case Op::loop:
@@ -276,9 +343,9 @@ void Call::execute(const Instruction& instruction) const {
         case Op::end_when:
         case Op::prefetch: break;
 
-        case Op::load: load(instruction, memory); break;
-        case Op::store: store(instruction, memory); break;
-        case Op::broadcast: fill(out, read_repeated(instruction, memory)); break;
+        case Op::load: load(instruction, address(instruction)); break;
+        case Op::store: store(instruction, address(instruction)); break;
+        case Op::broadcast: fill(out, read_repeated(instruction, address(instruction))); break;
 
         case Op::splat: fill(out, static_cast<Lane>(immediate)); break;
         case Op::splat_scalar: fill(out, static_cast<Lane>(scalar(in[0]))); break;
@@ -301,7 +368,7 @@ void Call::execute(const Instruction& instruction) const {
         case Op::multiply: map<float, float>(instruction, std::multiplies{}); break;
         case Op::divide: map<float, float>(instruction, std::divides{}); break;
         case Op::sqrt: map<float>(instruction, ::sqrtf); break;
-        case Op::fma: map<float, float, float>(instruction, std::fmaf); break;
+        case Op::fma: multiply_add(out, in[0], in[1], in[2]); break;
         case Op::maximum: map<float, float>(instruction, maximum); break;
         case Op::at_least: map<float, float>(instruction, at_least); break;
         case Op::at_most: map<float, float>(instruction, at_most); break;
@@ -341,11 +408,13 @@ void Call::execute(const Instruction& instruction) const {
             break;
 
         case Op::dot_load_quad:
-            each_lane(out,
-                      [&](int lane) { return read_element(instruction, memory, 4, lane % 4); });
+            each_quad(out, [quad = quad_at(address(instruction))](int) { return quad; });
             break;
         case Op::dot_part: dot_part(instruction); break;
-        case Op::dot: dot(instruction); break;
+        case Op::dot:
+            instruction.dot == Dot::f32&& immediate < 0 ? multiply_add(out, in[1], in[2], in[0])
+                                                        : dot(instruction);
+            break;
 
         case Op::spill: copy(slot(immediate, in[0].bank), in[0]); break;
         case Op::reload: copy(out, slot(immediate, out.bank)); break;
@@ -355,11 +424,22 @@ void Call::execute(const Instruction& instruction) const {
 }  // namespace
 
 void interpret(const Program& program, const void* arguments) {
-    expect(program.lanes >= 4 && program.lanes <= max_lanes, "the interpreter has 4 to 64 lanes");
-    Storage spare;
-    Storage* kept = per_thread<Storage>();
-    Call(program, arguments, kept != nullptr ? *kept : spare)
-        .run_block(program.instructions.data());
+    expect(program.lanes >= 4 && program.lanes <= max_lanes && program.lanes % 4 == 0,
+           "the interpreter has 4 to 64 lanes, in fours");
+    const Frame frame(program);
+    auto* memory = static_cast<std::byte*>(alloca(frame.bytes + cache_line));
+    memory += -std::bit_cast<Scalar>(memory) % cache_line;
+    Call(program, arguments, frame, memory).run_block(program.instructions.data());
+}
+
+Program prepare_to_interpret(const Program& program) {
+    Program prepared = allocate_registers(program, PlainRegisters());
+    for (Instruction& instruction : prepared.instructions) {
+        if (instruction.op == Op::loop || instruction.op == Op::when) {
+            instruction.offset = matching_end(&instruction) - &instruction;
+        }
+    }
+    return prepared;
 }
 
 // Its atoms are those of AVX-512 with VNNI and BF16, so that generators meet them on any CPU.

@@ -9,8 +9,12 @@ namespace lanewise::jit {
 // means. It is the oracle for the back ends, and serves the CPUs that have none.
 //
 // The program may have been allocated, to registers numbered below 64; its temporaries are then
-// overwritten, as a back end would. A thread allocates only when it meets a larger program.
+// overwritten, as a back end would. Its registers lie on the stack, and nothing is allocated.
 void interpret(const Program& program, const void* arguments);
+
+// The same program in few registers, so that it takes no more stack than machine code would, and
+// with the distance to the end of each loop and branch in its `offset`.
+Program prepare_to_interpret(const Program& program);
 
 Target interpreter_target();
 
