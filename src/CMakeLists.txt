@@ -58,7 +58,9 @@ function(lanewise_add_library target name)
 endfunction()
 
 lanewise_add_library(lanewise lanewise)
-target_link_options(lanewise PRIVATE LINKER:-Bsymbolic-functions,--gc-sections
+# With nodelete, dlclose leaves the library in place. OpenMP's idle threads would crash if their
+# runtime went with it, and its cache of kernels would leak each time.
+target_link_options(lanewise PRIVATE LINKER:-Bsymbolic-functions,--gc-sections,-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(lanewise PROPERTIES
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map

@@ -5,19 +5,19 @@
 namespace lanewise {
 
 Plan plan(const Convolution& convolution, const PlanOptions& options) {
-    return make_plan(ops::check(convolution), cpu::convolution_strategies(), options);
+    return make_plan(convolution, cpu::convolution_strategies, options);
 }
 
 Plan plan(const SrcGradient<Convolution>& gradient, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), cpu::transposed_strategies(), options);
+    return make_plan(gradient, cpu::transposed_strategies, options);
 }
 
 Plan plan(const TransposedConvolution& convolution, const PlanOptions& options) {
-    return make_plan(ops::check(convolution), cpu::transposed_strategies(), options);
+    return make_plan(convolution, cpu::transposed_strategies, options);
 }
 
 Plan plan(const SrcGradient<TransposedConvolution>& gradient, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), cpu::convolution_strategies(), options);
+    return make_plan(gradient, cpu::convolution_strategies, options);
 }
 
 }  // namespace lanewise

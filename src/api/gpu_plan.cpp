@@ -2,6 +2,7 @@
 
 #include "api/binding.hpp"
 #include "core/fail.hpp"
+#include "core/memory.hpp"
 #include "core/settings.hpp"
 #include "cpu/jit/float_mode.hpp"
 #include "gpu/cuda/emitter.hpp"
@@ -288,7 +289,7 @@ std::vector<KernelListing> Plan::kernels() const {
 namespace {
 
 template <class Problem>
-Plan make_plan(Problem checked, const Device& device, const PlanOptions& options) {
+Plan plan_checked(Problem checked, const Device& device, const PlanOptions& options) {
     for (const ops::Extra& extra : checked.extras) {
         if (extra.role >= Role::src_scales && extra.role <= Role::dst_zero_points) {
             unsupported(checked.name, "a GPU takes no {}", lanewise::name_of(extra.role));
@@ -305,63 +306,69 @@ Plan make_plan(Problem checked, const Device& device, const PlanOptions& options
     return Plan(std::make_shared<Plan::State>(problem, generate, device, options));
 }
 
+template <class Operator>
+Plan make_plan(const Operator& operation, const Device& device, const PlanOptions& options) {
+    return reporting_bad_alloc(
+        [&] { return plan_checked(ops::check(operation), device, options); });
+}
+
 }  // namespace
 
 Plan plan(const Matmul& matmul, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(matmul), device, options);
+    return make_plan(matmul, device, options);
 }
 
 Plan plan(const Convolution& convolution, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(convolution), device, options);
+    return make_plan(convolution, device, options);
 }
 
 Plan plan(const SrcGradient<Convolution>& gradient, const Device& device,
           const PlanOptions& options) {
-    return make_plan(ops::check(gradient), device, options);
+    return make_plan(gradient, device, options);
 }
 
 Plan plan(const WeightsGradient<Convolution>& gradient, const Device& device,
           const PlanOptions& options) {
-    return make_plan(ops::check(gradient), device, options);
+    return make_plan(gradient, device, options);
 }
 
 Plan plan(const TransposedConvolution& convolution, const Device& device,
           const PlanOptions& options) {
-    return make_plan(ops::check(convolution), device, options);
+    return make_plan(convolution, device, options);
 }
 
 Plan plan(const SrcGradient<TransposedConvolution>& gradient, const Device& device,
           const PlanOptions& options) {
-    return make_plan(ops::check(gradient), device, options);
+    return make_plan(gradient, device, options);
 }
 
 Plan plan(const WeightsGradient<TransposedConvolution>& gradient, const Device& device,
           const PlanOptions& options) {
-    return make_plan(ops::check(gradient), device, options);
+    return make_plan(gradient, device, options);
 }
 
 Plan plan(const Softmax& softmax, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(softmax), device, options);
+    return make_plan(softmax, device, options);
 }
 
 Plan plan(const SrcGradient<Softmax>& gradient, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), device, options);
+    return make_plan(gradient, device, options);
 }
 
 Plan plan(const Pooling& pooling, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(pooling), device, options);
+    return make_plan(pooling, device, options);
 }
 
 Plan plan(const SrcGradient<Pooling>& gradient, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), device, options);
+    return make_plan(gradient, device, options);
 }
 
 Plan plan(const Elementwise& elementwise, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(elementwise), device, options);
+    return make_plan(elementwise, device, options);
 }
 
 Plan plan(const Reorder& reorder, const Device& device, const PlanOptions& options) {
-    return make_plan(ops::check(reorder), device, options);
+    return make_plan(reorder, device, options);
 }
 
 }  // namespace lanewise::gpu

@@ -5,8 +5,20 @@
 #include <memory>
 
 #include "api/plan_state.hpp"
+#include "core/memory.hpp"
 #include "cpu/jit/float_mode.hpp"
 #include "cpu/strategy.hpp"
+#include "ops/attention.hpp"
+#include "ops/convolution.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/local_response_norm.hpp"
+#include "ops/matmul.hpp"
+#include "ops/normalization.hpp"
+#include "ops/pooling.hpp"
+#include "ops/reduction.hpp"
+#include "ops/reorder.hpp"
+#include "ops/resampling.hpp"
+#include "ops/softmax.hpp"
 
 namespace lanewise {
 
@@ -18,9 +30,8 @@ Plan finish_plan(std::shared_ptr<Plan::State> state, const PlanOptions& options,
 
 // Plans a checked problem with the best of its operator's strategies.
 template <class Problem>
-Plan make_plan(Problem checked, std::span<const cpu::Strategy<Problem>> strategies,
-               const PlanOptions& options) {
-    const jit::StandardFloatMode mode;  // Cost models and generators compute in floating point.
+Plan plan_checked(Problem checked, std::span<const cpu::Strategy<Problem>> strategies,
+                  const PlanOptions& options) {
     auto owned = std::make_unique<const Problem>(std::move(checked));
     const Problem& problem = *owned;
     auto state = std::make_shared<Plan::State>(std::move(owned), jit::find_target(options.target));
@@ -33,6 +44,15 @@ Plan make_plan(Problem checked, std::span<const cpu::Strategy<Problem>> strategi
     return finish_plan(std::move(state), options, planner, [&](std::size_t strategy) {
         return strategies[strategy].build(problem, planner);
     });
+}
+
+// All of `plan` for one operator.
+template <class Operator, class Problem>
+Plan make_plan(const Operator& operation, std::span<const cpu::Strategy<Problem>> (*strategies)(),
+               const PlanOptions& options) {
+    const jit::StandardFloatMode mode;  // Checks, cost models and generators use floating point.
+    return reporting_bad_alloc(
+        [&] { return plan_checked(ops::check(operation), strategies(), options); });
 }
 
 }  // namespace lanewise

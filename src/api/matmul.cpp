@@ -4,7 +4,7 @@
 namespace lanewise {
 
 Plan plan(const Matmul& matmul, const PlanOptions& options) {
-    return make_plan(ops::check(matmul), cpu::matmul_strategies(), options);
+    return make_plan(matmul, cpu::matmul_strategies, options);
 }
 
 }  // namespace lanewise

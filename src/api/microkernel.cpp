@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "core/fail.hpp"
+#include "core/memory.hpp"
 #include "core/settings.hpp"
 #include "cpu/jit/float_mode.hpp"
 #include "cpu/kernels/fixed_brgemm.hpp"
@@ -228,7 +229,7 @@ struct BrgemmKernel::State : Code {
 
 BrgemmKernel::BrgemmKernel(const Brgemm& brgemm, const PlanOptions& options) {
     const jit::StandardFloatMode mode;  // Generators compute in floating point.
-    state_ = std::make_shared<const State>(brgemm, options);
+    state_ = reporting_bad_alloc([&] { return std::make_shared<const State>(brgemm, options); });
 }
 
 void BrgemmKernel::operator()(const Arguments& arguments) const {
@@ -289,7 +290,7 @@ struct PackKernel::State : Code {
 
 PackKernel::PackKernel(const Pack& pack, const PlanOptions& options) {
     const jit::StandardFloatMode mode;
-    state_ = std::make_shared<const State>(pack, options);
+    state_ = reporting_bad_alloc([&] { return std::make_shared<const State>(pack, options); });
 }
 
 void PackKernel::operator()(const void* src, void* dst) const {

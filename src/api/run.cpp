@@ -5,8 +5,8 @@
 #include "api/plan_state.hpp"
 #include "core/fail.hpp"
 #include "core/memory.hpp"
-#include "core/per_thread.hpp"
 #include "core/settings.hpp"
+#include "core/thread_workspace.hpp"
 #include "lanewise/plan.hpp"
 
 // Running a plan and packing its weights, with the workspace of each.
@@ -14,35 +14,6 @@ namespace lanewise {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-// Borrows the calling thread's own workspace. A pool whose threads take up other work while they
-// wait may start a second run on this thread; that one finds the buffer gone and makes another.
-class ThreadWorkspace {
-public:
-    explicit ThreadWorkspace(std::size_t bytes) {
-        if (bytes == 0) return;
-        if (Buffer* idle = per_thread<Buffer>()) buffer_ = std::exchange(*idle, {});
-        if (buffer_.bytes >= bytes) return;
-        buffer_ = {};
-        buffer_ = {allocate(bytes), bytes};
-    }
-    ThreadWorkspace(const ThreadWorkspace&) = delete;
-    ThreadWorkspace& operator=(const ThreadWorkspace&) = delete;
-    ~ThreadWorkspace() {
-        if (!buffer_.memory) return;
-        if (Buffer* idle = per_thread<Buffer>()) *idle = std::move(buffer_);
-    }
-
-    [[nodiscard]] std::byte* data() const { return buffer_.memory.get(); }
-
-private:
-    struct Buffer {
-        Memory memory;
-        std::size_t bytes = 0;
-    };
-
-    Buffer buffer_;
-};
 
 bool takes_weights(const ops::Problem& problem) {
     return problem.weights && problem.roles.weights == Role::weights;
@@ -138,7 +109,8 @@ void Plan::run(const Arguments& arguments) const {
     const Packed* packed = arguments.weights.packed();
     const bool reads_packed = packed != nullptr && plan.problem->roles.weights == Role::weights;
     if (reads_packed) check_format(plan, *packed);
-    const Binding binding(*plan.problem, plan.signature, arguments, reads_packed);
+    const Binding binding = reporting_bad_alloc(
+        [&] { return Binding(*plan.problem, plan.signature, arguments, reads_packed); });
     cpu::Buffers buffers = binding.buffers();
     if (reads_packed) {
         buffers.weights = packed->data_.get();
@@ -168,8 +140,10 @@ void Plan::pack_into(const void* weights, std::span<std::byte> memory, Executor*
     const auto started = Clock::now();
     const std::size_t bytes = packed_size();
     require_runnable(plan);
-    const std::byte* plain = checked_origin(plan.problem->name, {.role = Role::weights},
-                                            ops::Footprint(*plan.problem->weights), weights);
+    const std::byte* plain = reporting_bad_alloc([&] {
+        return checked_origin(plan.problem->name, {.role = Role::weights},
+                              ops::Footprint(*plan.problem->weights), weights);
+    });
     check_packed_memory(plan, memory.data(), bytes);
     if (memory.size() < bytes) {
         reject(plan.problem->name, "memory has {} bytes, but the packed weights need {}",
@@ -192,7 +166,7 @@ Packed Plan::pack(const void* weights, Executor* executor) const {
     Memory memory = allocate(bytes);
     pack_into(weights, {memory.get(), bytes}, executor);
     Packed packed = packed_at(memory.get());
-    packed.data_ = std::move(memory);
+    reporting_bad_alloc([&] { packed.data_ = std::move(memory); });
     return packed;
 }
 

@@ -5,15 +5,15 @@
 namespace lanewise {
 
 Plan plan(const Softmax& softmax, const PlanOptions& options) {
-    return make_plan(ops::check(softmax), cpu::softmax_strategies(), options);
+    return make_plan(softmax, cpu::softmax_strategies, options);
 }
 
 Plan plan(const SrcGradient<Softmax>& gradient, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), cpu::softmax_strategies(), options);
+    return make_plan(gradient, cpu::softmax_strategies, options);
 }
 
 Plan plan(const Attention& attention, const PlanOptions& options) {
-    return make_plan(ops::check(attention), cpu::attention_strategies(), options);
+    return make_plan(attention, cpu::attention_strategies, options);
 }
 
 }  // namespace lanewise

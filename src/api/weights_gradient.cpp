@@ -4,11 +4,11 @@
 namespace lanewise {
 
 Plan plan(const WeightsGradient<Convolution>& gradient, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), cpu::filter_gradient_strategies(), options);
+    return make_plan(gradient, cpu::filter_gradient_strategies, options);
 }
 
 Plan plan(const WeightsGradient<TransposedConvolution>& gradient, const PlanOptions& options) {
-    return make_plan(ops::check(gradient), cpu::filter_gradient_strategies(), options);
+    return make_plan(gradient, cpu::filter_gradient_strategies, options);
 }
 
 }  // namespace lanewise

@@ -6,16 +6,11 @@
 #include <fstream>
 #include <thread>
 
+#include "core/first_line.hpp"
 #include "core/text.hpp"
 
 namespace lanewise::cpu {
 namespace {
-
-std::string first_line(const std::string& path) {
-    std::string line;
-    std::getline(std::ifstream(path) >> std::ws, line);
-    return line;
-}
 
 // From sysfs, which is right where CPUID's leaves and sysconf are not.
 Caches read_caches() {

@@ -22,6 +22,13 @@ constexpr Index page_bytes = 4096;
 // Keeps Xbyak from making its buffer executable.
 struct PlainMemory final : Xbyak::Allocator {
     [[nodiscard]] bool useProtect() const override { return false; }
+
+    // Xbyak's own report of a failure would pass for an instruction that it cannot encode.
+    std::uint8_t* alloc(std::size_t bytes) override {
+        std::uint8_t* const memory = Allocator::alloc(bytes);
+        if (memory == nullptr) throw std::bad_alloc();
+        return memory;
+    }
 };
 
 PlainMemory* plain_memory() {
