@@ -8,29 +8,11 @@
 #include "lanewise/machine.hpp"
 #include "sample.hpp"
 #include "support/executor.hpp"
+#include "support/float_mode.hpp"
 #include "support/settings.hpp"
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
 
 namespace lanewise::test {
 namespace {
-
-#if defined(__x86_64__)
-std::uint64_t controls() { return _mm_getcsr() & ~0x3FU; }
-void flush_subnormals() { _mm_setcsr(_mm_getcsr() | 0x8040U); }
-#elif defined(__aarch64__)
-std::uint64_t controls() {
-    std::uint64_t fpcr = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(fpcr));
-    return fpcr;
-}
-void flush_subnormals() { asm volatile("msr fpcr, %0" : : "r"(controls() | 1U << 24U)); }
-#else
-std::uint64_t controls() { return std::fegetround(); }
-void flush_subnormals() {}
-#endif
 
 // Runs each sample under the mode that `set_mode` sets: on this thread, then on new ones, which
 // inherit it.
@@ -39,10 +21,10 @@ void check_mode(const std::vector<Sample>& all, void (*set_mode)()) {
         const Bits expected = each.run_serially();
         CountingExecutor executor(3, CountingExecutor::Mode::threads);
         set_mode();
-        const std::uint64_t before = controls();
+        const std::uint64_t before = float_controls();
         const Bits serial = each.run_serially();
         const Bits threaded = each.run(&executor);
-        const std::uint64_t after = controls();
+        const std::uint64_t after = float_controls();
         std::fesetenv(FE_DFL_ENV);
         EXPECT_EQ(after, before) << each.plan.explain();
         EXPECT_TRUE(serial == expected && threaded == expected) << each.plan.explain();
