@@ -56,10 +56,13 @@ Words words_of(std::string_view line) {
     std::string text(line.substr(0, line.find('#')));
     for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
 
-    // What copying from a web page brings: the no-break space and the multiplication sign.
-    for (const auto& [from, to] : {std::pair{"\xc2\xa0", " "}, std::pair{"\xc3\x97", "x"}}) {
+    // Copying from a web page brings the no-break space and the multiplication sign. A byte order
+    // mark starts a file, or any line of files that were joined.
+    using Replacement = std::pair<std::string_view, std::string_view>;
+    for (const auto& [from, to] :
+         {Replacement{"\xc2\xa0", " "}, {"\xc3\x97", "x"}, {"\xef\xbb\xbf", " "}}) {
         for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at)) {
-            text.replace(at, 2, to);
+            text.replace(at, from.size(), to);
         }
     }
 

@@ -41,9 +41,8 @@ std::string read_bytes(const fs::path& path) {
     fail("cannot read {}: {}", path.string(), reason);
 }
 
-// Drops a byte order mark. Of UTF-16 it keeps ASCII, which is all that counts outside comments.
+// Of UTF-16 it keeps ASCII, which is all that counts outside comments.
 std::string decode(std::string bytes) {
-    if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
     const bool big_endian = bytes.starts_with("\xfe\xff");
     if (!big_endian && !bytes.starts_with("\xff\xfe")) return bytes;
 

@@ -236,6 +236,7 @@ TEST(Workload, ReadsFilesAsEditorsSaveThem) {
     for (const std::string& bytes : Words{
              plain,
              "\xef\xbb\xbf" + plain,
+             "\ufeffsoftmax dims=2x3\r\n\ufeff# joined\r\nmatmul m=1 n=2 k=3\r\n",
              little_endian,
              big_endian,
              "softmax dims=2x3\r\n \t\r\nmatmul m=1 n=2 k=3\r\n",
