@@ -63,13 +63,19 @@ lanewise_status create(Handle** result, const char* name, const Make& make) noex
     });
 }
 
-// For a struct that can grow. Its size, which is checked, is the first field.
-std::size_t size_of_struct(const void* given, const char* name);
+// The size of a struct that can grow, as it was first released. No program has a shorter one, so a
+// lower struct_size is a mistake that would drop fields in silence. Specialise it when one grows.
+template <class Struct>
+inline constexpr std::size_t first_size = sizeof(Struct);
+
+// The first field of these structs is their size.
+void check_struct(const void* given, const char* name, std::size_t least);
 void read_struct(const void* given, const char* name, void* known, std::size_t size);
 void write_struct(void* given, const void* known, std::size_t size);
 
 template <class Struct>
 Struct read(const Struct* given, const char* name) {
+    check_struct(given, name, first_size<Struct>);
     Struct known;
     read_struct(given, name, &known, sizeof known);
     if constexpr (requires { known.reserved; }) {
@@ -83,7 +89,7 @@ Struct read(const Struct* given, const char* name) {
 template <class Struct, class Describe>
 lanewise_status fill(Struct* given, const char* name, const Describe& describe) noexcept {
     return guard([&] {
-        size_of_struct(given, name);
+        check_struct(given, name, first_size<Struct>);
         const Struct known = describe();
         write_struct(given, &known, sizeof known);
     });

@@ -131,16 +131,16 @@ lanewise_status record_exception() noexcept {
     }
 }
 
-std::size_t size_of_struct(const void* given, const char* name) {
+void check_struct(const void* given, const char* name, std::size_t least) {
     const std::size_t size = required(static_cast<const std::size_t*>(given), name);
-    if (size == 0 || size % sizeof size != 0 || size > max_struct_size) {
-        refuse(name, "has a struct_size that is not its sizeof");
-    }
-    return size;
+    if (size >= least && size % sizeof size == 0 && size <= max_struct_size) return;
+    char rule[96];
+    std::snprintf(rule, sizeof rule, "has a struct_size of %zu, which is not its sizeof", size);
+    refuse(name, rule);
 }
 
 void read_struct(const void* given, const char* name, void* known, std::size_t size) {
-    const std::span bytes(static_cast<const char*>(given), size_of_struct(given, name));
+    const std::span bytes(static_cast<const char*>(given), *static_cast<const std::size_t*>(given));
     const std::size_t shared = std::min(size, bytes.size());
     for (const char unknown : bytes.subspan(shared)) {
         if (unknown != 0) fail(LANEWISE_UNSUPPORTED, name, "sets a field that this version lacks");

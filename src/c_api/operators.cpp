@@ -57,6 +57,16 @@ void forbid(const lanewise_output& given, const char* name) {
     forbid(given.tensor != nullptr || given.type != LANEWISE_TYPE_DEFAULT, name);
 }
 
+// For a field that comes with a flag, since zero is a value of it and not its default.
+template <class Field, class Value>
+void set_if(lanewise_bool has, Field& field, Value value, const char* name) {
+    if (has != 0) {
+        field = value;
+    } else if (value != 0) {
+        refuse(name, std::string("is given, but has_").append(name).append(" is not").c_str());
+    }
+}
+
 lanewise_plan_options read_options(const lanewise_plan_options* options) {
     return options != nullptr ? read(options, "options") : lanewise_plan_options{};
 }
@@ -141,7 +151,9 @@ Either complete(Operator& operation, const Given& given, const Request& request)
         operation.dilation = dims(given.dilation, "dilation");
     }
     if constexpr (requires { operation.groups; }) operation.groups = group_count(given.groups);
-    if constexpr (requires { operation.axis; }) operation.axis = given.axis;
+    if constexpr (requires { operation.axis = given.has_axis; }) {
+        set_if(given.has_axis, operation.axis, given.axis, "axis");
+    }
     if constexpr (requires { operation.math; }) {
         operation.math = math_mode(given.math);
         operation.constant_weights = given.constant_weights != 0;
@@ -174,7 +186,7 @@ template <class Operator>
 Either plan_normalization(const lanewise_normalization& given, const Request& request) {
     static_assert(static_cast<int>(Statistics::given) == LANEWISE_STATISTICS_GIVEN - 1);
     Operator operation;
-    forbid(given.axis != 0 && !requires { operation.axis; }, "axis");
+    forbid((given.has_axis != 0 || given.axis != 0) && !requires { operation.axis; }, "axis");
     forbid(given.groups != 0 && !requires { operation.groups; }, "groups");
     check_range(given.statistics, 0, LANEWISE_STATISTICS_GIVEN, "statistics");
     if (given.statistics != LANEWISE_STATISTICS_DEFAULT) {
@@ -182,7 +194,7 @@ Either plan_normalization(const lanewise_normalization& given, const Request& re
     }
     operation.weights = optional_tensor(given.weights);
     operation.bias = optional_tensor(given.bias);
-    operation.epsilon = static_cast<float>(given.epsilon);
+    set_if(given.has_epsilon, operation.epsilon, given.epsilon, "epsilon");
     return complete(operation, given, request);
 }
 
@@ -214,11 +226,7 @@ Either plan_of(const lanewise_attention& given, const Request& request) {
         .causal = enumerator<Attention::Causal::bottom_right, LANEWISE_CAUSAL_BOTTOM_RIGHT>(
             given.causal, "causal"),
     };
-    if (given.has_scale != 0) {
-        operation.scale = static_cast<float>(given.scale);
-    } else if (given.scale != 0) {
-        refuse("scale", "is given, but has_scale is not");
-    }
+    set_if(given.has_scale, operation.scale, given.scale, "scale");
     return complete(operation, given, request);
 }
 
@@ -262,12 +270,12 @@ Either plan_of(const lanewise_local_response_norm& given, const Request& request
         .kind =
             enumerator<Norm::Kind::within_channel, LANEWISE_LRN_WITHIN_CHANNEL>(given.kind, "kind"),
         .size = given.size,
-        .alpha = static_cast<float>(given.alpha),
-        .beta = static_cast<float>(given.beta),
-        .k = static_cast<float>(given.k),
         .even_window = enumerator<Norm::EvenWindow::shortened, LANEWISE_EVEN_WINDOW_SHORTENED>(
             given.even_window, "even_window"),
     };
+    set_if(given.has_alpha, operation.alpha, given.alpha, "alpha");
+    set_if(given.has_beta, operation.beta, given.beta, "beta");
+    set_if(given.has_k, operation.k, given.k, "k");
     return complete(operation, given, request);
 }
 
@@ -312,7 +320,7 @@ Either plan_of(const lanewise_prelu& given, const Request& request) {
 }
 
 Either plan_of(const lanewise_concat& given, const Request& request) {
-    Concat operation;
+    Concat operation{.axis = given.axis};
     return complete(operation, given, request);
 }
 

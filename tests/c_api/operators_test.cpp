@@ -250,13 +250,13 @@ TEST_F(CApi, AttentionAndSoftmax) {
                                   .scale = 0.25})
         .gives(plan(Attention{image, keys, values, {}, mask, Attention::Causal::top_left, 0.25F}));
 
-    const InC c(lanewise_plan_softmax, {.src = image.c, .axis = 1, .log = 1});
+    const InC c(lanewise_plan_softmax, {.src = image.c, .has_axis = 1, .axis = 1, .log = 1});
     const Softmax cpp{.src = image, .axis = 1, .log = true};
     c.gives(plan(cpp));
     c.gives(plan(SrcGradient<Softmax>{cpp}), {.of = of_src});
-    InC(lanewise_plan_softmax, {.src = image.c, .axis = -1, .masked = 1})
+    InC(lanewise_plan_softmax, {.src = image.c, .masked = 1})
         .gives(plan(Softmax{.src = image, .masked = true}));
-    InC(lanewise_plan_softmax, {.src = image.c, .relaxed = 1})
+    InC(lanewise_plan_softmax, {.src = image.c, .has_axis = 1, .relaxed = 1})
         .gives(plan(Softmax{.src = image, .axis = 0, .relaxed = true}));
 }
 
@@ -301,6 +301,9 @@ TEST_F(CApi, Windows) {
                         .kind = LANEWISE_LRN_WITHIN_CHANNEL,
                         .even_window = LANEWISE_EVEN_WINDOW_LONGER_BEHIND,
                         .size = 2,
+                        .has_alpha = 1,
+                        .has_beta = 1,
+                        .has_k = 1,
                         .alpha = 0.1,
                         .beta = 0.6,
                         .k = 2});
@@ -315,7 +318,7 @@ TEST_F(CApi, NormalizationsAndReductions) {
                                         .weights = row.c,
                                         .bias = row.c,
                                         .statistics = LANEWISE_STATISTICS_WRITTEN,
-                                        .axis = -1,
+                                        .has_epsilon = 1,
                                         .epsilon = 0.1});
     const LayerNormalization layer{image, {}, -1, row, row, 0.1F, Statistics::written};
     c.gives(plan(layer));
@@ -323,28 +326,25 @@ TEST_F(CApi, NormalizationsAndReductions) {
             {.of = of_src | of_weights | of_bias});
 
     c = {lanewise_plan_normalization,
-         {.src = image.c, .kind = LANEWISE_NORMALIZATION_RMS, .axis = 2, .epsilon = 0.1}};
-    const RmsNormalization rms{image, {}, 2, {}, {}, 0.1F};
+         {.src = image.c,
+          .kind = LANEWISE_NORMALIZATION_RMS,
+          .has_axis = 1,
+          .axis = 2,
+          .has_epsilon = 1}};
+    const RmsNormalization rms{image, {}, 2, {}, {}, 0};
     c.gives(plan(rms));
     c.gives(plan(Gradients<RmsNormalization>{rms, {}, f16}),
             {.of = of_src, .src_gradient = {.type = LANEWISE_F16}});
 
     c = {lanewise_plan_normalization,
-         {.src = image.c,
-          .bias = channels.c,
-          .kind = LANEWISE_NORMALIZATION_GROUP,
-          .groups = 2,
-          .epsilon = 1e-5}};
+         {.src = image.c, .bias = channels.c, .kind = LANEWISE_NORMALIZATION_GROUP, .groups = 2}};
     const GroupNormalization group{image, {}, 2, {}, channels};
     c.gives(plan(group));
     c.gives(plan(Gradients<GroupNormalization>{group, {}, {}, false, true}),
             {.of = of_src | of_bias});
 
     c = {lanewise_plan_normalization,
-         {.src = image.c,
-          .weights = channels.c,
-          .kind = LANEWISE_NORMALIZATION_BATCH,
-          .epsilon = 1e-5}};
+         {.src = image.c, .weights = channels.c, .kind = LANEWISE_NORMALIZATION_BATCH}};
     const BatchNormalization batch{image, {}, channels};
     c.gives(plan(batch));
     c.gives(plan(Gradients<BatchNormalization>{batch, {}, {}, true}), {.of = of_src | of_weights});
@@ -383,9 +383,22 @@ TEST_F(CApi, Maps) {
     slopes.gives(plan(Prelu{image, row}));
     slopes.gives(plan(Gradients<Prelu>{{image, row}, {}, {}, true}), {.of = of_src | of_weights});
 
-    const InC shuffle(lanewise_plan_shuffle, {.src = image.c, .groups = 2, .axis = 3});
+    const InC shuffle(lanewise_plan_shuffle,
+                      {.src = image.c, .groups = 2, .has_axis = 1, .axis = 3});
     shuffle.gives(plan(Shuffle{image, {}, 2, 3}));
     shuffle.gives(plan(SrcGradient<Shuffle>{{image, {}, 2, 3}}), {.of = of_src});
+}
+
+TEST_F(CApi, ZeroFieldsHaveTheDefaultsOfCpp) {
+    InC(lanewise_plan_softmax, {.src = image.c}).gives(plan(Softmax{image}));
+    InC(lanewise_plan_attention, {.query = image.c, .key = image.c, .value = image.c})
+        .gives(plan(Attention{image, image, image}));
+    InC(lanewise_plan_normalization, {.src = image.c}).gives(plan(LayerNormalization{image}));
+    InC(lanewise_plan_normalization, {.src = image.c, .kind = LANEWISE_NORMALIZATION_RMS})
+        .gives(plan(RmsNormalization{image}));
+    InC(lanewise_plan_local_response_norm, {.src = image.c, .size = 3})
+        .gives(plan(LocalResponseNorm{.src = image, .size = 3}));
+    InC(lanewise_plan_shuffle, {.src = image.c, .groups = 2}).gives(plan(Shuffle{image, {}, 2}));
 }
 
 TEST_F(CApi, EveryStep) {

@@ -137,13 +137,15 @@ static void test_epilogues(void) {
         P(&plan)));                                                                               \
     lanewise_plan_destroy(plan)
 
-// Expects the operator to refuse a value of the field.
-#define OUT_OF_RANGE(name, field, value, ...)                                             \
-    REFUSED(#field " is " #value,                                                         \
-            lanewise_plan_##name(                                                         \
-                &(lanewise_##name){                                                       \
-                    .struct_size = sizeof(lanewise_##name), .field = value, __VA_ARGS__}, \
-                NULL, NULL, &plan))
+// Expects the operator to refuse these fields, with a message that has the text.
+#define REFUSES(name, text, ...)                                                               \
+    REFUSED(text, lanewise_plan_##name(                                                        \
+                      &(lanewise_##name){.struct_size = sizeof(lanewise_##name), __VA_ARGS__}, \
+                      NULL, NULL, &plan))
+#define OUT_OF_RANGE(name, field, value, ...) \
+    REFUSES(name, #field " is " #value, .field = value, __VA_ARGS__)
+#define NEEDS_FLAG(name, field, ...) \
+    REFUSES(name, #field " is given, but has_" #field " is not", .field = 1, __VA_ARGS__)
 
 static void test_operators(void) {
     lanewise_plan* plan;
@@ -154,8 +156,8 @@ static void test_operators(void) {
     PLAN(softmax, .src = P(t));
     PLAN(pooling, .src = P(t), .window = {P(LIST(2)), 1});
     PLAN(resampling, .src = P(t), .scale_factors = P((double[]){2}), .scale_factor_count = 1);
-    PLAN(local_response_norm, .src = P(t), .size = 3, .alpha = 1, .beta = 1, .k = 1);
-    PLAN(normalization, .src = P(t), .axis = -1);
+    PLAN(local_response_norm, .src = P(t), .size = 3);
+    PLAN(normalization, .src = P(t));
     PLAN(reduction, .src = P(t), .axes = {P(LIST(1)), 1});
     PLAN(reorder, .src = P(t));
     PLAN(elementwise, .src = P(t));
@@ -177,6 +179,15 @@ static void test_operators(void) {
     OUT_OF_RANGE(normalization, statistics, 4, .src = t);
     OUT_OF_RANGE(reduction, kind, 7, .src = t);
 
+    NEEDS_FLAG(attention, scale, .query = t, .key = t, .value = t);
+    NEEDS_FLAG(softmax, axis, .src = t);
+    NEEDS_FLAG(local_response_norm, alpha, .src = t);
+    NEEDS_FLAG(local_response_norm, beta, .src = t);
+    NEEDS_FLAG(local_response_norm, k, .src = t);
+    NEEDS_FLAG(normalization, axis, .src = t);
+    NEEDS_FLAG(normalization, epsilon, .src = t);
+    NEEDS_FLAG(shuffle, axis, .src = t);
+
     SIZED(lanewise_gradient, gradient);
     REFUSED("of is 0", lanewise_plan_matmul(&matmul, &gradient, NULL, &plan));
     gradient.of = LANEWISE_OF_SRC;
@@ -184,11 +195,10 @@ static void test_operators(void) {
     gradient.reserved = 1;
     FAILS(UNSUPPORTED, "reserved", lanewise_plan_matmul(&matmul, &gradient, NULL, &plan));
 
-    lanewise_normalization layer = {.struct_size = sizeof layer, .src = t, .groups = 2};
-    REFUSED("groups is given", lanewise_plan_normalization(&layer, NULL, NULL, &plan));
-    layer.groups = 0;
-    layer.dst.type = 12;
-    REFUSED("the type of dst is 12", lanewise_plan_normalization(&layer, NULL, NULL, &plan));
+    REFUSES(normalization, "groups is given", .src = t, .groups = 2);
+    REFUSES(normalization, "axis is given", .src = t, .kind = LANEWISE_NORMALIZATION_BATCH,
+            .has_axis = 1);
+    REFUSES(normalization, "the type of dst is 12", .src = t, .dst.type = 12);
 }
 
 static void test_growth(void) {
@@ -204,23 +214,19 @@ static void test_growth(void) {
     FAILS(UNSUPPORTED, "this version lacks",
           lanewise_plan_matmul(&longer.known, NULL, NULL, &plan));
 
-    lanewise_matmul shorter;
-    memset(&shorter, 0xFF, sizeof shorter);
-    memcpy(&shorter, &matmul, offsetof(lanewise_matmul, dst));
-    shorter.struct_size = offsetof(lanewise_matmul, dst);
-    OK(lanewise_plan_matmul(&shorter, NULL, NULL, &plan));
-    lanewise_plan_destroy(plan);
-    for (const int64_t* size = LIST(0, 20, -8, 1); *size != 1; ++size) {
-        shorter.struct_size = (size_t)*size;
-        REFUSED("struct_size", lanewise_plan_matmul(&shorter, NULL, NULL, &plan));
+    lanewise_matmul wrong = matmul;
+    const int64_t* size = LIST(0, sizeof &wrong, sizeof wrong - 8, sizeof wrong + 4, -8, 1);
+    for (; *size != 1; ++size) {
+        wrong.struct_size = (size_t)*size;
+        REFUSED("struct_size", lanewise_plan_matmul(&wrong, NULL, NULL, &plan));
     }
 
     struct {
         lanewise_tensor_info known;
         int64_t later;
-    } info = {{.struct_size = offsetof(lanewise_tensor_info, elements), .elements = -1}, -1};
-    OK(lanewise_tensor_get_info(a_tensor, &info.known));
-    EXPECT(info.known.rank == 2 && info.known.elements == -1 && info.later == -1);
+    } info = {{.struct_size = sizeof &info, .elements = -1}, -1};
+    REFUSED("struct_size of 8", lanewise_tensor_get_info(a_tensor, &info.known));
+    EXPECT(info.known.elements == -1);
     info.known.struct_size = sizeof info;
     OK(lanewise_tensor_get_info(a_tensor, &info.known));
     EXPECT(info.known.struct_size == sizeof info && info.known.elements == 6 && info.later == 0);

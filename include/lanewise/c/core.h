@@ -14,10 +14,12 @@
 //   handle or a string that is lent, as a pointer to const, lives as long as what it came from.
 // - No function keeps a pointer or a handle that it is given, unless it says so.
 // - Any number of threads may use a const handle at once.
-// - A struct that starts with `struct_size` can grow. Fill it with zeros and set that field to its
-//   sizeof, whether the library is to read it or to fill it. Fields that a shorter struct lacks
-//   count as zero, and those that the library does not know must be zero, as must `reserved`.
-// - A field left zero has its default. Where zero is a value, as of an axis, it stands for itself.
+// - A struct that starts with `struct_size` can grow, and no other will. Fill it with zeros and set
+//   that field to its sizeof, whether the library is to read it or to fill it. Fields that an older
+//   program's struct lacks count as zero. Those that an older library lacks must be zero, as must
+//   `reserved`.
+// - A field left zero has the default that it has in C++. Where zero is another value than that, as
+//   of an axis, the field comes with a flag: `axis` needs `has_axis`, and is refused without it.
 // - Enumerations are int32_t, and their values never change. Later versions may add some.
 // - A list is read by index, until the status is LANEWISE_NOT_FOUND.
 

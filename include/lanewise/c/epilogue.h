@@ -50,8 +50,8 @@ enum {
     LANEWISE_STEP_IS_GREATER_EQUAL = 33,
     LANEWISE_STEP_PRELU = 34,
 
-    LANEWISE_STEP_ADD_DST =
-        35,  ///< (scale = 1, zero_point = 0). It takes no operand and no pointer.
+    /// (scale = 1, zero_point = 0). It takes no operand and no pointer.
+    LANEWISE_STEP_ADD_DST = 35,
 };
 
 /// Up to 32 element-wise steps that run in order, in f32, before a result is stored. A bias, and

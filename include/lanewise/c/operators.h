@@ -59,8 +59,9 @@ typedef struct lanewise_gradient {
     lanewise_output dst_gradient;
     lanewise_output src_gradient;
     lanewise_output weights_gradient;  ///< Only for a convolution; the others' are dense f32.
-    const lanewise_epilogue*
-        epilogue;  ///< For the gradient of src, but not of a normalisation or PReLU.
+
+    /// For the gradient of src, but not of a normalisation or PReLU.
+    const lanewise_epilogue* epilogue;
 } lanewise_gradient;
 
 typedef int32_t lanewise_algorithm;
@@ -73,9 +74,8 @@ enum {
 /// See convolution.hpp.
 typedef struct lanewise_convolution {
     size_t struct_size;
-    const lanewise_tensor* src;  ///< (N, IC, space...)
-    const lanewise_tensor*
-        weights;  ///< (OC, IC / groups, filter...); transposed (IC, OC / groups, filter...)
+    const lanewise_tensor* src;      ///< (N, IC, space...)
+    const lanewise_tensor* weights;  ///< (OC, IC / groups, filter...). If transposed, IC is first.
     lanewise_output dst;
     lanewise_dims stride;          ///< 1 by default.
     lanewise_dims padding;         ///< 0 by default.
@@ -135,8 +135,8 @@ typedef struct lanewise_attention {
     const lanewise_tensor* mask;   ///< Or null.
     lanewise_output dst;
     lanewise_causal causal;
-    lanewise_bool has_scale;  ///< If not, the scale is 1 / sqrt(D), and the field must be 0.
-    double scale;
+    lanewise_bool has_scale;
+    double scale;  ///< 1 / sqrt(D) by default.
 } lanewise_attention;
 
 LANEWISE_API lanewise_status lanewise_plan_attention(const lanewise_attention* operation,
@@ -149,10 +149,12 @@ typedef struct lanewise_softmax {
     size_t struct_size;
     const lanewise_tensor* src;
     lanewise_output dst;
-    int32_t axis;  ///< Below zero it counts from the last dimension.
+    lanewise_bool has_axis;
+    int32_t axis;  ///< Below zero it counts from the last dimension. -1 by default.
     lanewise_bool log;
     lanewise_bool masked;
     lanewise_bool relaxed;
+    int32_t reserved;
     const lanewise_epilogue* epilogue;
     lanewise_quantization src_quantization;
     lanewise_quantization dst_quantization;
@@ -247,9 +249,13 @@ typedef struct lanewise_local_response_norm {
     lanewise_lrn_kind kind;
     lanewise_even_window even_window;
     int64_t size;
-    double alpha;  ///< These three have no defaults. PyTorch's are 1e-4, 0.75 and 1.
-    double beta;
-    double k;
+    lanewise_bool has_alpha;
+    lanewise_bool has_beta;
+    lanewise_bool has_k;
+    int32_t reserved;
+    double alpha;  ///< 1e-4 by default.
+    double beta;   ///< 0.75 by default.
+    double k;      ///< 1 by default.
     const lanewise_epilogue* epilogue;
 } lanewise_local_response_norm;
 
@@ -283,10 +289,12 @@ typedef struct lanewise_normalization {
     lanewise_output dst;
     lanewise_normalization_kind kind;
     lanewise_statistics statistics;
-    int32_t axis;  ///< Only for layer and RMS: the first dimension that is normalised, often -1.
-    int32_t reserved;
+    lanewise_bool has_axis;
+    int32_t axis;    ///< Only for layer and RMS: the first that is normalised; -1 by default.
     int64_t groups;  ///< Only for group; 1 by default.
-    double epsilon;  ///< It has no default.
+    int32_t reserved;
+    lanewise_bool has_epsilon;
+    double epsilon;  ///< 1e-5 by default, but FLT_EPSILON for RMS.
     const lanewise_epilogue* epilogue;
     lanewise_quantization dst_quantization;
 } lanewise_normalization;
@@ -419,8 +427,8 @@ typedef struct lanewise_shuffle {
     const lanewise_tensor* src;
     lanewise_output dst;
     int64_t groups;  ///< 1 by default.
-    int32_t axis;    ///< 1 for the channels of an image.
-    int32_t reserved;
+    lanewise_bool has_axis;
+    int32_t axis;  ///< 1, the channels of an image, by default.
 } lanewise_shuffle;
 
 LANEWISE_API lanewise_status lanewise_plan_shuffle(const lanewise_shuffle* operation,
