@@ -23,12 +23,12 @@ SrcGradient<Elementwise> derivative(Builder& b, const Step& step, const Value& d
                                     const Value& incoming, const Value& outgoing,
                                     bool from_dst = false) {
     const Tensor tensor = b.bind(from_dst ? Role::forward_dst : Role::src, data);
-    return {.forward = {.src = tensor,
-                        .dst = tensor,
-                        .epilogue = {step},
-                        .gradient_from_dst = from_dst},
-            .dst_gradient = b.bind(Role::dst_gradient, incoming),
-            .src_gradient = b.bind(Role::src_gradient, outgoing)};
+    return {
+        .forward =
+            Elementwise{
+                .src = tensor, .dst = tensor, .epilogue = {step}, .gradient_from_dst = from_dst},
+        .dst_gradient = b.bind(Role::dst_gradient, incoming),
+        .src_gradient = b.bind(Role::src_gradient, outgoing)};
 }
 
 // With h for the hard sigmoid, (x h)' = x h' + h.
@@ -190,11 +190,12 @@ dnnl_status_t dnnl_prelu_backward_primitive_desc_create(
                 "the gradients do not fit their tensors");
         b.bind(Role::weights, b.input(DNNL_ARG_WEIGHTS, slopes));
         b.bind(Role::weights_gradient, b.as_dense_f32(b.output(DNNL_ARG_DIFF_WEIGHTS, sums)));
-        b.run(Gradients<Prelu>{.forward = {.src = b.bind(Role::src, b.input(DNNL_ARG_SRC, data)),
-                                           .weights = tensor_of(slopes)},
-                               .dst_gradient = b.bind(Role::dst_gradient, gradient.dst),
-                               .src_gradient = b.bind(Role::src_gradient, gradient.src),
-                               .weights_gradient = true});
+        b.run(
+            Gradients<Prelu>{.forward = Prelu{.src = b.bind(Role::src, b.input(DNNL_ARG_SRC, data)),
+                                              .weights = tensor_of(slopes)},
+                             .dst_gradient = b.bind(Role::dst_gradient, gradient.dst),
+                             .src_gradient = b.bind(Role::src_gradient, gradient.src),
+                             .weights_gradient = true});
     });
 }
 

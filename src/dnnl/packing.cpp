@@ -38,7 +38,7 @@ bool advance(Dims& index, const Dims& shape) {
 
 std::vector<std::byte> converted(const float* values, const Layout& layout, const Tensor& to) {
     std::vector<std::byte> result(to.bytes());
-    plan(Reorder{.src = {f32, layout}, .dst = to}, plan_options())
+    plan(Reorder{.src = Tensor{f32, layout}, .dst = to}, plan_options())
         .run({.src = values, .dst = result.data()});
     return result;
 }

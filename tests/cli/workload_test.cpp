@@ -287,6 +287,7 @@ TEST(Workload, ExplainsEachMistakeInAProblem) {
         {"pool c=1 in=4x k=1", "in=4x: expected whole numbers"},
         {"pool c=1 in=4 k=1 alg=avr", "did you mean 'avg'?"},
         {"softmax dims=4 axis=4294967296", "axis=4294967296: no tensor has this axis"},
+        {"select dims=2x3 mask=2x1 other=1x%", "other=1x%: expected whole numbers"},
         {"reorder dims=2x3 to=bb", "to=bb: expected nchw, nhwc, nchw8c, nchw16c or an order of"},
     };
     for (const auto& [line, message] : cases) EXPECT_TRUE(contains(error_of({line}), message));

@@ -45,7 +45,7 @@ Problem make_binary(const Statement& line) {
 Problem make_select(const Statement& line) {
     const Tensor src = read_tensor(line);
     Problem problem = Problem::of(Select{
-        .mask = {s8, read_beside(line, "mask", src).layout},
+        .mask = Tensor{s8, read_beside(line, "mask", src).layout},
         .src = src,
         .other = read_beside(line, "other", src),
         .dst = src,

@@ -20,7 +20,7 @@ Problem make_reorder(const Statement& line) {
     const DataType from = read_type(line, "from_dt", read_types(line).src);
     const DataType to = read_type(line, "to_dt", from);
     Reorder op{
-        .src = {from, read_layout(line, "from", shape, "nchw")},
+        .src = Tensor{from, read_layout(line, "from", shape, "nchw")},
         .dst = Tensor{to, read_layout(line, "to", shape, "nchw")},
     };
     if (!line.has("scales")) return exactly(op);

@@ -40,7 +40,7 @@ Map sum_of(const ops::ElementwiseProblem& problem, Passes& passes) {
         if (map.inputs.size() == most_sources) {
             if (!partial) partial = passes.temporary({f32, ops::nested_like(problem.dst.layout)});
             passes.map(map.formula, *partial, map.inputs);
-            map = {{.value = Value::sum, .scales = {1}}, {*partial}};
+            map = {Formula{.value = Value::sum, .scales = {1}}, {*partial}};
         }
         map.formula.scales.push_back(scale);
         map.inputs.push_back(source_of(problem, number++));
@@ -49,7 +49,7 @@ Map sum_of(const ops::ElementwiseProblem& problem, Passes& passes) {
 }
 
 Map value_of(const ops::ElementwiseProblem& problem) {
-    Map map{{.value = problem.value, .step = problem.step}, {src_of(problem)}};
+    Map map{Formula{.value = problem.value, .step = problem.step}, {src_of(problem)}};
     for (const ops::Extra& extra : problem.extras) {
         if (extra.written || problem.value == Value::src) continue;
         map.inputs.push_back(

@@ -156,7 +156,7 @@ Product channel_sums(Role role, const Tensor& image, const Tensor& sums) {
     };
     const auto sum = [](const Expr&, const Expr& channel, const Expr&) { return Place{{channel}}; };
     return {.name = "bias_gradient",
-            .a = {role, image, {image.size(1), product_of(pixels)}, element},
+            .a = Factor{role, image, {image.size(1), product_of(pixels)}, element},
             .b = std::nullopt,
             .c = {Role::bias_gradient, sums, {image.size(1), 1}, sum}};
 }
@@ -189,10 +189,12 @@ Program compile(const ops::MatmulProblem& problem, const Target& target) {
         problem, target,
         {.name = "matmul",
          .batches = folds ? 1 : product_of(problem.batch),
-         .a = {problem.roles.src, problem.src, {m, problem.k}, by_row(problem.src, true)},
+         .a = Factor{problem.roles.src, problem.src, {m, problem.k}, by_row(problem.src, true)},
          .b = Factor{problem.roles.weights, weights, {problem.k, problem.n}, weight},
-         .c =
-             {problem.roles.dst, problem.dst, {m, problem.n}, by_row(problem.dst, problem.has_n())},
+         .c = Factor{problem.roles.dst,
+                     problem.dst,
+                     {m, problem.n},
+                     by_row(problem.dst, problem.has_n())},
          .independent_rows = problem.independent_rows});
 }
 
@@ -281,7 +283,7 @@ Program compile(const ops::TransposedProblem& problem, const Target& target) {
     return compile(problem, target,
                    {.name = "transposed_convolution",
                     .batches = product_of(batches),
-                    .a = {problem.roles.src, problem.src, {m, k}, output},
+                    .a = Factor{problem.roles.src, problem.src, {m, k}, output},
                     .b = Factor{problem.roles.weights, *problem.weights, {k, n}, filter},
                     .c = {problem.roles.dst, problem.dst, {m, n}, input}});
 }
