@@ -71,11 +71,15 @@ struct StepMath {
     static constexpr std::array log1p_coefficients{0.00536542246F, -0.0300683007F, 0.0792088285F,
                                                    -0.137541875F,  0.191538483F,   -0.248572171F,
                                                    0.3332133F,     -0.499996483F};
-    // The normal distribution function over e^(-t^2 / 2), for -14.5 <= t <= 0, within 1.7e-8.
-    static constexpr std::array normal_numerator{0.00408417173F, -0.0404367298F, 0.182682112F,
-                                                 -0.437595367F, 0.5F};
-    static constexpr std::array normal_denominator{-0.010237379F, 0.101366393F, -0.468001753F,
-                                                   1.20028162F,   -1.67307556F, 1.0F};
+    // The bell curve as 2^(-t^2 / bell_step). The step is nearly 2 ln 2, and has few bits too.
+    static constexpr float bell_step = 2 * ln2_high;
+    // 2^(-r / bell_step) for |r| <= bell_step / 2, within 9.3e-8.
+    static constexpr std::array bell_coefficients{-0.000259134453F, 0.00261862227F, -0.0208346248F,
+                                                  0.124998398F,     -0.500000894F,  1.0F};
+    // 8 times the normal distribution function over that curve, for -12.5 <= t <= 0, within 8.6e-8.
+    static constexpr std::array normal_numerator{-0.104444183F, 0.81208849F, -2.62131691F, 4.0F};
+    static constexpr std::array normal_denominator{2.45455772e-06F, 0.0327837057F, -0.253556311F,
+                                                   0.862547815F,    -1.45321083F,  1.0F};
 
     // The coefficients start at the highest power.
     Vec polynomial(Vec x, std::span<const float> coefficients) const {
@@ -154,11 +158,17 @@ struct StepMath {
     }
 
     // max(x, 0) + t P(t), where t = -|x| and P is the normal distribution function. Nothing
-    // cancels.
+    // cancels, and t^2 is not rounded before its whole steps are gone: that would cost 64 ulp. The
+    // sum's low bits are the exponent field of 2^n / 8, which is 0 at the lowest t.
     Vec gelu(Vec x) const {
-        const Vec t = b.at_least(b.bit_or(x, Vec::from_bits(sign_bit)), -14.5F);
-        const Vec ratio = polynomial(t, normal_numerator) / polynomial(t, normal_denominator);
-        return b.fma(exp_minus_product(t, t * 0.5F), t * ratio, b.at_least(x, 0.0F));
+        constexpr float no_fraction = 0x1.8p23F + 124;
+        const Vec t = b.at_least(b.bit_or(x, Vec::from_bits(sign_bit)), -13.11F);
+        const Vec numerator = t * polynomial(t, normal_numerator);
+        const Vec ratio = numerator / polynomial(t, normal_denominator);
+        const Vec sum = b.fma(t * t, -1 / bell_step, no_fraction);
+        const Vec r = b.fma(t, t, (sum - no_fraction) * bell_step);
+        const Vec product = polynomial(r, bell_coefficients) * ratio;
+        return b.fma(b.shift_left(sum, 23), product, b.at_least(x, 0.0F));
     }
 
     // (1 + tanh u) / 2 is the sigmoid of 2 u.

@@ -28,8 +28,8 @@ int operations_of(const Step& step) {
         case Kind::elu: return 24;
         case Kind::tanh:
         case Kind::gelu_tanh:
-        case Kind::mish: return 32;
         case Kind::gelu:
+        case Kind::mish: return 32;
         case Kind::softplus:
         case Kind::log: return 44;
         case Kind::pow:
