@@ -99,8 +99,34 @@ private:
 
     Vec read_codes(Source at, int vector) {
         const Int stride = lane_stride(kernel_.codes, &Arguments::codes_lane);
+        if (kernel_.codes->type == s64) {
+            return load_low_halves({at.codes, stride * (Index{vector} * b_.lanes()), 0},
+                                   elements(s32, vector).count);
+        }
         return b_.gather({at.codes, stride * (Index{vector} * b_.lanes()), 0}, stride,
                          elements(kernel_.codes->type, vector));
+    }
+
+    // Of so many adjacent s64.
+    Vec load_low_halves(Address address, int count) {
+        const int half = b_.lanes() / 2;
+        const Vec first = b_.load(address, {s32, 2 * std::min(count, half)});
+        const Vec second = count > half
+                               ? b_.load(address.plus(b_.vector_bytes()), {s32, 2 * (count - half)})
+                               : first;
+        return b_.permute(b_.interleave_even(first, second, 1),
+                          b_.table([&](int lane) { return lane % half * 2 + lane / half; }));
+    }
+
+    // As so many adjacent s64. They are not negative.
+    void store_widened(Address address, Vec values, int count) {
+        const int half = b_.lanes() / 2;
+        const Vec mixed =
+            b_.permute(values, b_.table([&](int lane) { return lane / 2 + lane % 2 * half; }));
+        b_.store(address, b_.interleave_even(mixed, 0.0F, 1), {s32, 2 * std::min(count, half)});
+        if (count <= half) return;
+        b_.store(address.plus(b_.vector_bytes()), b_.interleave_odd(mixed, 0.0F, 1),
+                 {s32, 2 * (count - half)});
     }
 
     void all_lanes() {
@@ -270,10 +296,11 @@ private:
         const Int first = b_.argument(&Arguments::indices) + lane * stride +
                           outputs_[1] * field(1, &Axis::indices) +
                           outputs_[2] * field(2, &Axis::indices);
-        if (type != s64) {
+        if (type != s64 || !kernel_.indices->strided) {
             for (int v = 0; v < vectors(); ++v) {
-                b_.scatter({first, stride * (Index{v} * b_.lanes()), 0}, stride, indices_[v],
-                           elements(type, v));
+                const Address at(first, stride * (Index{v} * b_.lanes()), 0);
+                type == s64 ? store_widened(at, indices_[v], elements(s32, v).count)
+                            : b_.scatter(at, stride, indices_[v], elements(type, v));
             }
             return;
         }

@@ -84,7 +84,7 @@ struct TapKernel {
     bool hasty = false;
 
     Access src{};
-    std::optional<Access> codes{};
+    std::optional<Access> codes{};  // Of s64 only if adjacent.
     std::optional<Access> indices{};
     EpilogueSpec epilogue = EpilogueSpec();
 

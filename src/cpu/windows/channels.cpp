@@ -66,13 +66,13 @@ private:
     enum Tensors : std::uint8_t { src, dst, indices };
 
     void choose_ports() {
-        if (routes_) indices_->narrow();
         bool merges = turned_ && images_ > 1;
         for_each_image([&](const Image& image) { merges &= image.can_merge_batch(); });
         if (merges) {
             for_each_image([](Image& image) { image.merge_batch(); });
             channels_ *= std::exchange(images_, 1);
         }
+        if (routes_) indices_->narrow();
         for (const Image* image : {&src_, &dst_, indices_ ? &*indices_ : nullptr}) {
             if (image == nullptr) continue;
             const bool staged =

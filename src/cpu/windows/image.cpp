@@ -47,7 +47,7 @@ void Image::merge_batch() {
 
 void Image::narrow() {
     static_assert(std::endian::native == std::endian::little);
-    if (format_.type == s64) format_.type = s32;
+    if (format_.type == s64 && format_.lane != bytes_) format_.type = s32;
 }
 
 Block Image::at(const std::byte* origin, const Part& part) const {

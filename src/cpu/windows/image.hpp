@@ -70,7 +70,7 @@ public:
     [[nodiscard]] bool can_merge_batch() const;
     void merge_batch();
 
-    // Of s64 elements, sees only the low halves.
+    // Of s64 elements whose channels are not adjacent, sees only the low halves.
     void narrow();
 
     [[nodiscard]] Block at(const std::byte* origin, const Part& part) const;

@@ -60,7 +60,8 @@ Pass::Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const 
     const auto one_by_one = static_cast<double>(std::min(lanes.step, vector_));
     const auto move = [&](const std::optional<Block>& block) {
         if (!block) return 0.0;
-        return access_to(*block).strided || block->type == s64 ? 10 + 2 * one_by_one : 1;
+        if (access_to(*block).strided) return 10 + 2 * one_by_one;
+        return block->type == s64 ? 2.5 : 1;
     };
     vector_cycles_ = taps * (move(formats.src) + move(formats.codes) +
                              (formats.indices                ? 2
