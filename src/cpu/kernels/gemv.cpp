@@ -161,8 +161,8 @@ private:
                 multiply_elements(k, present);
             }
             constexpr Index distance = 16 * cache_line;
-            for (Index bytes = 0; spec_.large_panel && bytes < bytes_before(f32, vectors_);
-                 bytes += cache_line) {
+            const Index row = spec_.depth * bytes_before(spec_.type, vectors_);
+            for (Index bytes = 0; spec_.large_panel && bytes < row; bytes += cache_line) {
                 b_.prefetch({weights_, bytes + distance}, 1);
             }
             weights_ += weights_stride_;

@@ -22,12 +22,14 @@ struct Piece {
     Index column_bytes = 0;  // Of two columns, which is always whole.
 };
 
-// Takes the first half of the rows out of a region.
-Region take_half(Region& region) {
-    const Region half{region.data, region.width, region.stride, ceil_div(region.rows, 2)};
-    if (region.rows > 1)
-        region = {half.data + half.rows * half.stride, half.width, half.stride, region.rows / 2};
-    return half;
+// Takes one of so many shares of its rows out of a region.
+Region take_share(Region& region, Index shares) {
+    const Region first{region.data, region.width, region.stride, ceil_div(region.rows, shares)};
+    if (region.rows > 1) {
+        region.data += first.rows * first.stride;
+        region.rows -= first.rows;
+    }
+    return first;
 }
 
 // How a run goes through packed weights, or through plain ones.
@@ -35,6 +37,7 @@ struct Way {
     bool packed = true;
     Index piece = 0;
     Index square = 0;  // The elements along K that `transpose` takes at a time, if there is one.
+    Index shares = 1;  // Of the next piece, of which it prefetches one.
     Lookahead transposing{};
     PanelKernels<TransposeLanes> transpose{};
     PanelKernels<Gemv> unpack{};
@@ -260,8 +263,9 @@ private:
                 const Index turns =
                     squares *
                     ceil_div(Index{panels_.columns(panel)} * panels_.atom().k, way_.square);
-                way_.transpose[panel]({region.data, region.stride, squares, packed,
-                                       way_.transposing.start(take_half(ahead), turns)});
+                way_.transpose[panel](
+                    {region.data, region.stride, squares, packed,
+                     way_.transposing.start(take_share(ahead, way_.shares), turns)});
                 done = squares * way_.square;
             }
             std::byte* rest = packed + panels_.offset(panel, done) - panels_.offset(panel);
@@ -398,14 +402,19 @@ private:
             scheme_.strides.n != 1 && panels_.atom().lane_bytes() == 4 &&
             k >= lanes * panels_.atom().k) {
             way.square = Index{lanes} * panels_.atom().k;
-            way.transposing = Lookahead::covering(
-                take_half(ahead), k / way.square * panels_.width() / lanes, scheme_.streams);
+            way.shares = scheme_.streams > 1 ? 2 : 4;
+            way.transposing =
+                Lookahead::covering(take_share(ahead, way.shares),
+                                    k / way.square * panels_.width() / lanes, scheme_.streams);
             way.transpose = {planner, panels_,
                              [&](int columns) { return TransposeLanes{columns, way.transposing}; }};
         }
 
         Gemv unpack = scheme_.unpack.value_or(tile);
-        if (!packed && scheme_.plain == Plain::by_rows) (scheme_.unpack ? unpack : tile).depth = 1;
+        if (!packed && scheme_.plain == Plain::by_rows) {
+            (scheme_.unpack ? unpack : tile).depth = 1;
+            tile.large_panel &= scheme_.unpack.has_value();
+        }
         for (Gemv* spec : {&tile, &unpack}) spec->tail = static_cast<int>(panels_.k() % spec->turn);
         if (scheme_.unpack) {
             way.unpack = {planner, panels_, [&](int columns) {

@@ -152,11 +152,13 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
 
     const Caches& caches = planner.caches();
 
-    // A piece of a tile's rows stays in L1, and one of a panel is fetched into L2 ahead.
+    // A piece of a tile's rows stays in L1, and one of a panel is fetched into L2 ahead. Plain
+    // columns stream the better, the less they are cut.
     const Index tile_bytes = std::max(tile.rows, dots_rows) * (tile.integers ? 1 : bytes_of(f32));
     const Index in_l1 = power_of_two_below(caches.l1 / 2 / tile_bytes);
     const Index panel_bytes = panels.width() * bits_of(problem.weights->type) / 8;
-    const Index in_l2 = power_of_two_below(caches.l2 / 16 / panel_bytes);
+    const bool cuts_columns = strides.n != 1 && !problem.constant_weights;
+    const Index in_l2 = power_of_two_below(caches.l2 / (cuts_columns ? 8 : 16) / panel_bytes);
 
     // With independent rows, neither the tile nor `unpack` may have a say in the runs.
     const bool fixed = problem.independent_rows;
@@ -176,7 +178,8 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
     chunks = Chunks(problem.k, std::max(runs_in_a_chunk * shortest_run, longest_run), longest_run);
 
     tile.src.capacity = packed_piece;
-    tile.large_panel = unpack && panels.width() * bytes_of(f32) * packed_piece > caches.l1 / 2;
+    tile.large_panel = unpack ? panels.width() * bytes_of(f32) * packed_piece > caches.l1 / 2
+                              : plain != Plain::by_columns && panels.bytes() > caches.l2;
 }
 
 void GemvScheme::cut_tasks(const Caches& caches) {
