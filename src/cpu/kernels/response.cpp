@@ -15,84 +15,140 @@ namespace {
 using Arguments = ResponseKernel::Arguments;
 using Stage = ResponseKernel::Stage;
 
-void sum_window(Builder& b, const ResponseKernel& kernel, const Accumulators& sums, Int start,
-                int axis) {
-    Walk taps = load_walk(b, b.argument_address(&Arguments::taps), axis);
-    taps.dst = 0;
-    if (axis > 0) {
-        walk(b, {start, 0}, taps,
-             [&](Pointers at) { sum_window(b, kernel, sums, at.src, axis - 1); });
-        return;
-    }
-    const auto add = [&](Int tap) {
-        for (int v = 0; v < ResponseKernel::tile(b.target()); ++v) {
-            const Vec term = b.load({tap, v * b.vector_bytes()});
-            kernel.stage == Stage::gradient ? sums.add(v, term) : sums.add_product(v, term, term);
-        }
-    };
-    for (int tap = 0; tap < kernel.unrolled; ++tap, start = start + taps.src) add(start);
-    if (kernel.unrolled > 0) return;
-    sums.collect({start, 0}, taps, {1}, [&](Pointers at, int /*step*/) { add(at.src); });
-}
+// s^-beta, and 1 / s.
+struct Powers {
+    Vec inverse;
+    Vec reciprocal;
+};
 
-// s^-beta. Nearly every network has beta = 3/4. For that and normal s, the bits of s give y within
-// 3.2% of s^(-1/4), and the power is y^3 (1 + e)^(-3/4) with e = s y^4 - 1, within 1.6e-6.
-Vec inverse_power(Builder& b, const ResponseKernel& kernel, Vec s) {
+// Nearly every network has beta = 3/4. For that and normal s, the bits of s give y within 3.4% of
+// s^(-1/4), which is y (1 + e)^(-1/4) with e = s y^4 - 1. Its cube and fourth power are
+// within 1.3e-6.
+Powers powers_of(Builder& b, const ResponseKernel& kernel, Vec s) {
     if (kernel.beta != 0.75F || kernel.scale < 0 || kernel.k < 0x1p-100F) {
-        return apply_step(b, pow(-kernel.beta), s);
+        return {apply_step(b, pow(-kernel.beta), s), 1.0F / s};
     }
-    constexpr std::array series{0.535015225F, -0.611087561F, 0.656665385F, -0.749964833F,
-                                0.999999404F};
+    constexpr std::array series{0.0912550688F, -0.118664235F, 0.156305447F, -0.249994382F,
+                                0.99999994F};
     const Vec y = b.integer_subtract(Vec::from_bits(0x4F58CAE5), b.shift_right(s, 2));
-    const Vec square = y * y;
-    const Vec cube = square * y;
-    const Vec e = b.fma(s * square, square, -1.0F);
+    const Vec y_squared = y * y;
+    const Vec e = b.fma(s * y_squared, y_squared, -1.0F);
     Vec sum = series.front();
     for (const float coefficient : std::span(series).subspan(1)) sum = b.fma(sum, e, coefficient);
-    return b.select(s, Compare::equal, std::numeric_limits<float>::infinity(), 0.0F, cube * sum);
+    const Vec root =
+        b.select(s, Compare::equal, std::numeric_limits<float>::infinity(), 0.0F, y * sum);
+    const Vec cube = root * root * root;
+    return {cube, cube * root};
 }
+
+class ResponseGenerator {
+public:
+    ResponseGenerator(Builder& b, const ResponseKernel& kernel) : b_(b), kernel_(kernel) {}
+
+    // Short rows share a tile.
+    void generate() {
+        const auto vectors = static_cast<int>(ceil_div(kernel_.step, b_.lanes()));
+        const int together = std::min(ResponseKernel::tile(b_.target()) / vectors, 4);
+        const Pointers start{b_.argument(&Arguments::x), b_.argument(&Arguments::tensor)};
+        values_ = b_.argument(&Arguments::values) - start.src;
+        shares_ = b_.argument(&Arguments::shares) - start.src;
+        walk(b_, start, load_walk(b_, b_.argument_address(&Arguments::lines)), [&](Pointers line) {
+            const Walk rows = load_walk(b_, b_.argument_address(&Arguments::rows));
+            walk(b_, line, rows, {together, 1}, [&](Pointers row, int height) {
+                const Walk columns{b_.argument(&Arguments::columns), f32_bytes,
+                                   bytes_of(kernel_.type)};
+                walk(b_, row, columns, {kernel_.step, kernel_.rest},
+                     [&](Pointers at, int width) { tile(at, rows, height, width); });
+            });
+        });
+    }
+
+private:
+    // A vector of a tile, so many elements behind its row's pointers to x and to the tensor.
+    struct Place {
+        Pointers row;
+        Index column;
+        int count;
+    };
+
+    void tile(Pointers row, const Walk& rows, int height, int width) {
+        places_.clear();
+        for (int i = 0; i < height; ++i, row = {row.src + rows.src, row.dst + rows.dst}) {
+            for (int column = 0; column < width; column += b_.lanes())
+                places_.push_back({row, column, std::min(b_.lanes(), width - column)});
+        }
+        const auto count = static_cast<int>(places_.size());
+        const Accumulators sums(b_, Reduction::sum, count, kernel_.blocked);
+        const bool is_gradient = kernel_.stage == Stage::gradient;
+        sum_window(sums, b_.argument(&Arguments::first_tap) + (is_gradient ? shares_ : 0),
+                   kernel_.axes - 1);
+        prefetch(b_.argument(&Arguments::first_ahead));
+        if (!is_gradient) prefetch(b_.argument(&Arguments::second_ahead));
+        b_.side_by_side(count, [&](int i) { finish(places_[i], sums.result(i)); });
+    }
+
+    void sum_window(const Accumulators& sums, Int start, int axis) {
+        Walk taps = load_walk(b_, b_.argument_address(&Arguments::taps), axis);
+        taps.dst = 0;
+        if (axis > 0) {
+            return walk(b_, {start, 0}, taps,
+                        [&](Pointers at) { sum_window(sums, at.src, axis - 1); });
+        }
+        const auto add = [&](Int tap) {
+            for (int i = 0; const Place& place : places_) {
+                const Vec term = b_.load({place.row.src, tap, place.column * f32_bytes});
+                kernel_.stage == Stage::gradient ? sums.add(i, term)
+                                                 : sums.add_product(i, term, term);
+                ++i;
+            }
+        };
+        for (int tap = 0; tap < kernel_.unrolled; ++tap, start = start + taps.src) add(start);
+        if (kernel_.unrolled > 0) return;
+        sums.collect({start, 0}, taps, {1}, [&](Pointers at, int /*step*/) { add(at.src); });
+    }
+
+    void prefetch(Int ahead) {
+        for (const Place& place : places_) {
+            const Index bytes = place.column * bytes_of(kernel_.type);
+            if (bytes % cache_line == 0) b_.prefetch({place.row.dst, ahead, bytes}, 2);
+        }
+    }
+
+    void finish(const Place& place, Vec sum) {
+        const auto in = [&](Int array) {
+            return Address(place.row.src, array, place.column * f32_bytes);
+        };
+        const Address tensor(place.row.dst, place.column * bytes_of(kernel_.type));
+        const Elements elements{kernel_.type, place.count};
+        if (kernel_.stage == Stage::gradient) {
+            const Vec x = b_.load(in(0)) * (-2 * kernel_.scale * kernel_.beta);
+            return b_.store_f32(tensor, b_.fma(x, sum, b_.load(in(values_))), elements);
+        }
+        const auto [power, reciprocal] =
+            powers_of(b_, kernel_, b_.fma(sum, kernel_.scale, kernel_.k));
+        const Vec x = b_.load(in(0));
+        if (kernel_.stage == Stage::forward) return b_.store_f32(tensor, x * power, elements);
+        const Vec value = power * b_.load_f32(tensor, elements);
+        b_.store(in(values_), value);
+        b_.store(in(shares_), b_.select(x, Compare::equal, 0.0F, 0.0F, value * (x * reciprocal)));
+    }
+
+    Builder& b_;
+    const ResponseKernel& kernel_;
+    Int values_;  // From x.
+    Int shares_;
+    std::vector<Place> places_;
+};
 
 }  // namespace
 
 std::string ResponseKernel::name() const {
     constexpr std::array stages{"forward", "shares", "gradient"};
-    return text("response_{}_{}d_{}{} scale={} beta={} k={}", stages[static_cast<int>(stage)], axes,
-                unrolled, blocked ? "_blocked" : "", scale, beta, k);
+    return text("response_{}_{}_{}n+{}_{}d_{}{} scale={} beta={} k={}",
+                stages[static_cast<int>(stage)], name_of(type), step, rest, axes, unrolled,
+                blocked ? "_blocked" : "", scale, beta, k);
 }
 
-void ResponseKernel::generate(Builder& b) const {
-    const int vectors = tile(b.target());
-    const Int inputs = b.argument(&Arguments::x);
-    const Int values = b.argument(&Arguments::values);
-    const Int shares = b.argument(&Arguments::shares);
-    const Int window =
-        (stage == Stage::gradient ? shares : inputs) + b.argument(&Arguments::first_tap);
-    std::vector<Int> streams{b.argument(&Arguments::first_stream)};
-    if (stage != Stage::gradient) streams.push_back(b.argument(&Arguments::second_stream));
-    const IntVariable done = b.variable(0);
-    b.loop(done < b.argument(&Arguments::bytes), [&] {
-        const Accumulators sums(b, Reduction::sum, vectors, blocked);
-        sum_window(b, *this, sums, window + done, axes - 1);
-        b.side_by_side(vectors, [&](int v) {
-            const auto in = [&](Int array) { return Address(array, done, v * b.vector_bytes()); };
-            if (v * b.vector_bytes() % cache_line == 0) {
-                for (const Int stream : streams) b.prefetch(in(stream), 2);
-            }
-            if (stage == Stage::gradient) {
-                const Vec x = b.load(in(inputs)) * (-2 * scale * beta);
-                return b.store(in(values), b.fma(x, sums.result(v), b.load(in(values))));
-            }
-            const Vec s = b.fma(sums.result(v), scale, k);
-            const Vec power = inverse_power(b, *this, s);
-            const Vec x = b.load(in(inputs));
-            const Vec value = power * (stage == Stage::forward ? x : b.load(in(values)));
-            b.store(in(values), value);
-            if (stage == Stage::shares) {
-                b.store(in(shares), b.select(x, Compare::equal, 0.0F, 0.0F, value * (x / s)));
-            }
-        });
-        done += vectors * b.vector_bytes();
-    });
-}
+void ResponseKernel::generate(Builder& b) const { ResponseGenerator(b, *this).generate(); }
 
 }  // namespace lanewise::cpu

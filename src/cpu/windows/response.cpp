@@ -1,5 +1,6 @@
 #include "cpu/kernels/response.hpp"
 
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -11,13 +12,15 @@
 #include "cpu/windows/strategies.hpp"
 
 // Local response normalisation. A tile is copied into scratch memory, with gaps of zeros along the
-// axes of the window, so that a kernel can take it as one flat array. It holds those axes whole,
-// which lets src be dst.
+// axes of the window. It holds those axes whole, which lets src be dst. Where their rows fill
+// vectors, the kernels use the other tensors in place. If not, those are copied too, and the
+// kernels take the tile as one flat row.
 namespace lanewise::cpu {
 namespace windows {
 namespace {
 
 using Direction = PartCopy::Direction;
+using Arguments = ResponseKernel::Arguments;
 using Stage = ResponseKernel::Stage;
 
 class Response final : public Method {
@@ -32,18 +35,21 @@ public:
         spec_ = {.scale = problem.scale, .beta = problem.beta, .k = problem.k};
         if (across_channels_) join_rows();
         choose_tile(problem, planner);
+        choose_rows(planner.target());
         lay_out(problem, planner.target());
         plan_copies(planner);
     }
 
     void fetch_kernels(Planner& planner) override {
-        const auto fetch = [&](Stage stage) {
+        const auto fetch = [&](Stage stage, const Image& image) {
             spec_.stage = stage;
+            spec_.type = is_flat_ ? f32 : image.format().type;
             return planner.kernel(spec_);
         };
-        first_ = fetch(forward_src_ ? Stage::shares : Stage::forward);
-        if (forward_src_) second_ = fetch(Stage::gradient);
+        if (forward_src_) shares_ = fetch(Stage::shares, src_);
+        result_ = fetch(forward_src_ ? Stage::gradient : Stage::forward, dst_);
         x_in_.fetch_kernel(planner);
+        if (!is_flat_) return;
         if (forward_src_) gradient_in_.fetch_kernel(planner);
         if (problem_.epilogue.empty()) {
             out_.fetch_kernel(planner);
@@ -53,7 +59,8 @@ public:
     }
 
     [[nodiscard]] std::string describe() const override {
-        return text("tiles of {} by {}", tile_channels_, join(tile_, "x"));
+        return text("{}tiles of {} by {}", is_flat_ ? "flat " : "", tile_channels_,
+                    join(tile_, "x"));
     }
 
 private:
@@ -79,7 +86,7 @@ private:
         Index channels = channels_;
         if (problem.across_channels) {
             // Even tiles, since with the width innermost a short one costs as much as the others.
-            const Index granule = channels_last_ ? 1 : vector;
+            const Index granule = channels_last_ ? 1 : 2 * vector;
             Index pixels = how_many(budget, channels, index_limit, granule);
             for (int i = 2; i >= 0; --i) {
                 const Index even = ceil_div(tile[i], ceil_div(tile[i], std::max<Index>(pixels, 1)));
@@ -95,6 +102,33 @@ private:
             }
         }
         set_tile(channels, tile);
+    }
+
+    // The lanes of any row but a tensor's last are a multiple of this; 0 if there is but one.
+    [[nodiscard]] Index row_granule() const {
+        const Index part = channels_last_ ? tile_channels_ : tile_[2];
+        return std::gcd(part < lanes() ? part : 0, channels_last_ ? block_ : 0);
+    }
+
+    [[nodiscard]] Index lanes() const { return channels_last_ ? channels_ : outputs_[2]; }
+
+    void choose_rows(const jit::Target& target) {
+        const auto is_adjacent = [&](const Image& image) {
+            return facing(image.format()).lane == bytes_of(image.format().type);
+        };
+        block_ = std::gcd(dst_.block(), forward_src_ ? src_.block() : 0);
+        for (const Image& operand : operands_) block_ = std::gcd(block_, operand.block());
+        const Index vector = target.lanes;
+        is_flat_ = !problem_.epilogue.empty() || !is_adjacent(dst_) ||
+                   (forward_src_ && !is_adjacent(src_)) || row_granule() % vector != 0 ||
+                   3 * lanes() < 2 * round_up(lanes(), vector);
+        Index step = kernel_tile_ / f32_bytes;
+        if (!is_flat_) {
+            while (row_granule() % step != 0) step -= vector;
+            step = std::min(step, lanes());
+            spec_.rest = static_cast<int>(lanes() % step);
+        }
+        spec_.step = static_cast<int>(step);
     }
 
     // Nests the axes from the innermost on. Channels are number 3.
@@ -119,6 +153,7 @@ private:
                 margin += gap * stride;
             }
             stride *= size + gap;
+            if (!is_flat_) stride = round_up(stride, target.vector_bytes());
         }
         spec_.axes = std::max(spec_.axes, 1);
         spec_.blocked = taps > sum_block;
@@ -143,6 +178,7 @@ private:
             return PartCopy(target, direction, image, format_, tile_channels_, tile_);
         };
         x_in_ = copy(Direction::in, forward_src_ ? *forward_src_ : src_);
+        if (!is_flat_) return set_cycles(kernel_cycles_ + x_in_.cycles(), planner);
         if (forward_src_) gradient_in_ = copy(Direction::in, src_);
         double cycles = kernel_cycles_ + x_in_.cycles() + gradient_in_.cycles();
         if (problem_.epilogue.empty()) {
@@ -151,21 +187,15 @@ private:
         }
 
         std::vector<Block> operands;
-        block_ = dst_.block();
-        for (const Image& operand : operands_) {
-            operands.push_back(facing(operand.format()));
-            block_ = std::gcd(block_, operand.block());
-        }
-        const Index lanes = channels_last_ ? channels_ : outputs_[2];
+        for (const Image& operand : operands_) operands.push_back(facing(operand.format()));
         const Index part = channels_last_ ? tile_channels_ : tile_[2];
-        const Index whole = std::gcd(part < lanes ? part : 0, channels_last_ ? block_ : 0);
-        Index step = std::min(lanes, Pass::widest_step(target, filter_));
-        while (whole % step != 0) --step;
+        Index step = std::min(lanes(), Pass::widest_step(target, filter_));
+        while (row_granule() % step != 0) --step;
         finish_ = {target,
                    filter_,
                    {},
                    {.src = facing(format_), .dst = facing(dst_.format()), .operands = operands},
-                   {step, part, lanes}};
+                   {step, part, lanes()}};
         cycles +=
             finish_.cycles({tile_[0], tile_[1], channels_last_ ? tile_[2] : tile_channels_}, part);
         set_cycles(cycles, planner);
@@ -185,13 +215,45 @@ private:
     }
 
     void compute(const Task& task) const override {
-        const Part& part = task.outputs;
-        std::byte* x = task.scratch + x_at_;
-        std::byte* values = task.scratch + values_at_;
-        x_in_(forward_src_ ? task.buffers[Role::src] : task.buffers.src, x, part);
-        if (forward_src_) gradient_in_(task.buffers.src, values, part);
+        x_in_(forward_src_ ? task.buffers[Role::src] : task.buffers.src, task.scratch + x_at_,
+              task.outputs);
+        is_flat_ ? compute_flat(task) : compute_in_place(task);
+    }
 
-        // The kernels prefetch dst, and the next tile, which the next task most likely has.
+    [[nodiscard]] Arguments arguments_at(std::byte* scratch, Stage stage) const {
+        return {.x = scratch + x_at_,
+                .values = scratch + values_at_,
+                .shares = scratch + shares_at_,
+                .first_tap = stage == Stage::gradient ? -after_ : -before_,
+                .taps = window_};
+    }
+
+    [[nodiscard]] Stage last_stage() const {
+        return forward_src_ ? Stage::gradient : Stage::forward;
+    }
+
+    void compute_flat(const Task& task) const {
+        const Part& part = task.outputs;
+        std::byte* values = task.scratch + values_at_;
+        const auto run = [&](KernelRef<Arguments> kernel, Stage stage) {
+            Arguments arguments = arguments_at(task.scratch, stage);
+            arguments.tensor = values;
+            arguments.columns =
+                round_up(span_of(part.channels.size(), sizes_of(part.region)), kernel_tile_) /
+                f32_bytes;
+            kernel(arguments);
+        };
+        if (forward_src_) {
+            gradient_in_(task.buffers.src, values, part);
+            run(shares_, Stage::shares);
+        }
+        run(result_, last_stage());
+        problem_.epilogue.empty() ? out_(task.buffers.dst, values, part) : finish(task, values);
+    }
+
+    // The kernels prefetch the next tile, which the next task most likely has.
+    void compute_in_place(const Task& task) const {
+        const Part& part = task.outputs;
         Part next = part;
         if (across_channels_) {
             const int axis = tile_[2] < outputs_[2] ? 2 : tile_[1] < outputs_[1] ? 1 : 0;
@@ -199,33 +261,40 @@ private:
         } else {
             next.channels.begin = part.channels.end;
         }
-        const auto stream = [&](const Image& image, const std::byte* origin, const Part& where) {
-            const bool has_gaps = channels_last_ && tile_channels_ < channels_;
-            return has_gaps ? format_.at(values) : image.at(origin, where);
-        };
-        const Block src = stream(src_, task.buffers.src, next);
-        const Block dst = stream(dst_, task.buffers.dst, part);
+        const std::byte* next_src = src_.at(task.buffers.src, next).data;
         if (forward_src_) {
-            run_stage(first_, task, -before_, src,
-                      stream(*forward_src_, task.buffers[Role::src], next));
-            run_stage(second_, task, -after_, dst, dst);
-        } else {
-            run_stage(first_, task, -before_, src, dst);
+            run_stage(shares_, Stage::shares, task, src_, task.buffers.src,
+                      {next_src, forward_src_->at(task.buffers[Role::src], next).data});
         }
-        problem_.epilogue.empty() ? out_(task.buffers.dst, values, part) : finish(task, values);
+        run_stage(result_, last_stage(), task, dst_, task.buffers.dst,
+                  {dst_.at(task.buffers.dst, next).data, next_src});
     }
 
-    // Goes a channel at a time where each is a stream of its own.
-    void run_stage(const KernelRef<ResponseKernel::Arguments>& kernel, const Task& task,
-                   Index first_tap, const Block& first, const Block& second) const {
-        const Index bytes = span_of(task.outputs.channels.size(), sizes_of(task.outputs.region));
-        const Index slice = across_channels_ && !channels_last_ ? format_.lane : bytes;
-        for (Index channel = 0, done = 0; done < bytes; ++channel) {
-            const Index end = std::min((channel + 1) * slice, bytes);
-            std::byte* at = task.scratch + done;
-            kernel({at + x_at_, at + values_at_, at + shares_at_, end - done, first_tap, window_,
-                    first.data + channel * first.lane, second.data + channel * second.lane});
-            while (done < end) done += kernel_tile_;
+    void run_stage(KernelRef<Arguments> kernel, Stage stage, const Task& task, const Image& image,
+                   const std::byte* origin, std::array<const std::byte*, 2> next) const {
+        const auto first = std::bit_cast<Index>(image.at(origin, task.outputs).data);
+        const Extents in_scratch = facing(format_).strides;
+        std::byte* scratch = task.scratch;
+        for (Part part = task.outputs; !part.channels.empty();) {
+            const Index channels = even_channels(part, block_);
+            const Block tensor = facing(image.at(origin, part));
+            Extents sizes = sizes_of(part.region);
+            const Index columns = channels_last_ ? channels : std::exchange(sizes[2], channels);
+            std::array<Sweep, 3> sweeps;
+            for (int i = 0; i < 3; ++i) sweeps[i] = {sizes[i], in_scratch[i], tensor.strides[i]};
+            if (!across_channels_ && !channels_last_) std::ranges::rotate(sweeps, sweeps.end() - 1);
+            for (Index plane = 0; plane < sweeps[0].count; ++plane) {
+                Arguments arguments = arguments_at(scratch + plane * sweeps[0].src, stage);
+                arguments.tensor = tensor.data + plane * sweeps[0].dst;
+                arguments.lines = sweeps[1];
+                arguments.rows = sweeps[2];
+                arguments.columns = columns;
+                arguments.first_ahead = std::bit_cast<Index>(next[0]) - first;
+                arguments.second_ahead = std::bit_cast<Index>(next[1]) - first;
+                kernel(arguments);
+            }
+            part.channels.begin += channels;
+            scratch += channels * format_.lane;
         }
     }
 
@@ -252,6 +321,7 @@ private:
     Index kernel_tile_;                 // In bytes.
     std::optional<Image> forward_src_;  // Only in a gradient.
 
+    bool is_flat_ = false;
     Block format_{};
     std::array<Sweep, 3> window_{};
     Index before_ = 0;  // How far it reaches, in bytes.
@@ -262,8 +332,8 @@ private:
 
     double kernel_cycles_ = 0;
     ResponseKernel spec_;
-    KernelRef<ResponseKernel::Arguments> first_;
-    KernelRef<ResponseKernel::Arguments> second_;
+    KernelRef<Arguments> shares_;
+    KernelRef<Arguments> result_;
     PartCopy x_in_;
     PartCopy gradient_in_;
     PartCopy out_;     // Without an epilogue.

@@ -132,6 +132,32 @@ Trial random_gradient(Random& random) {
 TEST(LocalResponseNorm, RandomProblems) { check_random(24, random_trial); }
 TEST(LocalResponseNorm, RandomGradients) { check_random(24, random_gradient); }
 
+// The kernels then use the tensors where they lie.
+TEST(LocalResponseNorm, OneLayoutForAllTensors) {
+    check_random(16, [](Random& random) {
+        LocalResponseNorm norm = random_norm(random);
+        const Dims shape = norm.src.shape();
+        norm.src.layout = random.pick({Layout::dense(shape), Layout::channels_last(shape),
+                                       Layout::channels_blocked(shape, 16)});
+        norm.dst = norm.src.layout;
+        Trial trial{.src = make_input(norm.src, random_values(random, norm.src))};
+        trial.work = 400 * static_cast<double>(norm.src.elements());
+        const Reference reference(norm, trial.src.values);
+        if (random.chance(0.3)) {
+            trial.expected = reference.forward();
+            trial.plan = planner(norm);
+            return trial;
+        }
+        SrcGradient<LocalResponseNorm> gradient{norm};
+        trial.dst_gradient = random_input(random, norm.src);
+        gradient.dst_gradient = norm.src;
+        gradient.src_gradient = norm.src.layout;
+        trial.expected = reference.gradient(trial.dst_gradient->values);
+        trial.plan = planner(gradient);
+        return trial;
+    });
+}
+
 TEST(LocalResponseNorm, EvenWindows) {
     const auto check_window = [](EvenWindow window, const std::vector<double>& sums) {
         const LocalResponseNorm norm{.src = Tensor::dense(f32, {1, 3}),
