@@ -35,6 +35,11 @@ Image::Image(const Tensor& tensor)
     }
 }
 
+Sweep Image::even_blocks(const Part& part, Index run) const {
+    if (run != block_ || layout_->pieces(1).size() != 2) return {};
+    return {part.channels.size() / run, layout_->pieces(1).front().stride * bytes_};
+}
+
 bool Image::can_merge_batch() const {
     const Index channels = layout_->size(1);
     return block_ == 0 && layout_->pieces(0).size() <= 1 &&
@@ -110,18 +115,21 @@ void PartCopy::operator()(const std::byte* origin, std::byte* scratch, Part part
     while (!part.channels.empty()) {
         const Index run = even_channels(part, image_->block());
         const Block image = image_->at(origin, part);
+        const Sweep blocks = rows == 1 ? image_->even_blocks(part, run) : Sweep{};
+        const Sweep planes = rows == 1 ? sweep(blocks.count, blocks.src, run * scratch_.lane)
+                                       : sweep(rows, image.strides[1], scratch_.strides[1]);
         const auto copy = [&](Index depth, Index first, Index count) {
             std::byte* from = image.data + depth * image.strides[0] + first * image.strides[2];
             std::byte* to = scratch + depth * scratch_.strides[0] + first * scratch_.strides[2];
             if (direction_ == Direction::out) std::swap(from, to);
-            copy_(from, to, count, run, sweep(rows, image.strides[1], scratch_.strides[1]));
+            copy_(from, to, count, run, planes);
         };
         for (Index depth = 0; depth < depths; ++depth) {
             copy(depth, 0, pixels - tail);
             if (tail > 0) copy(depth, pixels - vector_, vector_);
         }
-        part.channels.begin += run;
-        scratch += run * scratch_.lane;
+        part.channels.begin += blocks.count * run;
+        scratch += blocks.count * run * scratch_.lane;
     }
 }
 

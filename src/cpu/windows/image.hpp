@@ -62,6 +62,10 @@ public:
     // The channels between two multiples of this lie evenly; 0 if all do.
     [[nodiscard]] Index block() const { return block_; }
 
+    // How many whole blocks of `run` channels start a part and lie evenly, at least 1; as `src`,
+    // the bytes from each to the next.
+    [[nodiscard]] Sweep even_blocks(const Part& part, Index run) const;
+
     [[nodiscard]] bool has_adjacent_channels() const {
         return block_ == 0 && format_.lane == bytes_of(format_.type);
     }

@@ -276,13 +276,18 @@ private:
         const Extents in_scratch = facing(format_).strides;
         std::byte* scratch = task.scratch;
         for (Part part = task.outputs; !part.channels.empty();) {
-            const Index channels = even_channels(part, block_);
+            Index channels = even_channels(part, block_);
             const Block tensor = facing(image.at(origin, part));
             Extents sizes = sizes_of(part.region);
             const Index columns = channels_last_ ? channels : std::exchange(sizes[2], channels);
             std::array<Sweep, 3> sweeps;
             for (int i = 0; i < 3; ++i) sweeps[i] = {sizes[i], in_scratch[i], tensor.strides[i]};
             if (!across_channels_ && !channels_last_) std::ranges::rotate(sweeps, sweeps.end() - 1);
+            if (channels_last_ && sizes[1] == 1) {
+                const Sweep blocks = image.even_blocks(part, channels);
+                sweeps[1] = {blocks.count, channels * format_.lane, blocks.src};
+                channels *= blocks.count;
+            }
             for (Index plane = 0; plane < sweeps[0].count; ++plane) {
                 Arguments arguments = arguments_at(scratch + plane * sweeps[0].src, stage);
                 arguments.tensor = tensor.data + plane * sweeps[0].dst;
