@@ -27,8 +27,10 @@ ops::ReorderProblem reorder_between(const Tensor& src, const Tensor& dst) {
     return problem;
 }
 
-Strategy<ops::ReorderProblem> reorder_of(const Tensor& src) {
-    return is_int4(src.type) ? reorder_strategies().front() : direct_reorder();
+Strategy<ops::ReorderProblem> reorder_for(const ops::ReorderProblem& copy, const Planner& planner) {
+    if (is_int4(copy.src.type)) return reorder_strategies().front();
+    const bool pads_pixels = padded_pixels_reorder().offer(copy, planner).refusal == nullptr;
+    return pads_pixels ? padded_pixels_reorder() : direct_reorder();
 }
 
 // Calls visit(from, to) for src, dst, each operand and each extra that is read, in turn, in the
@@ -50,7 +52,8 @@ struct Detour {
     Detour(const Tensor& from, const Tensor& to, const Tensor& copy, Workspace& workspace,
            Planner& planner) {
         if (from == to || to.elements() == 0) return;
-        reorder = reorder_of(from).build(reorder_between(from, to), planner);
+        const ops::ReorderProblem problem = reorder_between(from, to);
+        reorder = reorder_for(problem, planner).build(problem, planner);
         expect(reorder->workspace().shared == 0, "a staged copy passes through no other");
         workspace.per_worker = std::max(workspace.per_worker, reorder->workspace().per_worker);
         at = round_up(workspace.shared, cache_line);
@@ -168,7 +171,8 @@ double staging_cycles(const ops::Problem& given, const ops::Problem& plain,
         const Index bytes = to.elements() * bytes_of(to.type);
         const double bandwidth =
             bytes <= planner.caches().l2 / 2 ? core.l3_bandwidth : core.memory_bandwidth;
-        cycles += reorder_of(from).offer(reorder_between(from, to), planner).cycles +
+        const ops::ReorderProblem copy = reorder_between(from, to);
+        cycles += reorder_for(copy, planner).offer(copy, planner).cycles +
                   2 * static_cast<double>(bytes) / bandwidth;
     });
     return cycles;

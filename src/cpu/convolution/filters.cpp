@@ -104,8 +104,9 @@ const jit::DotAtom& FilterPacker::atom(const ops::ConvolutionProblem& problem, D
 
 Panels FilterPacker::panels(const ops::ConvolutionProblem& problem, const jit::Target& target) {
     const jit::DotAtom& dot = atom(problem, problem.src.type, target);
-    const Index before_last = (problem.window.taps() - 1) * round_up(problem.group_inputs, dot.k);
-    return {target, dot, before_last + problem.group_inputs, problem.group_outputs};
+    const Index taps = problem.window.taps();
+    const Index k = taps == 1 ? problem.group_inputs : taps * round_up(problem.group_inputs, dot.k);
+    return {target, dot, k, problem.group_outputs};
 }
 
 GemmShape FilterPacker::shape(const ops::ConvolutionProblem& problem, const jit::Target& target,

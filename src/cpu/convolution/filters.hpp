@@ -45,7 +45,7 @@ private:
 };
 
 // The weights of the direct strategies: for each group a matrix with K = (tap, input channel).
-// The channels of each tap are padded to whole groups of the atom.
+// The channels of each of several taps are padded to whole groups of the atom.
 class FilterPacker final : public Packer {
 public:
     FilterPacker(Planner& planner, const ops::ConvolutionProblem& problem);

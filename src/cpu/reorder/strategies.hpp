@@ -10,4 +10,7 @@ namespace lanewise::cpu {
 // the problem. Every other reorder is a map: see cpu/map/strategies.hpp.
 Strategy<ops::ReorderProblem> direct_reorder();
 
+// A faster way for one such copy: images of up to three channels of bytes, into blocks of four.
+Strategy<ops::ReorderProblem> padded_pixels_reorder();
+
 }  // namespace lanewise::cpu
