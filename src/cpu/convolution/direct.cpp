@@ -76,14 +76,13 @@ public:
         : problem_(problem),
           images_(problem),
           shape_(problem, planner),
-          limits_(shape_.blocking.limits),
-          gemm_(planner, shape_.gemm, limits_.rows, limits_.panel_step),
+          gemm_(planner, shape_.gemm, limits().rows, limits().panel_step),
           packer_(planner, problem),
-          list_bytes_(PixelBlock::memory_bytes(images_, limits_.rows)) {}
+          list_bytes_(PixelBlock::memory_bytes(images_, limits().rows)) {}
 
     void run(const Buffers& buffers, const Team& team) const override {
         const int workers = team.workers_for(shape_.cycles);
-        const TaskGrid grid(problem_.groups, shape_.pixels, gemm_.panels().count(), limits_,
+        const TaskGrid grid(problem_.groups, shape_.pixels, gemm_.panels().count(), limits(),
                             workers);
         team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
             compute(buffers, grid[task], scratch);
@@ -91,16 +90,25 @@ public:
     }
 
     [[nodiscard]] std::string describe() const override {
-        return text("{} pixels in blocks of {}, {}", shape_.pixels, limits_.rows, gemm_.describe());
+        return text("{} pixels in blocks of {}, {}", shape_.pixels, limits().rows,
+                    gemm_.describe());
     }
 
     [[nodiscard]] Workspace workspace() const override {
-        return {.per_worker = list_bytes_ + gemm_.scratch_bytes(false)};
+        return {.per_worker = cache_line + list_bytes_ + gemm_.scratch_bytes(false)};
     }
 
     [[nodiscard]] const Packer* packer() const override { return &packer_; }
 
 private:
+    // What a worker remembers from one task to the next, in the first line of its scratch.
+    struct alignas(cache_line) Notes {
+        const std::byte* resident_weights;
+        PixelBlock::Listed listed;
+    };
+
+    [[nodiscard]] const TaskGrid::Limits& limits() const { return shape_.blocking.limits; }
+
     void compute(const Buffers& buffers, const TaskGrid::Task& task, std::byte* scratch) const {
         const Index group = task.product;
         Views views;
@@ -121,28 +129,25 @@ private:
             block.b_zero_points = buffers[Role::weights_zero_points] +
                                   group * problem_.group_outputs * points->stride;
         }
-        block.cold = !shape_.blocking.weights_fit || problem_.groups > 1 || task.rows.begin == 0;
-        if (block.cold) {
-            // Behind a group's last panel come the next group's weights, or this one's again.
-            const bool wraps = task.panels.end == panels.count();
-            const bool moves_on = wraps && task.rows.end == shape_.pixels;
-            block.next = gemm_.first_chunk(weights + (moves_on ? panels.bytes() : 0),
-                                           wraps ? 0 : task.panels.end);
-        } else {
-            // Right where dst has no gaps, and only a hint elsewhere.
-            const Index stride = images_.views.front().space[2];
-            block.next = following_rows(buffers.dst + task.rows.begin * stride, stride,
-                                        task.rows.size(), panels.n() * bytes_of(problem_.dst.type));
-        }
-        gemm_.multiply(
-            PixelBlock(problem_, images_, shape_.gemm.zero_points.period, task.rows, src, scratch),
-            block, scratch + list_bytes_);
+        Notes& notes = *reinterpret_cast<Notes*>(scratch);
+        if (shape_.blocking.weights_fit) block.resident = &notes.resident_weights;
+        if (task.panels.end == panels.count() && task.rows.end == shape_.pixels)
+            block.next_weights = weights + panels.bytes();
+
+        // Right where dst has no gaps, and only a hint elsewhere.
+        const Index stride = images_.views.front().space[2];
+        block.next_rows =
+            following_rows(buffers.dst + task.rows.begin * stride, stride, task.rows.size(),
+                           panels.n() * bytes_of(problem_.dst.type));
+        std::byte* lists = scratch + cache_line;
+        gemm_.multiply(PixelBlock(problem_, images_, shape_.gemm.zero_points.period, task.rows, src,
+                                  notes.listed, lists),
+                       block, lists + list_bytes_);
     }
 
     const ConvolutionProblem& problem_;
     Images images_;
     DirectShape shape_;
-    TaskGrid::Limits limits_;
     Gemm gemm_;
     FilterPacker packer_;
     Index list_bytes_;

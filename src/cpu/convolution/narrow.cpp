@@ -6,7 +6,8 @@
 #include "cpu/kernels/stencil.hpp"
 
 // Groups with too few output channels to fill a vector: depthwise, narrow groups, or a last layer
-// that makes an image. The vectors run along the channels of src instead, across groups.
+// that makes an image. The vectors run across groups instead: along the channels of src, or along
+// those of dst with src spread over them.
 namespace lanewise::cpu {
 namespace {
 
@@ -17,26 +18,28 @@ constexpr Index most_outputs = 8;
 Index segments_of(const ops::Window& window) { return window.axes[0].taps * window.axes[1].taps; }
 
 struct NarrowShape {
-    NarrowShape(const ConvolutionProblem& problem, const Planner& planner) {
+    NarrowShape(const ConvolutionProblem& problem, const Planner& planner, bool spreads) {
         const jit::Target& target = planner.target();
         const auto& [depth, height, width] = problem.window.axes;
-        const Index groups =
-            std::clamp<Index>(target.lanes / problem.group_inputs, 1, problem.groups);
+        const Index group_lanes =
+            std::max(problem.group_inputs, spreads ? problem.group_outputs : 1);
+        const Index groups = std::clamp<Index>(target.lanes / group_lanes, 1, problem.groups);
         stencil = {
             .groups = static_cast<int>(groups),
             .tail_groups = static_cast<int>(problem.groups % groups),
             .inputs = problem.group_inputs,
             .outputs = static_cast<int>(problem.group_outputs),
+            .spreads = spreads,
             .type = problem.src.type,
             .src_zero_points = problem.src_zero_points,
             .weights_zero_points = problem.weights_zero_points,
             .position_bytes = ops::image_strides(problem.src.layout, problem.src.type).space[2],
-            .tap_bytes = problem.group_outputs * target.vector_bytes(),
             .epilogue = EpilogueSpec(f32, problem, 1)};
+        stencil.tap_bytes = stencil.sums(target.lanes) * target.vector_bytes();
         blocks = ceil_div(problem.groups, groups);
         chunks = ceil_div(problem.group_inputs, target.lanes);
         lines = problem.batch * depth.output * height.output;
-        segment_bytes = chunks * width.taps * stencil.tap_bytes;
+        segment_bytes = stencil.passes_per_segment(target.lanes) * width.taps * stencil.tap_bytes;
         block_bytes = segments_of(problem.window) * segment_bytes;
 
         const Index bytes = image_bytes(problem);
@@ -123,17 +126,24 @@ ReorderPacker make_packer(const ConvolutionProblem& problem, const NarrowShape& 
     for (Index& stride : strides) stride /= f32_bytes;
 
     const Index lanes = planner.target().lanes;
-    const Index group_lanes = std::min(problem.group_inputs, lanes);
-    const Index tap = problem.group_outputs * lanes;
+    const Index tap = shape.stencil.tap_bytes / f32_bytes;
+    const Index pass = width.taps * tap;
     const Index segment = shape.segment_bytes / f32_bytes;
+    const Layout::Piece blocks{shape.blocks, shape.block_bytes / f32_bytes};
+    const Index inputs = std::min(problem.group_inputs, lanes);
+    std::vector<std::vector<Layout::Piece>> pieces{{blocks, {shape.stencil.groups, inputs}},
+                                                   {{problem.group_outputs, lanes}},
+                                                   {{shape.chunks, pass}, {inputs, 1}},
+                                                   {{depth.taps, height.taps * segment}},
+                                                   {{height.taps, segment}},
+                                                   {{width.taps, tap}}};
+    if (shape.stencil.spreads) {
+        pieces[0] = {blocks, {shape.stencil.groups, problem.group_outputs}};
+        pieces[1] = {{problem.group_outputs, 1}};
+        pieces[2] = {{problem.group_inputs, pass}};
+    }
     return {Tensor::strided(problem.weights->type, sizes, strides),
-            {f32, Layout::from_pieces(sizes, {{{shape.blocks, shape.block_bytes / f32_bytes},
-                                               {shape.stencil.groups, group_lanes}},
-                                              {{problem.group_outputs, lanes}},
-                                              {{shape.chunks, width.taps * tap}, {group_lanes, 1}},
-                                              {{depth.taps, height.taps * segment}},
-                                              {{height.taps, segment}},
-                                              {{width.taps, tap}}})},
+            {f32, Layout::from_pieces(sizes, pieces)},
             planner};
 }
 
@@ -153,10 +163,10 @@ Index even_slices(Index tasks, Index tiles, Index blocks) {
 
 class Narrow final : public Routine {
 public:
-    Narrow(const ConvolutionProblem& problem, Planner& planner)
+    Narrow(const ConvolutionProblem& problem, Planner& planner, bool spreads)
         : problem_(problem),
           images_(problem),
-          shape_(problem, planner),
+          shape_(problem, planner, spreads),
           tiles_(shape_.stencil.tiles(problem.window.axes[2])),
           kernel_(planner.kernel(shape_.stencil)),
           packer_(make_packer(problem, shape_, planner)) {}
@@ -285,27 +295,31 @@ private:
     ReorderPacker packer_;
 };
 
+template <bool Spreads>
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const jit::Target& target = planner.target();
-    if (problem.group_outputs > std::min<Index>(most_outputs, (target.vector_registers - 1) / 2)) {
-        return decline("a group has many output channels");
-    }
-    if (const char* refusal = Stencil::refusal(problem)) return decline(refusal);
-    const NarrowShape shape(problem, planner);
+    const Index most = Spreads ? Index{2} * target.lanes
+                               : std::min<Index>(most_outputs, (target.vector_registers - 1) / 2);
+    if (problem.group_outputs > most) return decline("a group has many output channels");
+    if (Spreads && problem.group_outputs == 1) return decline("a group has one output channel");
+    if (const char* refusal = Stencil::refusal(problem, Spreads)) return decline(refusal);
+    const NarrowShape shape(problem, planner, Spreads);
     const double packing =
         problem.constant_weights ? 0 : static_cast<double>(problem.weights->elements());
-    return {
-        .cycles = shape.cycles + packing,
-        .weights_format = text("filters {} in {} groups, by {} lanes of src",
-                               tuple_text(problem.weights->shape()), problem.groups, target.lanes)};
+    return {.cycles = shape.cycles + packing,
+            .weights_format = text("filters {} in {} groups, by {} lanes of {}",
+                                   tuple_text(problem.weights->shape()), problem.groups,
+                                   target.lanes, Spreads ? "dst" : "src")};
 }
 
+template <bool Spreads>
 std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
-    return std::make_unique<Narrow>(problem, planner);
+    return std::make_unique<Narrow>(problem, planner, Spreads);
 }
 
 }  // namespace
 
-ConvolutionStrategy narrow_convolution() { return {"narrow", offer, build}; }
+ConvolutionStrategy narrow_convolution() { return {"narrow", offer<false>, build<false>}; }
+ConvolutionStrategy spread_convolution() { return {"spread", offer<true>, build<true>}; }
 
 }  // namespace lanewise::cpu

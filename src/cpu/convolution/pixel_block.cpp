@@ -1,15 +1,29 @@
 #include "cpu/convolution/pixel_block.hpp"
 
+#include <cstring>
 #include <tuple>
 #include <utility>
 
 namespace lanewise::cpu {
 namespace {
 
+using Unsigned = std::uint64_t;
+using Pair = Unsigned __attribute__((vector_size(2 * sizeof(Unsigned))));
+
+Pair pair(Index first, Index second) { return Pair{Unsigned(first), Unsigned(second)}; }
+
+// Gives a field, or two, of so many records a value that grows by a step from each to the next.
+template <class Value>
+void write_ramp(Index* field, Index record_size, Index count, Value value, Value step) {
+    for (const Index* end = field + count * record_size; field != end; field += record_size) {
+        std::memcpy(field, &value, sizeof(value));
+        value += step;
+    }
+}
+
 // Where a window starts may lie far outside the tensor, and the offset of a tap brings it back.
 // Only their sum is an address, so each is computed modulo 2^64.
 Index wrapping_multiply_add(Index a, Index b, Index c) {
-    using Unsigned = std::uint64_t;
     return static_cast<Index>(Unsigned(a) * Unsigned(b) + Unsigned(c));
 }
 
@@ -96,11 +110,6 @@ private:
 
 }  // namespace
 
-struct alignas(cache_line) PixelBlock::Header {
-    Interval pixels;
-    Index runs;
-};
-
 // Neighbours in one line that have the same taps. Once they are listed, the runs with the same
 // taps become one, which keeps only `taps` and `count`.
 struct PixelBlock::Run {
@@ -112,24 +121,25 @@ struct PixelBlock::Run {
 
 Index PixelBlock::memory_bytes(const Images& images, Index most_pixels) {
     const std::size_t per_pixel = sizeof(Run) + (1 + images.views.size()) * sizeof(Index);
-    const std::size_t fixed = sizeof(Header) + 2 * Chunks::longest * sizeof(Brgemm::Segment);
+    const std::size_t fixed = 2 * Chunks::longest * sizeof(Brgemm::Segment);
     return round_up(static_cast<Index>(fixed + most_pixels * per_pixel), cache_line);
 }
 
 PixelBlock::PixelBlock(const ops::ConvolutionProblem& problem, const Images& images,
-                       Index tap_length, Interval pixels, const std::byte* src, std::byte* memory)
+                       Index tap_length, Interval pixels, const std::byte* src, Listed& listed,
+                       std::byte* memory)
     : RowSource(pixels.size()),
       problem_(problem),
       images_(images),
       tap_length_(tap_length),
       src_(src),
       record_size_(1 + std::ssize(images.views)),
-      header_(reinterpret_cast<Header*>(memory)),
-      segments_(reinterpret_cast<Brgemm::Segment*>(header_ + 1)),
+      listed_(listed),
+      segments_(reinterpret_cast<Brgemm::Segment*>(memory)),
       runs_(reinterpret_cast<Run*>(segments_ + 2 * Chunks::longest)),
       list_(reinterpret_cast<Index*>(runs_ + pixels.size())) {
-    if (header_->pixels == pixels) return;
-    header_->pixels = pixels;
+    if (listed_.pixels == pixels) return;
+    listed_.pixels = pixels;
     find_runs(pixels);
     list_pixels();
 }
@@ -163,35 +173,34 @@ void PixelBlock::find_runs(Interval pixels) {
                         r.taps[2].begin, r.taps[2].end, r.image, r.at[0], r.at[1], r.at[2]);
     };
     std::sort(runs_, end, [&](const Run& a, const Run& b) { return key(a) < key(b); });
-    header_->runs = end - runs_;
+    listed_.runs = end - runs_;
 }
 
 void PixelBlock::list_pixels() {
     const auto& axes = problem_.window.axes;
     Index* records = list_;
     Index merged = 0;
-    for (const Run& run : std::span(runs_, header_->runs)) {
-        const auto fill = [&](Index field, Index offset, Index step) {
-            const Index size = record_size_;
-            const Index* end = records + run.count * size;
-            for (Index* record = records; record != end; record += size) {
-                record[field] = offset;
-                offset = wrapping_multiply_add(1, step, offset);
-            }
+    for (const Run& run : std::span(runs_, listed_.runs)) {
+        const auto start_in = [&](const ops::ImageStrides& view) {
+            Index offset = run.image * view.batch;
+            for (int axis = 0; axis < 3; ++axis) offset += run.at[axis] * view.space[axis];
+            return offset;
         };
         Index window = run.image * images_.src.batch;
         for (int axis = 0; axis < 3; ++axis) {
             window = wrapping_multiply_add(axes[axis].input_at(run.at[axis], 0),
                                            images_.src.space[axis], window);
         }
-        fill(0, window, wrapping_multiply_add(axes[2].stride, images_.src.space[2], 0));
-        for (Index field = 1; field < record_size_; ++field) {
+        const ops::ImageStrides& dst = images_.views.front();
+        const Index step = wrapping_multiply_add(axes[2].stride, images_.src.space[2], 0);
+        write_ramp(records, record_size_, run.count, pair(window, start_in(dst)),
+                   pair(step, dst.space[2]));
+        for (Index field = 2; field < record_size_; ++field) {
             const ops::ImageStrides& view = images_.views[field - 1];
-            if (field > 1 && view.batch == 0 && view.space == std::array<Index, 3>{})
-                continue;  // Never read.
-            Index offset = run.image * view.batch;
-            for (int axis = 0; axis < 3; ++axis) offset += run.at[axis] * view.space[axis];
-            fill(field, offset, view.space[2]);
+            const auto& [z, y, x] = view.space;
+            if ((view.batch | z | y | x) == 0) continue;  // Never read.
+            write_ramp(records + field, record_size_, run.count, Unsigned(start_in(view)),
+                       Unsigned(view.space[2]));
         }
         records += run.count * record_size_;
 
@@ -201,7 +210,7 @@ void PixelBlock::list_pixels() {
             runs_[merged++] = run;
         }
     }
-    header_->runs = merged;
+    listed_.runs = merged;
 }
 
 void PixelBlock::multiply(ChunkProduct& product) const {
@@ -211,7 +220,7 @@ void PixelBlock::multiply(ChunkProduct& product) const {
     const Index* records = list_;
     Index rows = 0;
     std::span<Brgemm::Segment> pending(segments_, 0);
-    for (const Run& run : std::span(runs_, header_->runs)) {
+    for (const Run& run : std::span(runs_, listed_.runs)) {
         const auto segments = find_segments(
             run.taps, segments_ + (pending.data() == segments_ ? Chunks::longest : 0));
         if (rows > 0 && !std::ranges::equal(segments, pending)) {
@@ -234,9 +243,9 @@ bool PixelBlock::has_seven_bits(Index /*k*/) const {
     const ops::ImageStrides& strides = images_.src;
     const Index area = height.output * width.output;
     const Index channels = readable_channels(problem_);
-    for (Index at = header_->pixels.begin; at < header_->pixels.end; at += area - at % area) {
+    for (Index at = listed_.pixels.begin; at < listed_.pixels.end; at += area - at % area) {
         const Index first = at % area;
-        const Index last = std::min(area, first + header_->pixels.end - at) - 1;
+        const Index last = std::min(area, first + listed_.pixels.end - at) - 1;
         const Interval zs = inputs(depth, at / area % depth.output, at / area % depth.output);
         const Interval ys = inputs(height, first / width.output, last / width.output);
         const Interval xs = first / width.output == last / width.output

@@ -10,21 +10,25 @@ namespace lanewise::cpu {
 // in padding are left out of their sums.
 class PixelBlock final : public RowSource {
 public:
-    // The memory for a block's lists, whose first cache line must start as zeros.
+    // What the memory for the lists holds. It starts as zeros.
+    struct Listed {
+        Interval pixels;
+        Index runs;
+    };
+
     static Index memory_bytes(const Images& images, Index most_pixels);
 
     // Pixels count through batch, depth, height and width. If `memory` still holds the lists of
     // the same pixels, they are used again. `src` is at the group's first channel. A tap takes
     // `tap_length` of K.
     PixelBlock(const ops::ConvolutionProblem& problem, const Images& images, Index tap_length,
-               Interval pixels, const std::byte* src, std::byte* memory);
+               Interval pixels, const std::byte* src, Listed& listed, std::byte* memory);
 
     void multiply(ChunkProduct& product) const override;
     [[nodiscard]] bool has_seven_bits(Index k) const override;
 
 private:
     using Taps = std::array<Interval, 3>;
-    struct Header;
     struct Run;
 
     void find_runs(Interval pixels);
@@ -35,7 +39,7 @@ private:
     Index tap_length_;
     const std::byte* src_;
     Index record_size_;
-    Header* header_;
+    Listed& listed_;
     Brgemm::Segment* segments_;
     Run* runs_;
     Index* list_;

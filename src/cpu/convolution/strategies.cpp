@@ -98,7 +98,9 @@ std::span<const ConvolutionStrategy> convolution_strategies() {
         by_definition<planar_convolution>(),
         any_layout<winograd2_convolution>(),
         any_layout<winograd4_convolution>(),
+        any_layout<winograd6_convolution>(),
         by_definition<any_layout<narrow_convolution>>(),
+        by_definition<any_layout<spread_convolution>>(),
         by_definition<planar_depthwise_convolution>(),
         by_definition<any_layout<direct_convolution, fits_direct, for_direct>>(),
     };

@@ -12,8 +12,10 @@ using ConvolutionStrategy = Strategy<ops::ConvolutionProblem>;
 ConvolutionStrategy pointwise_convolution();
 ConvolutionStrategy winograd2_convolution();
 ConvolutionStrategy winograd4_convolution();
+ConvolutionStrategy winograd6_convolution();
 ConvolutionStrategy direct_convolution();
 ConvolutionStrategy narrow_convolution();
+ConvolutionStrategy spread_convolution();
 
 // These take channels-first tensors, and decline others.
 ConvolutionStrategy planar_convolution();

@@ -5,16 +5,17 @@
 #include "cpu/convolution/strategies.hpp"
 #include "cpu/convolution/winograd_filters.hpp"
 #include "cpu/convolution/winograd_shape.hpp"
+#include "cpu/sweep.hpp"
 
 // A 3x3 convolution with 16 multiplications for 2x2 outputs, or 36 for 4x4, where the definition
-// has 36 and 144; or one of width 3, with 4 or 6 where it has 6 and 12. A task transforms a block
-// of tiles, multiplies each position by its own matrix of weights, and transforms back.
+// has 36 and 144; and likewise for other filters and strides. A task transforms a block of tiles,
+// multiplies each position by its own matrix of weights, and transforms back.
 namespace lanewise::cpu {
 namespace {
 
 using ops::ConvolutionProblem;
 
-constexpr int max_positions = 36;
+using Offsets = std::array<Index, WinogradTile::max_positions>;
 
 // A tile's first output pixel.
 struct Corner {
@@ -24,25 +25,38 @@ struct Corner {
     Index x = 0;
 };
 
+// Which pixels of a patch that begins at `first` are read. One that no output needs would leave its
+// rounding errors in the last tile.
+Interval pixels_inside(const ops::WindowAxis& axis, const FilterPieces& pieces, Index first) {
+    const Index end = std::min(axis.input, axis.input_at(axis.output - 1, axis.taps - 1) + 1);
+    Interval pixels{0, pieces.transform.size()};
+    while (!pixels.empty() && first + pixels.begin * pieces.phases < 0) ++pixels.begin;
+    while (!pixels.empty() && first + (pixels.end - 1) * pieces.phases >= end) --pixels.end;
+    return pixels;
+}
+
 class Winograd final : public Routine {
 public:
-    Winograd(const ConvolutionProblem& problem, Planner& planner, int tile)
+    Winograd(const ConvolutionProblem& problem, Planner& planner, PatchSize patch)
         : problem_(problem),
           depth_(problem.window.axes[0]),
           height_(problem.window.axes[1]),
           width_(problem.window.axes[2]),
           lanes_(planner.target().lanes),
-          input_vectors_(problem.group_inputs / lanes_),
           images_(problem),
-          shape_(problem, planner, tile),
+          shape_(problem, planner, patch),
+          tile_(shape_.tile),
           gemm_(planner, shape_.gemm, shape_.limits.rows, 1),
           packer_(planner, problem, shape_),
-          zeros_bytes_(round_up(problem.group_inputs * Index{sizeof(float)}, cache_line)),
-          input_(planner.kernel(WinogradInput{tile, static_cast<int>(problem.group_inputs % lanes_),
-                                              shape_.axes, problem.src.type})) {
-        for (int position = 0; position < shape_.positions; ++position) {
-            patch_[position] = position / (tile + 2) * images_.src.space[1] +
-                               position % (tile + 2) * images_.src.space[2];
+          zeros_bytes_(
+              round_up(shape_.joined_phases * problem.group_inputs * f32_bytes, cache_line)),
+          input_(fetch_input(planner, 1)),
+          joined_input_(shape_.joined_phases > 1 ? fetch_input(planner, shape_.joined_phases)
+                                                 : input_) {
+        for (int pixel = 0; pixel < shape_.positions; ++pixel) {
+            patch_[pixel] =
+                pixel / tile_.width.size() * shape_.rows.phases * images_.src.space[1] +
+                pixel % tile_.width.size() * shape_.columns.phases * images_.src.space[2];
         }
         fetch_outputs(planner);
     }
@@ -61,8 +75,8 @@ public:
     }
 
     [[nodiscard]] std::string describe() const override {
-        return text("{} patches for {}x{} outputs each, in blocks of {}, {}", shape_.tiles,
-                    shape_.tile_height, shape_.tile, shape_.limits.rows, gemm_.describe());
+        return text("{} tiles of {} in {} pieces, in blocks of {}, {}", shape_.tiles, tile_.name(),
+                    shape_.pieces, shape_.limits.rows, gemm_.describe());
     }
 
     [[nodiscard]] Workspace workspace() const override {
@@ -72,19 +86,32 @@ public:
     [[nodiscard]] const Packer* packer() const override { return &packer_; }
 
 private:
+    // The transform of so many pieces at once.
+    struct Input {
+        Index pieces;
+        Index vectors;  // The whole ones.
+        KernelRef<WinogradInput::Arguments> kernel;
+    };
+
+    Input fetch_input(Planner& planner, Index pieces) const {
+        const Index channels = pieces * problem_.group_inputs;
+        return {pieces, channels / lanes_,
+                planner.kernel(
+                    WinogradInput{tile_, static_cast<int>(channels % lanes_), problem_.src.type})};
+    }
+
     [[nodiscard]] Index slots_bytes() const { return (shape_.positions + 1) * shape_.slot_bytes; }
 
     // One kernel for whole tiles, and one each for those that the bottom, the right or both cut.
     void fetch_outputs(Planner& planner) {
-        WinogradOutput spec{
-            .tile = shape_.tile, .epilogue = EpilogueSpec(f32, problem_, 1), .axes = shape_.axes};
+        WinogradOutput spec{.tile = tile_, .epilogue = EpilogueSpec(f32, problem_, 1)};
         const auto extent = [](Index outputs, int tile, bool cut) {
             if (cut) return static_cast<int>(outputs % tile);
             return outputs < tile ? 0 : tile;
         };
         for (int cuts = 0; cuts < std::ssize(outputs_); ++cuts) {
-            spec.height = extent(height_.output, shape_.tile_height, cuts / 2 != 0);
-            spec.width = extent(width_.output, shape_.tile, cuts % 2 != 0);
+            spec.height = extent(height_.output, tile_.height.outputs, cuts / 2 != 0);
+            spec.width = extent(width_.output, tile_.width.outputs, cuts % 2 != 0);
             if (spec.height == 0 || spec.width == 0) continue;
             outputs_[cuts] = {planner, gemm_.panels(), [&](int columns) {
                                   spec.tail = static_cast<int>(columns % lanes_);
@@ -98,62 +125,71 @@ private:
         const Index line = tiles.begin / shape_.tiles_wide;
         const Index plane = line / shape_.tiles_high;
         Corner at{plane / depth_.output, plane % depth_.output,
-                  line % shape_.tiles_high * shape_.tile_height,
-                  tiles.begin % shape_.tiles_wide * shape_.tile};
+                  line % shape_.tiles_high * tile_.height.outputs,
+                  tiles.begin % shape_.tiles_wide * tile_.width.outputs};
         for (Index row = 0; row < tiles.size(); ++row) {
             visit(at, row * shape_.row_bytes);
-            at.x += shape_.tile;
-            if (at.x >= width_.output) at = {at.image, at.z, at.y + shape_.tile_height, 0};
+            at.x += tile_.width.outputs;
+            if (at.x >= width_.output) at = {at.image, at.z, at.y + tile_.height.outputs, 0};
             if (at.y >= height_.output) at = {at.image, at.z + 1, 0, 0};
             if (at.z >= depth_.output) at = {at.image + 1, 0, 0, 0};
         }
     }
 
-    // Folded taps are transformed in order: each overwrites the spare lanes of the one before.
+    // The pieces are transformed in order: each overwrites the spare lanes of the one before.
     void transform_inputs(const Buffers& buffers, const TaskGrid::Task& task,
                           const std::byte* zeros, std::byte* slots) const {
         const std::byte* src =
             buffers.src + task.product * problem_.group_inputs * images_.src.channel;
-        const Index folded_rows = shape_.axes == 2 ? 1 : height_.taps;
         for_each_tile(task.rows, [&](const Corner& at, Index row) {
             std::byte* dst = slots + row;
-            for (Index d = 0; d < depth_.taps; ++d) {
-                for (Index h = 0; h < folded_rows; ++h) {
-                    transform_patch(src,
-                                    {at.image, depth_.input_at(at.z, d), height_.input_at(at.y, h),
-                                     width_.input_at(at.x, 0)},
-                                    zeros, dst);
-                    dst += problem_.group_inputs * Index{sizeof(float)};
+            Index done_ahead = 0;
+            shape_.for_each_piece([&](Index d, Index h, Index w) {
+                if (done_ahead == 0) {
+                    const Corner first{at.image, depth_.input_at(at.z, d),
+                                       height_.input_at(at.y, h), width_.input_at(at.x, w)};
+                    const Input& input = can_join(first.x, w) ? joined_input_ : input_;
+                    transform_patch(input, src, first, zeros, dst);
+                    done_ahead = input.pieces;
                 }
-            }
+                --done_ahead;
+                dst += problem_.group_inputs * f32_bytes;
+            });
         });
     }
 
+    // Whether the piece that begins at `x` with tap `w` is the first of some that meet the edges
+    // alike.
+    [[nodiscard]] bool can_join(Index x, Index w) const {
+        const Index phases = shape_.joined_phases;
+        return phases > 1 && w % phases == 0 &&
+               pixels_inside(width_, shape_.columns, x) ==
+                   pixels_inside(width_, shape_.columns, x + phases - 1);
+    }
+
     // `at` is the patch's first pixel in src. Those that lie in the padding are read from `zeros`.
-    void transform_patch(const std::byte* src, const Corner& at, const std::byte* zeros,
-                         std::byte* dst) const {
+    void transform_patch(const Input& input, const std::byte* src, const Corner& at,
+                         const std::byte* zeros, std::byte* dst) const {
         const ops::ImageStrides& strides = images_.src;
-        const Index width = shape_.tile + 2;
-        const Index height = at.z >= 0 && at.z < depth_.input ? shape_.patch_height : 0;
-        // An input that negative padding crops would leave its rounding errors in the last tile.
-        const auto end_of = [](const ops::WindowAxis& axis) {
-            return axis.input + std::min<Index>(axis.padding_end, 0);
-        };
-        const Interval ys = intersect({0, height}, {-at.y, end_of(height_) - at.y});
-        const Interval xs = intersect({0, width}, {-at.x, end_of(width_) - at.x});
+        const Interval ys = at.z >= 0 && at.z < depth_.input
+                                ? pixels_inside(height_, shape_.rows, at.y)
+                                : Interval{};
+        const Interval xs = pixels_inside(width_, shape_.columns, at.x);
         const auto pixel = [&](Index y, Index x) {
             return src + (at.image * strides.batch + at.z * strides.space[0] +
-                          (at.y + y) * strides.space[1] + (at.x + x) * strides.space[2]);
+                          (at.y + y * shape_.rows.phases) * strides.space[1] +
+                          (at.x + x * shape_.columns.phases) * strides.space[2]);
         };
         if (ys.size() * xs.size() == shape_.positions) {
-            input_({pixel(0, 0), patch_.data(), input_vectors_, dst, shape_.slot_bytes});
+            input.kernel({pixel(0, 0), patch_.data(), input.vectors, dst, shape_.slot_bytes});
             return;
         }
-        std::array<Index, max_positions> offsets{};
+        Offsets offsets{};
         for (Index y = ys.begin; y < ys.end; ++y) {
-            for (Index x = xs.begin; x < xs.end; ++x) offsets[y * width + x] = pixel(y, x) - zeros;
+            for (Index x = xs.begin; x < xs.end; ++x)
+                offsets[y * tile_.width.size() + x] = pixel(y, x) - zeros;
         }
-        input_({zeros, offsets.data(), input_vectors_, dst, shape_.slot_bytes});
+        input.kernel({zeros, offsets.data(), input.vectors, dst, shape_.slot_bytes});
     }
 
     void multiply(const Buffers& buffers, const TaskGrid::Task& task, std::byte* slots) const {
@@ -164,11 +200,11 @@ private:
         Gemm::Block block{.panels = task.panels,
                           .views = &sums,
                           .view_column = task.panels.begin * panels.width(),
-                          .cold = true};
+                          .next_panel = task.panels.begin};
         for (Index position = 0; position < shape_.positions; ++position) {
             const Index next = position + 1 < shape_.positions ? position + 1 : 0;
             block.weights = weights + position * panels.bytes();
-            block.next = gemm_.first_chunk(weights + next * panels.bytes(), task.panels.begin);
+            block.next_weights = weights + next * panels.bytes();
             const std::byte* inputs = sums.data + shape_.slot_bytes;
             gemm_.multiply(StridedRows(inputs, shape_.row_bytes, task.rows.size(), sizeof(float)),
                            block, slots + slots_bytes());
@@ -194,8 +230,8 @@ private:
                                                      corner.x * s.space[2]),
                                s.channel, s.space[2], s.space[1]};
             }
-            const int cuts = (corner.y + shape_.tile_height > height_.output ? 2 : 0) +
-                             (corner.x + shape_.tile > width_.output ? 1 : 0);
+            const int cuts = (corner.y + tile_.height.outputs > height_.output ? 2 : 0) +
+                             (corner.x + tile_.width.outputs > width_.output ? 1 : 0);
             arguments.src = slots + row;
             outputs_[cuts][task.panels.end - 1](arguments);
         });
@@ -206,42 +242,57 @@ private:
     const ops::WindowAxis& height_;
     const ops::WindowAxis& width_;
     Index lanes_;
-    Index input_vectors_;  // The whole ones.
     Images images_;
     WinogradShape shape_;
+    const WinogradTile& tile_;
     Gemm gemm_;
     WinogradPacker packer_;
     Index zeros_bytes_;
-    std::array<Index, max_positions> patch_{};  // The offsets of a patch that lies inside src.
-    KernelRef<WinogradInput::Arguments> input_;
+    Offsets patch_{};  // The offsets of a patch that lies inside src.
+    Input input_;
+    Input joined_input_;
     std::array<PanelKernels<WinogradOutput>, 4> outputs_;
 };
 
-template <int Tile>
+template <PatchSize Patch>
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     if (problem.algorithm == Algorithm::direct) return decline("direct arithmetic is demanded");
-    if (!WinogradShape::can_transform(problem.window.axes[2])) {
-        return decline("the last axis needs three taps, and no stride or dilation");
+    if (!WinogradShape::can_transform(problem.window, Patch)) {
+        return decline("it saves no products on the last two axes of this filter");
     }
     if (!is_float(problem.src.type)) return decline("integer sums must be exact");
+    if (problem.algorithm != Algorithm::winograd &&
+        2 * problem.group_outputs < planner.target().lanes) {
+        return decline("a group has too few output channels to pay for the transforms");
+    }
     if (problem.src.elements() == 0) return decline("src is empty");
 
-    const WinogradShape shape(problem, planner, Tile);
+    const WinogradShape shape(problem, planner, Patch);
     const Panels& panels = shape.gemm.panels;
     const double packing = FilterPacker::cycles_per_run(problem, planner.target(), panels);
-    return {.cycles = shape.cycles + static_cast<double>(shape.positions) * packing,
+
+    // The largest tile has twice the error of the next, so it must be clearly faster.
+    const double reluctance = shape.positions == WinogradTile::max_positions ? 1.04 : 1;
+    return {.cycles = reluctance * shape.cycles + static_cast<double>(shape.positions) * packing,
             .weights_format =
-                text("winograd{} {}d {}", Tile, shape.axes, FilterPacker::format(problem, panels))};
+                text("winograd {} at steps of {}x{}, {}", shape.tile.name(), shape.rows.phases,
+                     shape.columns.phases, FilterPacker::format(problem, panels))};
 }
 
-template <int Tile>
+template <PatchSize Patch>
 std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
-    return std::make_unique<Winograd>(problem, planner, Tile);
+    return std::make_unique<Winograd>(problem, planner, Patch);
+}
+
+template <PatchSize Patch>
+ConvolutionStrategy strategy(const char* name) {
+    return {name, offer<Patch>, build<Patch>};
 }
 
 }  // namespace
 
-ConvolutionStrategy winograd2_convolution() { return {"winograd2", offer<2>, build<2>}; }
-ConvolutionStrategy winograd4_convolution() { return {"winograd4", offer<4>, build<4>}; }
+ConvolutionStrategy winograd2_convolution() { return strategy<PatchSize{4, 4}>("winograd2"); }
+ConvolutionStrategy winograd4_convolution() { return strategy<PatchSize{6, 6}>("winograd4"); }
+ConvolutionStrategy winograd6_convolution() { return strategy<PatchSize{6, 8}>("winograd6"); }
 
 }  // namespace lanewise::cpu

@@ -6,7 +6,7 @@
 
 namespace lanewise::cpu {
 
-// Transformed weights: for each group and position, a matrix of (folded tap, input channel) by
+// Transformed weights: for each group and position, a matrix of (piece, input channel) by
 // output channels.
 class WinogradPacker final : public Packer {
 public:
@@ -14,7 +14,7 @@ public:
                    const WinogradShape& shape);
 
     [[nodiscard]] Index packed_bytes() const override {
-        return groups_ * positions_ * panels_.bytes();
+        return problem_.groups * shape_.positions * panels_.bytes();
     }
     [[nodiscard]] Workspace workspace() const override {
         return {.per_worker = taps_bytes_ + reader_.scratch_bytes()};
@@ -22,15 +22,17 @@ public:
     void pack(const std::byte* plain, std::byte* packed, const Team& team) const override;
 
 private:
-    Index groups_;
-    Index inputs_;
-    Index positions_;
-    Index folded_taps_;
-    Index transformed_taps_;
+    using Offsets = std::array<Index, WinogradTile::max_positions>;
+
+    // Where the taps of the piece that begins at (d, h, w) lie, behind one tap of zeros.
+    [[nodiscard]] Offsets locate_taps(Index d, Index h, Index w, Index tap_bytes) const;
+
+    const ops::ConvolutionProblem& problem_;
+    const WinogradShape& shape_;
     Index vector_bytes_;
-    Panels panels_;
+    const Panels& panels_;
     FilterReader reader_;
-    Index taps_bytes_;
+    Index taps_bytes_;  // Of a part's taps, and one more of zeros.
     double cycles_;
     KernelRef<WinogradFilter::Arguments> transform_;
 };

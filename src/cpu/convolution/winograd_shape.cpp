@@ -1,5 +1,7 @@
 #include "cpu/convolution/winograd_shape.hpp"
 
+#include "cpu/convolution/images.hpp"
+
 namespace lanewise::cpu {
 namespace {
 
@@ -14,25 +16,64 @@ double weights_bandwidth(const Planner& planner, Index bytes) {
     return bytes <= planner.caches().l3 / 8 ? core.l3_bandwidth : core.memory_bandwidth;
 }
 
+bool has_dense_lines(const ops::ConvolutionProblem& problem) {
+    return problem.groups == 1 &&
+           problem.src.layout.stride(problem.src.rank() - 1) == problem.group_inputs;
+}
+
+// The transforms magnify the rounding errors of the sums, so their chunks are shorter.
+Index longest_chunk(const WinogradTile& tile) { return tile.positions() > 36 ? 128 : 256; }
+
 }  // namespace
 
+FilterPieces::FilterPieces(const ops::WindowAxis& axis, int size) : runs(axis.taps) {
+    // Each piece has a transformed copy of src.
+    constexpr Index most_pieces = 32;
+    if (axis.dilation != 1 || axis.stride > most_pieces) return;
+
+    // Of equally good lengths it takes the shortest, which has the fewest sums to transform back.
+    const auto products = [](Index pieces, WinogradAxis each) {
+        return real(pieces) * each.size() / each.outputs;
+    };
+    const Index longest_phase = ceil_div(axis.taps, axis.stride);
+    for (int taps = 2; taps < size; ++taps) {
+        const WinogradAxis each{size + 1 - taps, taps};
+        const Index needed = ceil_div(longest_phase, taps);
+        if (needed <= most_pieces / axis.stride &&
+            products(needed * axis.stride, each) < products(count(), transform)) {
+            transform = each;
+            phases = axis.stride;
+            runs = needed;
+        }
+    }
+}
+
+bool WinogradShape::can_transform(const ops::Window& window, PatchSize patch) {
+    return FilterPieces(window.axes[2], patch.width).is_transformed() ||
+           FilterPieces(window.axes[1], patch.width).is_transformed();
+}
+
 WinogradShape::WinogradShape(const ops::ConvolutionProblem& problem, const Planner& planner,
-                             int tile_size)
-    : tile(tile_size),
-      axes(can_transform(problem.window.axes[1]) ? 2 : 1),
-      tile_height(axes == 2 ? tile : 1),
-      patch_height(axes == 2 ? tile + 2 : 1),
-      positions(Index{patch_height} * (tile + 2)),
-      folded_taps(problem.window.taps() / (axes == 2 ? 9 : 3)),
-      tiles_high(ceil_div(problem.window.axes[1].output, tile_height)),
-      tiles_wide(ceil_div(problem.window.axes[2].output, tile)),
+                             PatchSize patch)
+    : planes(problem.window.axes[0].taps),
+      columns(problem.window.axes[2], patch.width),
+      rows(problem.window.axes[1], columns.is_transformed() ? patch.height : patch.width),
+      tile{rows.transform, columns.transform},
+      positions(tile.positions()),
+      pieces(planes * rows.count() * columns.count()),
+      joined_phases(has_dense_lines(problem) ? columns.phases : 1),
+      tiles_high(ceil_div(problem.window.axes[1].output, tile.height.outputs)),
+      tiles_wide(ceil_div(problem.window.axes[2].output, tile.width.outputs)),
       tiles(problem.batch * problem.window.axes[0].output * tiles_high * tiles_wide),
-      gemm{Panels(planner.target(), *planner.target().atom(f32, f32),
-                  folded_taps * problem.group_inputs, problem.group_outputs),
-           Chunks(folded_taps * problem.group_inputs, longest_chunk), EpilogueSpec()},
-      input_vectors(folded_taps * ceil_div(problem.group_inputs, planner.target().lanes)) {
+      gemm{Panels(planner.target(), *planner.target().atom(f32, f32), pieces * problem.group_inputs,
+                  problem.group_outputs),
+           Chunks(pieces * problem.group_inputs, longest_chunk(tile)), EpilogueSpec()},
+      input_vectors(pieces * ceil_div(problem.group_inputs, planner.target().lanes)) {
     choose_blocks(planner);
-    cycles = real(problem.groups) * group_cycles(planner);
+
+    // The transforms' arithmetic hides about half of the wait for src and dst.
+    cycles = real(problem.groups) * group_cycles(problem, planner) +
+             0.5 * real(image_bytes(problem)) / planner.target().core.l3_bandwidth;
 }
 
 // A block should stay in the L2 cache. But each block reads all the weights, so unless they stay
@@ -63,7 +104,8 @@ void WinogradShape::choose_blocks(const Planner& planner) {
     slot_bytes = spread(limits.rows * row_bytes);
 }
 
-double WinogradShape::group_cycles(const Planner& planner) const {
+double WinogradShape::group_cycles(const ops::ConvolutionProblem& problem,
+                                   const Planner& planner) const {
     const jit::Target& target = planner.target();
     const jit::Core& core = target.core;
     const Index blocks = ceil_div(tiles, limits.rows);
@@ -74,22 +116,26 @@ double WinogradShape::group_cycles(const Planner& planner) const {
         weights_fit ? 0 : real(blocks - 1) / weights_bandwidth(planner, weight_bytes());
     const double weights = real(weight_bytes()) * (1 / core.memory_bandwidth + again);
 
-    // The transforms overlap with nothing. For each vector of each position they compute, pass it
-    // through L2 or beyond, and move their share of src or dst.
-    const double vector_bytes = real(target.vector_bytes());
+    // The transforms overlap with nothing. They compute each vector of each position, and pass it
+    // through L2 or beyond.
+    const Index l2 = planner.caches().l2;
     const bool cached =
-        positions * slot_bytes + (weights_fit ? weight_bytes() : 0) <= 2 * planner.caches().l2;
+        weights_fit || positions * slot_bytes + std::min(weight_bytes(), l2 / 2) <= l2;
+    const auto operations = [](WinogradAxis axis) {
+        return axis.size() == 1 ? 0 : axis.size() / 2.0;
+    };
     const double per_vector =
-        (tile + 4) * axes / 2.0 / core.multiply_adds +
-        vector_bytes / (cached ? core.l2_bandwidth : 2 * core.l3_bandwidth) +
-        vector_bytes / core.l3_bandwidth * tile * tile_height / real(positions);
+        (operations(tile.height) + operations(tile.width)) / core.multiply_adds +
+        real(target.vector_bytes()) / (cached ? core.l2_bandwidth : 2 * core.l3_bandwidth);
     const Index passes = ceil_div(gemm.panels.count(), limits.panels);
+    const Index patches = passes * pieces / joined_phases;
     constexpr double call_cycles = 80;
     const double calls =
-        call_cycles * (real(tiles) * real(passes * folded_taps + 1) + real(2 * blocks * positions));
-    const Index vectors = passes * input_vectors + ceil_div(gemm.panels.n(), target.lanes);
+        call_cycles * (real(tiles) * real(patches + 1) + real(2 * blocks * positions));
+    const Index vectors = patches * ceil_div(joined_phases * problem.group_inputs, target.lanes) +
+                          ceil_div(gemm.panels.n(), target.lanes);
     return overlapped(products, weights) + calls +
-           real(tiles) * real(positions * vectors) * per_vector;
+           real(tiles) * real(positions) * real(vectors) * per_vector;
 }
 
 }  // namespace lanewise::cpu

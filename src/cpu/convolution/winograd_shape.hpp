@@ -1,34 +1,68 @@
 #pragma once
 
 #include "cpu/gemm/blocking.hpp"
+#include "cpu/kernels/winograd.hpp"
 #include "ops/convolution.hpp"
 
 namespace lanewise::cpu {
 
+// How the taps of one axis are cut into pieces that have one transform. A piece is a filter of
+// stride 1 on the pixels that lie a stride apart, so its taps lie a stride apart too. Those past
+// the filter's end are zeros. Where no transform saves products, each tap is a piece.
+struct FilterPieces {
+    // For patches of this size; 1 leaves the axis as it is.
+    FilterPieces(const ops::WindowAxis& axis, int size);
+
+    [[nodiscard]] Index count() const { return phases * runs; }
+    [[nodiscard]] bool is_transformed() const { return transform.size() > 1; }
+
+    // Calls visit(first tap) for each piece. The piece's further taps lie `phases` apart.
+    template <class Visit>
+    void for_each(const Visit& visit) const {
+        for (Index run = 0; run < runs; ++run) {
+            for (Index phase = 0; phase < phases; ++phase)
+                visit(run * transform.taps * phases + phase);
+        }
+    }
+
+    WinogradAxis transform;
+    Index phases = 1;
+    Index runs;  // The pieces of one phase.
+};
+
+// The pixels along each axis of a patch. An axis that alone is transformed gets `width` of them.
+struct PatchSize {
+    int height = 0;
+    int width = 0;
+};
+
 // How a Winograd convolution is cut into tiles and blocks, and what it then costs.
 //
-// The width is transformed, and the height too if it has three taps one apart. The taps of the
-// other axes are folded into K, in front of the input channels.
+// The pieces of the width and of the height, and the taps of the depth, are folded into K, in front
+// of the input channels.
 //
 // A block's buffer has one slot more than a tile has positions, each with a row for every tile. The
 // input transform fills the slots from the second on. The product of each position overwrites the
 // slot before its own, which was just read and so is still in the cache.
 struct WinogradShape {
-    // The transforms magnify the rounding errors of the sums, so their chunks are shorter.
-    static constexpr Index longest_chunk = 256;
+    static bool can_transform(const ops::Window& window, PatchSize patch);
 
-    static bool can_transform(const ops::WindowAxis& axis) {
-        return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+    WinogradShape(const ops::ConvolutionProblem& problem, const Planner& planner, PatchSize patch);
+
+    // Calls visit(d, h, w) with the first tap of each piece, in the order of K.
+    template <class Visit>
+    void for_each_piece(const Visit& visit) const {
+        for (Index d = 0; d < planes; ++d)
+            rows.for_each([&](Index h) { columns.for_each([&](Index w) { visit(d, h, w); }); });
     }
 
-    WinogradShape(const ops::ConvolutionProblem& problem, const Planner& planner, int tile_size);
-
-    int tile;
-    int axes;
-    int tile_height;
-    int patch_height;
+    Index planes;
+    FilterPieces columns;
+    FilterPieces rows;
+    WinogradTile tile;
     Index positions;
-    Index folded_taps;
+    Index pieces;
+    Index joined_phases;  // Of the width, that lie side by side in src and so share vectors.
     Index tiles_high;
     Index tiles_wide;
     Index tiles;  // In the whole batch.
@@ -43,7 +77,8 @@ struct WinogradShape {
 private:
     [[nodiscard]] Index weight_bytes() const { return positions * gemm.panels.bytes(); }
     void choose_blocks(const Planner& planner);
-    [[nodiscard]] double group_cycles(const Planner& planner) const;
+    [[nodiscard]] double group_cycles(const ops::ConvolutionProblem& problem,
+                                      const Planner& planner) const;
 };
 
 }  // namespace lanewise::cpu

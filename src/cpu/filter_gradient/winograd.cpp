@@ -17,13 +17,16 @@ namespace {
 
 using ops::FilterGradientProblem;
 
-constexpr Index max_positions = 36;
-
 bool suits(const ops::WindowAxis& axis) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
 }
 
 int transformed_axes(const Division& d) { return d.tap_box[1] > 1 ? 2 : 1; }
+
+WinogradTile tile_of(const Division& d, int outputs) {
+    const WinogradAxis axis{outputs, 3};
+    return {transformed_axes(d) == 2 ? axis : WinogradAxis{}, axis};
+}
 
 Index patches_in(const Division& d, const std::array<Index, 4>& stage, Index tile) {
     return stage[0] * stage[1] * stage[2] * stage[3] /
@@ -90,8 +93,8 @@ public:
     PatchReader(Planner& planner, const ImageTile& image, Index channels, Index size, Spec spec)
         : image_(image),
           lanes_(planner.target().lanes),
-          size_{1, spec.axes == 2 ? size : 1, size},
-          step_{1, spec.axes == 2 ? spec.tile : 1, spec.tile},
+          size_{1, spec.tile.height.size() > 1 ? size : 1, size},
+          step_{1, spec.tile.height.outputs, spec.tile.width.outputs},
           whole_(planner.kernel(spec)) {
         spec.tail = static_cast<int>(channels % lanes_);
         ragged_ = planner.kernel(spec);
@@ -124,7 +127,7 @@ public:
                 visit(pixels.empty() ? 0 : at * image_.stride(i), pixels);
             }
         };
-        std::array<Index, max_positions> offsets;
+        std::array<Index, WinogradTile::max_positions> offsets;
         const auto transform_patch = [&](Index corner, Interval ys, Interval xs) {
             if (ys.size() == size_[1] && xs.size() == size_[2]) {
                 arguments.src = job.data + corner;
@@ -161,7 +164,8 @@ private:
     Index lanes_;
     std::array<Index, 3> size_;
     std::array<Index, 3> step_;
-    std::array<Index, max_positions> inside_{};  // The offsets of a patch that lies in the box.
+    std::array<Index, WinogradTile::max_positions>
+        inside_{};  // The offsets of a patch that lies in the box.
     Kernel whole_;
     Kernel ragged_;
 };
@@ -182,13 +186,12 @@ public:
           input_slot_(odd_lines(patches_in(d, d.largest_stage, tile) * patch_bytes_)),
           output_slot_(odd_lines(patches_in(d, d.largest_stage, tile) * d.line_bytes)),
           input_reader_(planner, inputs(), d.problem->group_inputs, tile + 2,
-                        WinogradInput{.tile = tile, .axes = transformed_axes(d)}),
-          output_reader_(
-              planner, outputs(), d.problem->group_outputs, tile,
-              WinogradOutputGradient{
-                  .tile = tile, .axes = transformed_axes(d), .sums_pixels = d.problem->has_bias()}),
+                        WinogradInput{.tile = tile_of(d, tile)}),
+          output_reader_(planner, outputs(), d.problem->group_outputs, tile,
+                         WinogradOutputGradient{.tile = tile_of(d, tile),
+                                                .sums_pixels = d.problem->has_bias()}),
           inverse_(planner.kernel(
-              WinogradFilterGradient{tile, static_cast<int>(d.columns), transformed_axes(d)})) {}
+              WinogradFilterGradient{tile_of(d, tile), static_cast<int>(d.columns)})) {}
 
     [[nodiscard]] std::string describe() const override {
         return text("F(3, {}) along {} axes, {}", tile_, transformed_axes(division()),

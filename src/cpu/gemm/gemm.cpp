@@ -141,7 +141,9 @@ Span Gemm::chunk_of(const std::byte* weights, Index panel, Index chunk) const {
 Span Gemm::chunk_after(const Block& block, Interval group, Index panel, Index chunk) const {
     if (panel + 1 < group.end) return chunk_of(block.weights, panel + 1, chunk);
     if (chunk + 1 < shape_.chunks.count()) return chunk_of(block.weights, group.begin, chunk + 1);
-    return group.end < block.panels.end ? chunk_of(block.weights, group.end, 0) : block.next;
+    if (group.end < block.panels.end) return chunk_of(block.weights, group.end, 0);
+    if (block.next_weights != nullptr) return chunk_of(block.next_weights, block.next_panel, 0);
+    return chunk_of(block.weights, group.end % panels().count(), 0);
 }
 
 void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratch) const {
@@ -160,7 +162,11 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
         arguments.ahead_step =
             std::min(ahead_step(span.bytes, tiles, k), ahead_lines_ * cache_line);
     };
-    if (!block.cold) prefetch(block.next, block.panels.size() * panels().k());
+    const bool is_resident = block.resident != nullptr && *block.resident == block.weights;
+    const bool cold = block.packer == nullptr && !is_resident;
+    if (!cold) prefetch(block.next_rows, block.panels.size() * panels().k());
+    if (block.resident != nullptr && block.panels.end == panels().count())
+        *block.resident = block.weights;
 
     for (Index first = block.panels.begin; first < block.panels.end; first += panel_group_) {
         const Interval group{first, std::min(first + panel_group_, block.panels.end)};
@@ -182,8 +188,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
                 } else {
                     arguments.b = block.weights + panels().offset(panel, product.k_.begin);
                 }
-                if (block.cold)
-                    prefetch(chunk_after(block, group, panel, chunk), product.k_.size());
+                if (cold) prefetch(chunk_after(block, group, panel, chunk), product.k_.size());
                 arguments.partial =
                     scratch + (panel - first) * stack_bytes_ + addition.level * partial_bytes_;
                 arguments.first_row = 0;

@@ -114,10 +114,15 @@ public:
         const std::byte* a_zero_points = nullptr;
         const std::byte* b_zero_points = nullptr;
 
-        // Whether the weights come from beyond L2. If so they are prefetched a chunk ahead, and
-        // `next` during the last chunk; otherwise `next` is, all along.
-        bool cold = false;
-        Span next{};
+        // What the worker is likely to need next: a panel of another matrix, if it does not go on
+        // round this one, and some rows of src or dst.
+        const std::byte* next_weights = nullptr;
+        Index next_panel = 0;
+        Span next_rows{};
+
+        // The worker's note of the last matrix that it has read to the end. Null if the weights do
+        // not stay in L2 from one block to the next.
+        const std::byte** resident = nullptr;
     };
 
     // `panel_group` panels take turns on a chunk of A before the next chunk is read.
@@ -128,11 +133,8 @@ public:
     [[nodiscard]] Index scratch_bytes(bool plain_weights) const;
     [[nodiscard]] std::string describe() const;
 
-    // The first weights that a block from this panel on reads.
-    [[nodiscard]] Span first_chunk(const std::byte* weights, Index panel) const {
-        return chunk_of(weights, panel, 0);
-    }
-
+    // Packed weights that are not resident are prefetched a chunk ahead, and the next block's
+    // during the last chunk. Otherwise the next rows are, all along.
     void multiply(const RowSource& rows, const Block& block, std::byte* scratch) const;
 
 private:

@@ -19,8 +19,7 @@ public:
     ProductsRoutine(Planner& planner, Products products, std::unique_ptr<const Packer> packer,
                     const PanelPacker* chunk_packer)
         : products_(std::move(products)),
-          limits_(products_.blocking.limits),
-          gemm_(planner, products_.shape, limits_.rows, limits_.panel_step),
+          gemm_(planner, products_.shape, limits().rows, limits().panel_step),
           element_bytes_(bytes_of(gemm_.panels().atom().a)),
           packer_(std::move(packer)),
           chunk_packer_(chunk_packer) {}
@@ -28,7 +27,7 @@ public:
     void run(const Buffers& buffers, const Team& team) const override {
         const int workers = team.workers_for(products_.cycles());
         const TaskGrid grid(products_.loops.iterations(), products_.rows.extent,
-                            gemm_.panels().count(), limits_, workers);
+                            gemm_.panels().count(), limits(), workers);
         team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
             compute(buffers, grid[task], scratch);
         });
@@ -36,7 +35,7 @@ public:
 
     [[nodiscard]] std::string describe() const override {
         return text("{} products of {} rows in blocks of {}, {}", products_.loops.iterations(),
-                    products_.rows.extent, limits_.rows, gemm_.describe());
+                    products_.rows.extent, limits().rows, gemm_.describe());
     }
 
     [[nodiscard]] Workspace workspace() const override {
@@ -47,6 +46,8 @@ public:
     [[nodiscard]] bool reads_plain_weights() const override { return chunk_packer_ != nullptr; }
 
 private:
+    [[nodiscard]] const TaskGrid::Limits& limits() const { return products_.blocking.limits; }
+
     void compute(const Buffers& buffers, const TaskGrid::Task& task, std::byte* scratch) const {
         const std::vector<Index>& row_strides = products_.rows.strides;
         Offsets offsets;
@@ -72,30 +73,24 @@ private:
         if (points.b) block.b_zero_points = buffers[Role::weights_zero_points] + more[1];
         if (buffers.weights_packed) {
             block.weights = buffers.weights + offsets[Products::packed_weights];
-            auto& cached = *reinterpret_cast<const std::byte**>(scratch);
-            block.cold = !products_.blocking.weights_fit || cached != block.weights;
-            if (task.panels.end == gemm_.panels().count()) cached = block.weights;
         } else {
             block.weights = buffers.weights + offsets[Products::plain_weights];
             block.packer = chunk_packer_;
         }
-        if (block.cold) {
-            block.next = gemm_.first_chunk(block.weights, task.panels.end % gemm_.panels().count());
-        } else {
-            // The weights are at hand, so the wider of the next block's src and dst is fetched.
-            const Index rows = task.rows.size();
-            const Index a_bytes = gemm_.panels().k() * element_bytes_;
-            const Index dst_bytes = gemm_.panels().n() * views[0].column_stride;
-            block.next = a_bytes >= dst_bytes
-                             ? following_rows(a, a_stride, rows, a_bytes)
-                             : following_rows(views[0].data, views[0].row_stride, rows, dst_bytes);
-        }
-        gemm_.multiply(StridedRows(a, a_stride, task.rows.size(), element_bytes_), block,
-                       scratch + cache_line);
+        if (products_.blocking.weights_fit)
+            block.resident = reinterpret_cast<const std::byte**>(scratch);
+
+        // The wider of src and dst.
+        const Index rows = task.rows.size();
+        const Index a_bytes = gemm_.panels().k() * element_bytes_;
+        const Index dst_bytes = gemm_.panels().n() * views[0].column_stride;
+        block.next_rows = a_bytes >= dst_bytes
+                              ? following_rows(a, a_stride, rows, a_bytes)
+                              : following_rows(views[0].data, views[0].row_stride, rows, dst_bytes);
+        gemm_.multiply(StridedRows(a, a_stride, rows, element_bytes_), block, scratch + cache_line);
     }
 
     Products products_;
-    TaskGrid::Limits limits_;
     Gemm gemm_;
     Index element_bytes_;
     std::unique_ptr<const Packer> packer_;

@@ -1,7 +1,5 @@
 #include "cpu/kernels/stencil.hpp"
 
-#include <cmath>
-#include <limits>
 #include <map>
 
 #include "core/text.hpp"
@@ -12,17 +10,6 @@ namespace {
 
 using namespace jit;
 using Arguments = Stencil::Arguments;
-
-// A lane's terms are added in runs, and the runs' sums in sequence.
-constexpr Index longest_run = 256;
-constexpr Index most_runs = 128;
-
-// Whether shuffles can turn the sums of a pixel into its output channels.
-bool folds_in_registers(const Stencil& spec, int groups, int lanes) {
-    if (groups == 1) return spec.outputs <= lanes;
-    return std::has_single_bit(static_cast<unsigned>(spec.outputs)) &&
-           spec.outputs % spec.inputs == 0;
-}
 
 // Lane i of each `width` lanes of the result is the sum of those lanes of sums[i].
 Vec add_lanes(Builder& b, std::vector<Vec> sums, int width) {
@@ -76,12 +63,13 @@ public:
           place_(place),
           rows_(rows),
           groups_(groups),
+          per_row_(spec.sums(b.lanes())),
           width_(static_cast<int>(std::min<Index>(spec.inputs, b.lanes()))),
           begin_(b.argument(&Arguments::inside_begin) - place.row * spec.stride),
           end_(b.argument(&Arguments::inside_end) - place.row * spec.stride) {}
 
     void generate() {
-        for (int i = 0; i < rows_ * spec_.outputs; ++i) sums_.push_back(b_.vector_variable(0.0F));
+        for (int i = 0; i < rows_ * per_row_; ++i) sums_.push_back(b_.vector_variable(0.0F));
         if (spec_.blocked_sums) start_totals();
 
         const Int src = moved(&Arguments::src, &Stencil::Loop::src) +
@@ -105,6 +93,24 @@ public:
     }
 
 private:
+    using Reader = std::function<Vec(Index position)>;
+
+    // Some neighbouring taps, with positions counted from the first.
+    struct Taps {
+        Index count;
+        Int src;
+        Int weights;
+        Int inside_begin;
+        Int inside_end;
+    };
+
+    // So many lanes of src, and what is subtracted from them and from their weights.
+    struct Block {
+        int lanes;
+        std::optional<Vec> src_zero;
+        std::optional<Vec> weights_zero;
+    };
+
     Int moved(const std::byte* Arguments::* start, Index Stencil::Loop::* step) {
         return b_.argument(start) +
                place_.line * field(b_, b_.argument_address(&Arguments::lines), step) +
@@ -121,7 +127,7 @@ private:
             multiply(chunk, chunk_weights, channel, b_.lanes());
             chunk += b_.lanes() * bytes_of(spec_.type);
             if (spec_.src_zero_points) channel += b_.lanes();
-            chunk_weights += spec_.taps * spec_.tap_bytes;
+            chunk_weights += (spec_.spreads ? b_.lanes() : 1) * spec_.taps * spec_.tap_bytes;
         });
         const auto rest = static_cast<int>(spec_.inputs % b_.lanes());
         if (rest > 0) multiply(chunk, chunk_weights, channel, rest);
@@ -136,52 +142,121 @@ private:
         return b_.keep_first(lanes, b_.broadcast_f32(at, points->type), 0.0F);
     }
 
-    // One pass over the taps, on so many lanes. Each sum gets its terms in the order of the taps.
     void multiply(Int src, Int weights, Int channel, int lanes) {
-        const auto src_zero =
-            zero_points(spec_.src_zero_points, &Arguments::src_zero_points, channel, lanes);
-        const auto weights_zero =
-            zero_points(spec_.weights_zero_points, &Arguments::weights_zero_points, channel, lanes);
-        for (Index first = 0; first < spec_.taps; first += spec_.held_taps) {
+        const Block block{
+            lanes, zero_points(spec_.src_zero_points, &Arguments::src_zero_points, channel, lanes),
+            zero_points(spec_.weights_zero_points, &Arguments::weights_zero_points, channel,
+                        spec_.spreads ? b_.lanes() : lanes)};
+        if (spec_.loops_over_taps()) {
+            const IntVariable done = b_.variable(0);
+            const auto multiply_next = [&](Index count) {
+                const Int shift = done * spec_.dilation;
+                multiply({count, src + shift * spec_.position_bytes,
+                          weights + done * spec_.tap_bytes, begin_ - shift, end_ - shift},
+                         block);
+                done += count;
+            };
+            b_.repeat(spec_.taps / spec_.held_taps, [&] { multiply_next(spec_.held_taps); });
+            if (const Index rest = spec_.taps % spec_.held_taps; rest > 0) multiply_next(rest);
+        } else {
+            multiply({spec_.taps, src, weights, begin_, end_}, block);
+        }
+        prefetch();
+    }
+
+    void multiply(const Taps& taps, const Block& block) {
+        const auto read = [&](Index position) {
+            const Vec x = b_.load_f32({taps.src, Int(position) * spec_.position_bytes, 0},
+                                      {spec_.type, block.lanes});
+            return block.src_zero ? x - *block.src_zero : x;
+        };
+        spec_.spreads ? spread(taps, block, read) : pass(taps, block, read);
+    }
+
+    // The vectors of src wait on the stack, unless their elements can be broadcast where they lie.
+    // Those that lie far apart may all fall into one set of the cache.
+    void spread(Taps taps, const Block& block, const Reader& read) {
+        const bool in_place =
+            groups_ == 1 && spec_.type == f32 && std::abs(spec_.position_bytes) <= 2 * cache_line;
+        std::map<Index, Index> places;  // By position.
+        for (Index tap = 0; tap < taps.count; ++tap) {
+            for (int row = 0; row < rows_; ++row) {
+                const Index position = position_of(row, tap);
+                places.emplace(position, in_place ? position * spec_.position_bytes
+                                                  : std::ssize(places) * b_.vector_bytes());
+            }
+        }
+        if (!in_place) {
+            taps.src = b_.scratch(std::ssize(places) * b_.vector_bytes());
+            for (const auto& place : places) {
+                when_inside(taps, place.first,
+                            [&] { b_.store({taps.src, place.second}, read(place.first)); });
+            }
+        }
+
+        const int inputs = block.lanes / groups_;
+        const IntVariable input = b_.variable(taps.src);
+        const IntVariable weights = b_.variable(taps.weights);
+        const VecVariable origins = b_.vector_variable(b_.table(
+            [&](int lane) { return std::min(lane / spec_.outputs, groups_ - 1) * inputs; }));
+        taps.weights = weights;
+        b_.repeat(inputs, [&] {
+            pass(taps, block, [&](Index position) {
+                const Address at(input, places[position]);
+                return groups_ == 1 ? b_.broadcast(at) : b_.permute(b_.load(at), origins);
+            });
+            if (groups_ == 1) input += f32_bytes;
+            if (groups_ > 1) origins.set(b_.integer_add(origins, Vec::from_bits(1)));
+            weights += spec_.taps * spec_.tap_bytes;
+        });
+    }
+
+    [[nodiscard]] Index position_of(int row, Index tap) const {
+        return row * spec_.stride + tap * spec_.dilation;
+    }
+
+    Vec load_weight(const Taps& taps, const Block& block, Index tap, int sum) {
+        const Address at(taps.weights, tap * spec_.tap_bytes + sum * b_.vector_bytes());
+        // Even an infinite weight must add nothing where a lane is in the padding.
+        if (spec_.planar) return b_.bit_and(b_.broadcast(at), mask_);
+        const int lanes =
+            spec_.spreads ? std::min(b_.lanes(), columns() - sum * b_.lanes()) : block.lanes;
+        const Vec weight = b_.load(at, {f32, lanes});
+        return block.weights_zero ? weight - *block.weights_zero : weight;
+    }
+
+    // Each sum gets its terms in the order of the taps.
+    void pass(const Taps& taps, const Block& block, const Reader& read) {
+        for (Index first = 0; first < taps.count; first += spec_.held_taps) {
             struct Use {
                 int sum;
                 Vec weight;
             };
             std::map<Index, std::vector<Use>> uses;  // By position.
-            for (Index tap = first; tap < std::min(first + spec_.held_taps, spec_.taps); ++tap) {
-                for (int output = 0; output < spec_.outputs; ++output) {
-                    const Address at(weights, tap * spec_.tap_bytes + output * b_.vector_bytes());
-                    // Even an infinite weight must add nothing where a lane is in the padding.
-                    Vec weight = spec_.planar ? b_.bit_and(b_.broadcast(at), mask_)
-                                              : b_.load(at, {f32, lanes});
-                    if (weights_zero) weight = weight - *weights_zero;
-                    for (int row = 0; row < rows_; ++row) {
-                        uses[row * spec_.stride + tap * spec_.dilation].push_back(
-                            {row * spec_.outputs + output, weight});
-                    }
+            for (Index tap = first; tap < std::min(first + spec_.held_taps, taps.count); ++tap) {
+                for (int sum = 0; sum < per_row_; ++sum) {
+                    const Vec weight = load_weight(taps, block, tap, sum);
+                    for (int row = 0; row < rows_; ++row)
+                        uses[position_of(row, tap)].push_back({row * per_row_ + sum, weight});
                 }
             }
             for (const auto& entry : uses) {
-                const Index position = entry.first;
-                when_inside(position, [&] {
-                    Vec x = b_.load_f32({src, Int(position) * spec_.position_bytes, 0},
-                                        {spec_.type, lanes});
-                    if (src_zero) x = x - *src_zero;
+                when_inside(taps, entry.first, [&] {
+                    const Vec x = read(entry.first);
                     for (const auto& [sum, weight] : entry.second) {
                         sums_[sum].set(b_.fma(x, weight, sums_[sum]));
                     }
                 });
             }
         }
-        prefetch();
-        if (spec_.blocked_sums) end_run_if_long();
+        if (spec_.blocked_sums) end_run_if_long(taps.count);
     }
 
-    void when_inside(Index position, const Builder::Body& body) {
-        const Index span = (rows_ - 1) * spec_.stride + (spec_.taps - 1) * spec_.dilation + 1;
+    void when_inside(const Taps& taps, Index position, const Builder::Body& body) {
+        const Index after = position_of(rows_ - 1, taps.count - 1) - position;
         const Condition always{};
-        b_.when(position < spec_.leading ? begin_ <= position : always, [&] {
-            b_.when(position >= span - spec_.trailing ? end_ > position : always, body);
+        b_.when(position < spec_.leading ? taps.inside_begin <= position : always, [&] {
+            b_.when(after < spec_.trailing ? taps.inside_end > position : always, body);
         });
     }
 
@@ -201,16 +276,18 @@ private:
         run_.push_back(b_.variable(0));
     }
 
-    void end_run_if_long() {
+    void end_run_if_long(Index added) {
         const IntVariable& terms = run_.front();
-        terms += spec_.taps;
-        b_.when(terms > longest_run - spec_.taps, [&] {
-            for (int i = 0; i < std::ssize(sums_); ++i) {
-                b_.store(total(i), sums_[i] + b_.load(total(i)));
-                sums_[i].set(0.0F);
-            }
-            terms.set(0);
-        });
+        terms += added;
+        b_.when(
+            terms > Stencil::longest_run - (spec_.loops_over_taps() ? spec_.held_taps : spec_.taps),
+            [&] {
+                for (int i = 0; i < std::ssize(sums_); ++i) {
+                    b_.store(total(i), sums_[i] + b_.load(total(i)));
+                    sums_[i].set(0.0F);
+                }
+                terms.set(0);
+            });
     }
 
     // Adds a group's lanes by loading them at every shift, then moves each result to its column.
@@ -247,8 +324,9 @@ private:
     [[nodiscard]] int columns() const { return groups_ * spec_.outputs; }
 
     std::vector<Vec> fold() {
+        if (spec_.spreads) return {sums_.begin(), sums_.end()};
         const auto vectors = static_cast<int>(ceil_div(columns(), b_.lanes()));
-        if (!folds_in_registers(spec_, groups_, b_.lanes())) return fold_through_memory(vectors);
+        if (!spec_.folds_in_registers(groups_, b_.lanes())) return fold_through_memory(vectors);
         const int per_vector = groups_ == 1 ? spec_.outputs : width_;
         std::vector<Vec> values;
         for (auto sum = sums_.begin(); sum != sums_.end();) {
@@ -286,7 +364,8 @@ private:
     const Place& place_;
     int rows_;
     int groups_;
-    int width_;  // The lanes of a group.
+    int per_row_;  // The vectors of sums.
+    int width_;    // The lanes of a group.
     Int begin_;
     Int end_;
     std::vector<VecVariable> sums_;
@@ -295,132 +374,7 @@ private:
     std::vector<IntVariable> run_;  // If sums are blocked: the terms since the totals last grew.
 };
 
-// For the sums of one pixel.
-double fold_cycles(const Stencil& spec, int lanes) {
-    const Index width = std::min<Index>(spec.inputs, lanes);
-    if (!folds_in_registers(spec, spec.groups, lanes)) {
-        return spec.outputs * static_cast<double>(spec.groups + 2 * width + 2);
-    }
-    const auto bits = [](Index n) { return std::ceil(std::log2(static_cast<double>(n))); };
-    if (spec.groups == 1)
-        return 2 * (spec.outputs - 1 + std::max(bits(width) - bits(spec.outputs), 0.0));
-    const Index zipped = spec.outputs / width;
-    return static_cast<double>(zipped) *
-           (2 * static_cast<double>(width - 1) + bits(zipped) * bits(lanes / width));
-}
-
-double tile_cycles(const Target& target, const Stencil& spec, double rows, Index passes) {
-    constexpr double tile_overhead = 25;
-    constexpr double issue_width = 4;
-    const Core& core = target.core;
-    const auto taps = static_cast<double>(spec.taps);
-    const auto pieces = static_cast<double>(ceil_div(spec.taps, spec.held_taps));
-    const double reach = (rows - 1) * static_cast<double>(spec.stride) + 1;
-    const double positions = std::min(
-        rows * taps, pieces * reach + (taps - pieces) * static_cast<double>(spec.dilation));
-    const double products = rows * taps * spec.outputs;
-    const double loads = positions * (spec.planar ? 2 : 1) + taps * spec.outputs;
-    const double from_l2 =
-        spec.planar ? 0
-                    : positions / pieces * static_cast<double>(target.lanes * bytes_of(spec.type));
-    const double conversions =
-        positions * ((spec.type == f32 ? 0 : 2) + (spec.src_zero_points ? 1 : 0));
-    const double pass = std::max({(products + conversions) / core.multiply_adds, loads / core.loads,
-                                  (products + loads + 8) / issue_width, taps * core.latency,
-                                  from_l2 / core.l2_bandwidth});
-    const auto vectors =
-        static_cast<double>(ceil_div(Index{spec.groups} * spec.outputs, target.lanes));
-    return tile_overhead + static_cast<double>(passes) * pass +
-           rows * (fold_cycles(spec, target.lanes) + vectors * spec.epilogue.cycles(target.lanes));
-}
-
 }  // namespace
-
-const char* Stencil::refusal(const ops::ConvolutionProblem& problem) {
-    constexpr Index far = 1 << 16;
-    if (problem.src.elements() == 0 || problem.dst.elements() == 0) return "an image is empty";
-    // Each lane takes a quarter of a wide group's channels at most.
-    if (problem.window.taps() * ceil_div(problem.group_inputs, 4) > most_runs * longest_run) {
-        return "the sums are too long";
-    }
-    if (!is_float(problem.src.type)) {
-        const bool wide = problem.weights->type == u8 || problem.weights_zero_points;
-        const Index largest_product = Index{255} * (wide ? 255 : 128);
-        if (problem.window.taps() * problem.group_inputs > (Index{1} << 24) / largest_product) {
-            return "its sums would not be exact";
-        }
-        if (problem.weights_zero_points && problem.weights_zero_points->stride != 0 &&
-            problem.group_inputs * problem.group_outputs > 1) {
-            return "the weights' zero points vary within a vector's groups";
-        }
-    }
-    for (const ops::WindowAxis& axis : problem.window.axes) {
-        if (axis.taps > longest_run) return "the filter is too long to unroll";
-        if (std::max({axis.stride, axis.dilation, std::abs(axis.padding), axis.padding_end}) >
-            far) {
-            return "a stride, dilation or padding is vast";
-        }
-    }
-    return nullptr;
-}
-
-// Others hold an input, what its conversion needs, a mask or the zero points.
-int Stencil::free_registers(const Target& target) const {
-    const int converting = type == f8_e4m3 ? 3 : 0;
-    return target.vector_registers - 1 - converting - (planar ? 1 : 0) - (src_zero_points ? 1 : 0) -
-           (weights_zero_points ? 1 : 0);
-}
-
-double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index segments,
-                    Index most_rows) {
-    constexpr Index most_products = 2048;  // Of a pass, for the size of the code.
-    const Index passes = segments * ceil_div(inputs, target.lanes);
-    taps = axis.taps;
-    stride = axis.stride;
-    dilation = axis.dilation;
-    blocked_sums = passes * taps > longest_run;
-
-    const int slots = std::max(free_registers(target) / outputs, 2);
-    const Index tallest =
-        std::min({most_rows, axis.output, Index{slots - 1}, most_products / (taps * outputs)});
-    const auto line_cycles = [&](int height) {
-        rows = height;
-        held_taps = static_cast<int>(ceil_div(taps, ceil_div(taps, slots - rows)));
-        const auto count = static_cast<double>(tiles(axis));
-        return count * tile_cycles(target, *this, static_cast<double>(axis.output) / count, passes);
-    };
-    int best = 1;
-    double least = std::numeric_limits<double>::infinity();
-    for (int height = 1; height <= tallest; ++height) {
-        if (const double cycles = line_cycles(height); cycles < least) {
-            least = cycles;
-            best = height;
-        }
-    }
-    line_cycles(static_cast<int>(ceil_div(axis.output, ceil_div(axis.output, best))));
-
-    has_short_tiles = axis.output % rows != 0;
-    leading = std::max<Index>(axis.padding, 0);
-    // As much as any size of image could need, so that all share a kernel.
-    trailing = std::max(
-        {axis.input_at(axis.output - 1, taps - 1) + 1 - axis.input, axis.padding_end, Index{0}});
-    return least;
-}
-
-Interval Stencil::outputs_of(const ops::WindowAxis& axis, Interval range) const {
-    const Index long_tiles = axis.output - tiles(axis) * (rows - 1);
-    const auto start = [&](Index tile) { return tile * (rows - 1) + std::min(tile, long_tiles); };
-    return {start(range.begin), start(range.end)};
-}
-
-Index Stencil::select(const ops::WindowAxis& axis, Interval range, Arguments& arguments) const {
-    const Interval covered = outputs_of(axis, range);
-    arguments.long_tiles = covered.size() - range.size() * (rows - 1);
-    arguments.short_tiles = range.size() - arguments.long_tiles;
-    arguments.inside_begin = -axis.input_at(covered.begin, 0);
-    arguments.inside_end = arguments.inside_begin + axis.input;
-    return covered.begin;
-}
 
 std::string Stencil::name() const {
     const std::string types =
@@ -428,9 +382,12 @@ std::string Stencil::name() const {
     return text(
         "stencil {}{} of {}+{} {} {}>{} taps {}/{} stride {} dilation {} edges {},{} "
         "bytes {},{}{} ahead {} {} {}",
-        rows, has_short_tiles ? "-" : "", groups, tail_groups, planar ? "pixels" : "groups", inputs,
-        outputs, taps, held_taps, stride, dilation, leading, trailing, position_bytes, tap_bytes,
-        blocked_sums ? " blocked" : "", ahead_lines, types, epilogue.name());
+        rows, has_short_tiles ? "-" : "", groups, tail_groups,
+        planar    ? "pixels"
+        : spreads ? "spread groups"
+                  : "groups",
+        inputs, outputs, taps, held_taps, stride, dilation, leading, trailing, position_bytes,
+        tap_bytes, blocked_sums ? " blocked" : "", ahead_lines, types, epilogue.name());
 }
 
 void Stencil::generate(Builder& b) const {

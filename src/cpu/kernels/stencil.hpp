@@ -14,8 +14,15 @@ namespace lanewise::cpu {
 // A vector of src is a block: the `inputs` channels of each of `groups` groups. It feeds `outputs`
 // sums, and at the end the lanes of each group are added up. A group that is wider than a vector is
 // read in chunks.
+//
+// If it `spreads`, the lanes are the outputs of the block's groups instead. Each input in turn is
+// spread over the lanes of its group.
 struct Stencil {
-    // One tap of the other axes. Its weights are (chunk, tap, output).
+    // A lane's terms are added in runs, and the runs' sums in sequence.
+    static constexpr Index longest_run = 256;
+
+    // One tap of the other axes. Its weights are (chunk, tap, output), or if spread (input, tap,
+    // vector).
     struct Segment {
         Index src = 0;
         Index weights = 0;
@@ -65,6 +72,7 @@ struct Stencil {
 
     // Whether the lanes are pixels instead, and a weight is one element for them all.
     bool planar = false;
+    bool spreads = false;
 
     // Sums are f32 whatever the type of src, and the weights are packed so.
     DataType type = f32;
@@ -88,7 +96,21 @@ struct Stencil {
     bool blocked_sums = false;
 
     // Why a problem is beyond this kernel, or null.
-    static const char* refusal(const ops::ConvolutionProblem& problem);
+    static const char* refusal(const ops::ConvolutionProblem& problem, bool spreads = false);
+
+    // The vectors of sums of one pixel, and the passes over the taps that a segment takes.
+    [[nodiscard]] int sums(int lanes) const {
+        return spreads ? static_cast<int>(ceil_div(outputs, lanes)) : outputs;
+    }
+    [[nodiscard]] Index passes_per_segment(int lanes) const {
+        return spreads ? inputs : ceil_div(inputs, lanes);
+    }
+
+    // A long filter goes through a loop, `held_taps` at a time.
+    [[nodiscard]] bool loops_over_taps() const { return taps > 64; }
+
+    // Whether shuffles can turn the sums of a pixel into its output channels.
+    [[nodiscard]] bool folds_in_registers(int block_groups, int lanes) const;
 
     [[nodiscard]] int free_registers(const jit::Target& target) const;
 

@@ -15,10 +15,11 @@ using namespace jit;
 using Line = std::vector<Vec>;
 using Polynomial = std::vector<double>;  // In x^2, the constant first.
 
-// For m = 4, 3/4 and 3/2 give a third of the error of the textbook's 1 and 2. Being short binary
-// fractions, they keep the coefficients of A and B exact.
-std::vector<double> positive_points(int tile) {
-    return tile == 2 ? std::vector{1.0} : std::vector{0.75, 1.5};
+// For 6 pixels, 3/4 and 3/2 give a third of the error of the textbook's 1 and 2. Being short binary
+// fractions, all keep the coefficients of A and B exact.
+std::vector<double> positive_points(WinogradAxis axis) {
+    if (axis.size() == 4) return {1};
+    return axis.size() == 6 ? std::vector{0.75, 1.5} : std::vector{0.5, 1.0, 2.0};
 }
 
 // The product of (x^2 - p^2) over the points other than `skipped`.
@@ -55,7 +56,8 @@ Vec weigh(Builder& b, const Polynomial& monic, const Line& d, std::size_t first)
 }
 
 // B^T d: the row of a point holds the coefficients of the polynomial that vanishes at all others.
-Line transform_input(Builder& b, const std::vector<double>& points, const Line& d) {
+Line transform_input(Builder& b, WinogradAxis axis, const Line& d) {
+    const std::vector<double> points = positive_points(axis);
     Line result{weigh(b, vanishing(points), d, 0)};
     for (const double p : points) {
         const Vec odd = weigh(b, vanishing(points, p), d, 1);
@@ -72,46 +74,15 @@ double filter_factor(const std::vector<double>& points, double p) {
     return 1 / (2 * p * p * evaluate(vanishing(points, p), p));
 }
 
-// G g: the filter's polynomial at each point, times that point's factor.
-Line transform_filter(Builder& b, const std::vector<double>& points, const Line& g) {
-    Line result{scaled(g[0], 1 / vanishing(points).front())};
-    for (const double p : points) {
-        const double factor = filter_factor(points, p);
-        const Vec even = add_scaled(b, g[0], g[2], p * p);
-        result.push_back(scaled(add_scaled(b, even, g[1], p), factor));
-        result.push_back(scaled(add_scaled(b, even, g[1], -p), factor));
-    }
-    result.push_back(g[2]);
-    return result;
-}
-
-// A^T m: output i weighs each point by its i-th power.
-Line transform_output(Builder& b, const std::vector<double>& points, const Line& m) {
-    std::array<Line, 2> by_parity;
-    for (std::size_t pair = 0; pair < points.size(); ++pair) {
-        by_parity[0].push_back(m[1 + 2 * pair] + m[2 + 2 * pair]);
-        by_parity[1].push_back(m[1 + 2 * pair] - m[2 + 2 * pair]);
-    }
-    Line result;
-    for (std::size_t i = 0; i + 2 < m.size(); ++i) {
-        const bool is_end = i == 0 || i + 3 == m.size();
-        Vec sum = i == 0 ? m.front() : m.back();
-        for (std::size_t pair = 0; pair < points.size(); ++pair) {
-            const Vec part = by_parity[i % 2][pair];
-            const double power = std::pow(points[pair], static_cast<double>(i));
-            sum = pair == 0 && !is_end ? scaled(part, power) : add_scaled(b, sum, part, power);
-        }
-        result.push_back(sum);
-    }
-    return result;
-}
-
 // A y: the polynomial with these coefficients, at each point.
-Line transform_output_gradient(Builder& b, const std::vector<double>& points, const Line& y) {
+Line at_points(Builder& b, WinogradAxis axis, const Line& y) {
     Line result{y.front()};
-    for (const double p : points) {
+    for (const double p : positive_points(axis)) {
         const auto every_second = [&](std::size_t first) {
-            return y.size() == 2 ? y[first] : add_scaled(b, y[first], y[first + 2], p * p);
+            Vec sum = y[first];
+            for (std::size_t i = first + 2; i < y.size(); i += 2)
+                sum = add_scaled(b, sum, y[i], std::pow(p, static_cast<double>(i - first)));
+            return sum;
         };
         const Vec even = every_second(0);
         const Vec odd = every_second(1);
@@ -122,8 +93,41 @@ Line transform_output_gradient(Builder& b, const std::vector<double>& points, co
     return result;
 }
 
-// G^T m
-Line transform_filter_gradient(Builder& b, const std::vector<double>& points, const Line& m) {
+// G g: the filter's polynomial at each point, times that point's factor.
+Line transform_filter(Builder& b, WinogradAxis axis, const Line& g) {
+    const std::vector<double> points = positive_points(axis);
+    Line result = at_points(b, axis, g);
+    result[0] = scaled(result[0], 1 / vanishing(points).front());
+    for (std::size_t i = 1; i + 1 < result.size(); ++i)
+        result[i] = scaled(result[i], filter_factor(points, points[(i - 1) / 2]));
+    return result;
+}
+
+// A^T m: output i weighs each point by its i-th power.
+Line transform_output(Builder& b, WinogradAxis axis, const Line& m) {
+    const std::vector<double> points = positive_points(axis);
+    std::array<Line, 2> by_parity;
+    for (std::size_t pair = 0; pair < points.size(); ++pair) {
+        by_parity[0].push_back(m[1 + 2 * pair] + m[2 + 2 * pair]);
+        by_parity[1].push_back(m[1 + 2 * pair] - m[2 + 2 * pair]);
+    }
+    Line result;
+    for (int i = 0; i < axis.outputs; ++i) {
+        const bool is_end = i == 0 || i + 1 == axis.outputs;
+        Vec sum = i == 0 ? m.front() : m.back();
+        for (std::size_t pair = 0; pair < points.size(); ++pair) {
+            const Vec part = by_parity[i % 2][pair];
+            const double power = std::pow(points[pair], i);
+            sum = pair == 0 && !is_end ? scaled(part, power) : add_scaled(b, sum, part, power);
+        }
+        result.push_back(sum);
+    }
+    return result;
+}
+
+// G^T m, for three taps.
+Line transform_filter_gradient(Builder& b, WinogradAxis axis, const Line& m) {
+    const std::vector<double> points = positive_points(axis);
     Line result{scaled(m.front(), 1 / vanishing(points).front()), 0.0F, m.back()};
     for (std::size_t pair = 0; pair < points.size(); ++pair) {
         const double p = points[pair];
@@ -137,30 +141,42 @@ Line transform_filter_gradient(Builder& b, const std::vector<double>& points, co
     return result;
 }
 
-using Transform = Line (*)(Builder&, const std::vector<double>&, const Line&);
+// One of the above along one axis, and how many values it takes.
+struct Pass {
+    Line (*transform)(Builder&, WinogradAxis, const Line&);
+    WinogradAxis axis;
+    int size;
 
-// Transforms a square of `size` values along both axes. It calls read(row, column) column by
-// column, and then write(row, line) for each row of the result. With one axis there is a
-// single column, and it is written as row 0.
-void transform_square(Builder& b, int tile, int axes, Transform transform, int size,
-                      const std::function<Vec(int, int)>& read,
-                      const std::function<void(int, const Line&)>& write) {
-    const std::vector<double> points = positive_points(tile);
+    Line operator()(Builder& b, const Line& line) const {
+        return axis.size() == 1 ? line : transform(b, axis, line);
+    }
+};
+
+// Transforms a rectangle of values along both axes. It calls read(row, column) column by column,
+// and then write(row, line) for each row of the result.
+void transform_rectangle(Builder& b, const Pass& down, const Pass& across,
+                         const std::function<Vec(int, int)>& read,
+                         const std::function<void(int, const Line&)>& write) {
     std::vector<Line> columns;
-    for (int column = 0; column < size; ++column) {
+    for (int column = 0; column < across.size; ++column) {
         Line line;
-        for (int row = 0; row < size; ++row) line.push_back(read(row, column));
-        columns.push_back(transform(b, points, line));
-        if (axes == 1) {
-            write(0, columns.front());
-            return;
-        }
+        for (int row = 0; row < down.size; ++row) line.push_back(read(row, column));
+        columns.push_back(down(b, line));
     }
     for (int row = 0; row < std::ssize(columns.front()); ++row) {
         Line line;
         for (const Line& column : columns) line.push_back(column[row]);
-        write(row, transform(b, points, line));
+        write(row, across(b, line));
     }
+}
+
+// Undoes the transform of a tile whose positions `read` gives in order.
+void transform_back(Builder& b, const WinogradTile& tile, decltype(Pass::transform) transform,
+                    const std::function<Vec()>& read,
+                    const std::function<void(int, const Line&)>& write) {
+    transform_rectangle(
+        b, {transform, tile.height, tile.height.size()}, {transform, tile.width, tile.width.size()},
+        [&](int, int) { return read(); }, write);
 }
 
 // A transform walks more streams than the hardware follows.
@@ -179,11 +195,10 @@ auto position_writer(Builder& b, Int first, Int stride) {
     };
 }
 
-Index positions(Index side, int axes) { return axes == 1 ? side : side * side; }
-
-// Transforms a square of `size` pixels, for each vector of their channels.
-void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform, int size,
-                      bool sums_pixels) {
+// Transforms a rectangle of pixels, for each vector of their channels. The positions go down each
+// column in turn, as transform_back reads them.
+void transform_pixels(Builder& b, const WinogradInput& spec, decltype(Pass::transform) transform,
+                      int height, int width, bool sums_pixels = false) {
     using Arguments = WinogradInput::Arguments;
     const IntVariable src = b.variable(b.argument(&Arguments::src));
     const IntVariable dst = b.variable(b.argument(&Arguments::dst));
@@ -192,16 +207,17 @@ void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform
     const auto transform_vector = [&](int channels) {
         Vec sum;
         const auto read = [&](int x, int y) {
-            const Int offset = b.load_scalar({offsets, (y * size + x) * Index{sizeof(Index)}});
+            const Int offset = b.load_scalar({offsets, (y * width + x) * Index{sizeof(Index)}});
             prefetch_next_line(b, {src, offset, 0});
             const Vec pixel = b.load_f32({src, offset, 0}, {spec.type, channels});
             if (sums_pixels) sum = x + y == 0 ? pixel : sum + pixel;
             return pixel;
         };
-        transform_square(b, spec.tile, spec.axes, transform, size, read,
-                         position_writer(b, dst, stride));
+        transform_rectangle(b, {transform, spec.tile.width, width},
+                            {transform, spec.tile.height, height}, read,
+                            position_writer(b, dst, stride));
         if (!sums_pixels) return;
-        const Int total = dst + stride * positions(spec.tile + 2, spec.axes);
+        const Int total = dst + stride * spec.tile.positions();
         b.store(total, sum + b.load(total));
     };
     b.repeat(b.argument(&Arguments::vectors), [&] {
@@ -214,34 +230,26 @@ void transform_pixels(Builder& b, const WinogradInput& spec, Transform transform
 
 }  // namespace
 
-// The output transform reads the positions in order, which is column by column of its square. So
-// the other two, which write row by row, take their squares transposed.
+std::string WinogradTile::name() const {
+    return text("F({}x{},{}x{})", height.outputs, width.outputs, height.taps, width.taps);
+}
 
 std::string WinogradInput::name() const {
-    return text("winograd{} {}d input {} tail {}", tile, axes, name_of(type), tail);
+    return text("winograd input {} {} tail {}", tile.name(), name_of(type), tail);
 }
 
 void WinogradInput::generate(Builder& b) const {
-    transform_pixels(b, *this, transform_input, tile + 2, false);
+    transform_pixels(b, *this, transform_input, tile.height.size(), tile.width.size());
 }
 
-std::string WinogradFilter::name() const { return text("winograd{} {}d filter", tile, axes); }
+std::string WinogradFilter::name() const { return text("winograd filter {}", tile.name()); }
 
 void WinogradFilter::generate(Builder& b) const {
-    const IntVariable src = b.variable(b.argument(&Arguments::src));
-    const IntVariable dst = b.variable(b.argument(&Arguments::dst));
-    const Int tap_stride = b.argument(&Arguments::tap_stride);
-    const Int stride = b.argument(&Arguments::position_stride);
-    b.repeat(b.argument(&Arguments::vectors), [&] {
-        const auto read = [&](int x, int y) { return b.load(src + tap_stride * (y * 3 + x)); };
-        transform_square(b, tile, axes, transform_filter, 3, read, position_writer(b, dst, stride));
-        src += b.vector_bytes();
-        dst += b.vector_bytes();
-    });
+    transform_pixels(b, {tile}, transform_filter, tile.height.taps, tile.width.taps);
 }
 
 std::string WinogradOutput::name() const {
-    return text("winograd{} {}d output {}x{} tail {} {}", tile, axes, height, width, tail,
+    return text("winograd output {} {}x{} tail {} {}", tile.name(), height, width, tail,
                 epilogue.name());
 }
 
@@ -252,7 +260,7 @@ void WinogradOutput::generate(Builder& b) const {
     const Int views = b.argument(&Arguments::views);
     const auto transform = [&](int channels) {
         Int at = src;
-        const auto read = [&](int, int) {
+        const auto read = [&] {
             prefetch_next_line(b, at);
             return b.load(std::exchange(at, at + stride));
         };
@@ -269,7 +277,7 @@ void WinogradOutput::generate(Builder& b) const {
                                   .first_column = column,
                                   .row_offset = pixel});
         };
-        transform_square(b, tile, axes, transform_output, tile + 2, read, write);
+        transform_back(b, tile, transform_output, read, write);
     };
     b.repeat(b.argument(&Arguments::vectors), [&] {
         transform(b.lanes());
@@ -280,36 +288,38 @@ void WinogradOutput::generate(Builder& b) const {
 }
 
 std::string WinogradOutputGradient::name() const {
-    return text("winograd{} {}d output gradient tail {}{}", tile, axes, tail,
+    return text("winograd output gradient {} tail {}{}", tile.name(), tail,
                 sums_pixels ? " summed" : "");
 }
 
 void WinogradOutputGradient::generate(Builder& b) const {
-    transform_pixels(b, {tile, tail, axes}, transform_output_gradient, tile, sums_pixels);
+    transform_pixels(b, {tile, tail}, at_points, tile.height.outputs, tile.width.outputs,
+                     sums_pixels);
 }
 
 std::string WinogradFilterGradient::name() const {
-    return text("winograd{} {}d filter gradient of {} vectors", tile, axes, vectors);
+    return text("winograd filter gradient {} of {} vectors", tile.name(), vectors);
 }
 
 // A square is read whole before its taps are written, and they reach no later square.
 void WinogradFilterGradient::generate(Builder& b) const {
-    const int size = tile + 2;
     const Index line_bytes = vectors * b.vector_bytes();
     const IntVariable src = b.variable(b.argument(&Arguments::sums));
     const IntVariable dst = b.variable(b.argument(&Arguments::sums));
-    const auto read = [&](int y, int x) { return b.load({src, (x * size + y) * line_bytes}); };
+    Index position = 0;
+    const auto read = [&] { return b.load({src, position++ * line_bytes}); };
     const auto write = [&](int y, const Line& line) {
         for (int x = 0; x < 3; ++x) b.store({dst, (y * 3 + x) * line_bytes}, line[x]);
     };
     b.repeat(b.argument(&Arguments::rows), [&] {
         b.repeat(vectors, [&] {
-            transform_square(b, tile, axes, transform_filter_gradient, size, read, write);
+            position = 0;
+            transform_back(b, tile, transform_filter_gradient, read, write);
             src += b.vector_bytes();
             dst += b.vector_bytes();
         });
-        src += (positions(size, axes) - 1) * line_bytes;
-        dst += (positions(3, axes) - 1) * line_bytes;
+        src += (tile.positions() - 1) * line_bytes;
+        dst += (tile.height.taps * tile.width.taps - 1) * line_bytes;
     });
 }
 

@@ -4,10 +4,27 @@
 
 #include "cpu/kernels/epilogue.hpp"
 
-// The three transforms of Winograd's F(m x m, 3 x 3), with vectors along the channels. `tile` is m,
-// 2 or 4. A transformed tile has (m + 2)^2 positions, which lie `position_stride` bytes apart.
-// With `axes` = 1 they are those of F(m, 3), along the width alone.
+// The three transforms of Winograd's algorithm, with vectors along the channels. A transformed tile
+// has as many positions as its patch has pixels. They lie `position_stride` bytes apart.
 namespace lanewise::cpu {
+
+// F(outputs, taps), whose patch has 4, 6 or 8 pixels. F(1, 1) leaves an axis as it is.
+struct WinogradAxis {
+    int outputs = 1;
+    int taps = 1;
+
+    [[nodiscard]] int size() const { return outputs + taps - 1; }
+};
+
+struct WinogradTile {
+    static constexpr int max_positions = 48;
+
+    WinogradAxis height;
+    WinogradAxis width;
+
+    [[nodiscard]] int positions() const { return height.size() * width.size(); }
+    [[nodiscard]] std::string name() const;
+};
 
 // B^T d B, for one patch of src.
 struct WinogradInput {
@@ -19,9 +36,8 @@ struct WinogradInput {
         Index position_stride = 0;
     };
 
-    int tile = 0;
+    WinogradTile tile;
     int tail = 0;
-    int axes = 2;
     DataType type = f32;  // Of src.
 
     [[nodiscard]] std::string name() const;
@@ -30,16 +46,9 @@ struct WinogradInput {
 
 // G g G^T, for consecutive vectors of each tap.
 struct WinogradFilter {
-    struct Arguments {
-        const std::byte* src = nullptr;
-        Index tap_stride = 0;
-        Index vectors = 0;
-        std::byte* dst = nullptr;
-        Index position_stride = 0;
-    };
+    using Arguments = WinogradInput::Arguments;  // With the taps for pixels.
 
-    int tile = 0;
-    int axes = 2;
+    WinogradTile tile;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
@@ -54,12 +63,11 @@ struct WinogradOutput {
         const View* views = nullptr;  // At the tile's first pixel and channel.
     };
 
-    int tile = 0;
+    WinogradTile tile;
     int height = 0;
     int width = 0;
     int tail = 0;
     EpilogueSpec epilogue;
-    int axes = 2;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;
@@ -71,9 +79,8 @@ struct WinogradOutput {
 struct WinogradOutputGradient {
     using Arguments = WinogradInput::Arguments;
 
-    int tile = 0;
+    WinogradTile tile;
     int tail = 0;
-    int axes = 2;
     bool sums_pixels = false;  // Whether it adds them to a position behind the last.
 
     [[nodiscard]] std::string name() const;
@@ -88,9 +95,8 @@ struct WinogradFilterGradient {
         Index rows = 0;
     };
 
-    int tile = 0;
+    WinogradTile tile;
     int vectors = 0;
-    int axes = 2;
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

@@ -170,6 +170,47 @@ TEST(Convolution, WinogradAtEverySmallSize) {
     }
 }
 
+// Filters that are cut into runs and phases, some with taps past their end.
+TEST(Convolution, WinogradOnOtherFiltersAndStrides) {
+    Random random(1);
+    const std::vector<std::pair<Dims, Dims>> taps_and_strides = {
+        {{5, 5}, {1}}, {{7, 7}, {2}}, {{7, 1}, {1}}, {{2, 19}, {1}}, {{3, 8}, {2, 3}}};
+    for (const auto& [taps, stride] : taps_and_strides) {
+        check(make_trial(Convolution{.src = image({1, 3, 13, 25}),
+                                     .weights = filters({5, 3, taps[0], taps[1]}),
+                                     .stride = stride,
+                                     .padding = {taps[0] / 2, taps[1] / 2},
+                                     .algorithm = Algorithm::winograd},
+                         random));
+    }
+}
+
+TEST(Convolution, LongDepthwiseFiltersStayInTheStencil) {
+    Random random(1);
+    const Convolution convolution{.src = image({1, 9, 340}),
+                                  .weights = filters({9, 1, 263}),
+                                  .padding = {20},
+                                  .padding_end = {7},
+                                  .groups = 9,
+                                  .algorithm = Algorithm::direct};
+    EXPECT_EQ(plan(convolution).strategy(), "narrow");
+    check(make_trial(convolution, random));
+}
+
+// `direct` pads each pixel to a word.
+TEST(Convolution, ImagesOfUpToThreeBytesAPixel) {
+    Random random(1);
+    for (Index channels = 1; channels <= 3; ++channels) {
+        const Dims shape = {2, channels, 5, 7};
+        for (const Tensor& src : {Tensor::channels_last(u8, shape), Tensor::dense(s8, shape)}) {
+            check(make_trial(
+                Convolution{
+                    .src = src, .weights = Tensor::dense(s8, {5, channels, 2, 2}), .dst = s32},
+                random));
+        }
+    }
+}
+
 TEST(Convolution, ChannelsFirstNeedsLessWorkspaceThanItsTensors) {
     const Convolution padded{.src = Tensor::dense(f32, {1, 64, 4000, 2000}),
                              .weights = filters({64, 64, 3, 3}),

@@ -95,6 +95,7 @@ TEST(SrcGradient, EveryForwardStrategyServes) {
     std::map<std::string, bool> served;
     for (const Convolution& forward : std::vector<Convolution>{
              {.src = dense({2, 40, 24, 24}), .weights = dense({48, 40, 1, 1})},
+             {.src = image({1, 8, 11, 12}), .weights = dense({5, 8, 4, 4}), .stride = {2}},
              {.src = image({2, 3, 37, 40}), .weights = dense({32, 3, 7, 7}), .stride = {2}},
              {.src = image({2, 48, 21, 22}),
               .weights = dense({48, 1, 3, 3}),

@@ -102,7 +102,7 @@ TEST(ConvolutionErrors, Algorithms) {
     expect_refusal(with(&Convolution::algorithm, static_cast<Algorithm>(7)),
                    "convolution: 7 is no Algorithm");
     for (Convolution convolution :
-         {with(&Convolution::stride, {2}), with(&Convolution::dilation, {1, 2}),
+         {with(&Convolution::stride, {3}), with(&Convolution::dilation, {2}),
           convolution_of({1, 4, 5, 7}, {6, 4, 1, 1})}) {
         convolution.algorithm = Algorithm::winograd;
         expect_refusal(convolution, "convolution: no strategy takes this problem; ", unsupported);
