@@ -242,16 +242,23 @@ private:
     [[nodiscard]] Demand demand_of(const Region& loop, Bank bank) const {
         Demand demand;
         std::vector<int> change(loop.end - loop.begin + 2);
-        for (int id = 0; id < source_.registers; ++id) {
-            const Lifetime& value = life(id);
-            if (value.bank != bank || value.first > loop.end || value.last < loop.begin) continue;
-            if (value.first > loop.begin) {
-                ++change[value.first - loop.begin];
-                --change[std::max(value.last, value.first + 1) - loop.begin];
-            } else if (value.next_use(loop.begin) <= loop.end) {
-                demand.outer.push_back(id);
+        const auto note_if_outer = [&](Reg reg) {
+            if (reg && reg.bank == bank && life(reg.id).first <= loop.begin) {
+                demand.outer.push_back(reg.id);
+            }
+        };
+        for (int at = loop.begin; at <= loop.end; ++at) {
+            const Instruction& instruction = source_.instructions[at];
+            const Reg out = instruction.out;
+            std::ranges::for_each(instruction.inputs(), note_if_outer);
+            note_if_outer(out);
+            if (out && out.bank == bank && life(out.id).first == at) {
+                ++change[at - loop.begin];
+                --change[std::max(life(out.id).last, at + 1) - loop.begin];
             }
         }
+        std::ranges::sort(demand.outer);
+        demand.outer.erase(std::ranges::unique(demand.outer).begin(), demand.outer.end());
         int live = 0;
         for (int at = 0; at < loop.end - loop.begin; ++at) {
             const Needs& needs = needs_[loop.begin + at];
