@@ -49,6 +49,18 @@ run_script() (
     source "$script"
 )
 
+# side_by_side
+# Runs the commands on its input, one a line and $jobs at a time. Only one that fails prints.
+side_by_side() {
+    # shellcheck disable=SC2016
+    xargs --delimiter='\n' --max-args=1 --max-procs="$jobs" bash -c \
+        'output=$(eval "$0" 2>&1) || { printf "%s\nfailed: %s\n" "$output" "$0" >&2; exit 1; }'
+}
+
+# command_line WORD...
+# One line for side_by_side.
+command_line() { echo "${*@Q}"; }
+
 source "$root/scripts/install.sh"
 
 # Configures $build. The benchmarks are part of it once need_peers has run.

@@ -26,6 +26,13 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC GTest::gtest_main Threads::Threads)
 target_compile_options(test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+    # The references and the conversions of elements, which a test spends a third of its time in.
+    foreach(name array buffer epilogue expected numbers products)
+        set_source_files_properties(support/${name}.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                                    COMPILE_OPTIONS "-O2;-ftree-vectorize")
+    endforeach()
+endif()
 lanewise_precompile(test_support <gtest/gtest.h>)
 
 # lanewise_add_tests(<name> SOURCES <file>... LIBRARIES <target>... [LABEL <label>] [SHARDS <count>]

@@ -13,17 +13,16 @@ need_packages qemu-user
 
 # first_problems CPU TARGETS LAUNCHER...
 first_problems() {
-    local cpu=$1 targets=$2 family seed output ran=0
+    local cpu=$1 targets=$2 family seed filter='--gtest_filter=*Random*-Heavy*'
     shift 2
+    [[ $("$build/bin/convolution_tests" "$filter" --gtest_list_tests) == *Random* ]] ||
+        die "no test would run on $cpu"
     for family in "$root"/tests/operators/*; do
         for seed in 0 1 2; do
-            output=$(OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed LANEWISE_TEST_TARGETS=$targets \
-                "$@" "$build/bin/${family##*/}_tests" --gtest_brief=1 \
-                --gtest_filter='*Random*-Heavy*' 2>&1) || die "tests failed on $cpu:"$'\n'"$output"
-            if grep -q 'PASSED  ] [1-9]' <<<"$output"; then ran=$((ran + 1)); fi
+            command_line env OMP_WAIT_POLICY=passive LANEWISE_TEST_SEED=$seed \
+                LANEWISE_TEST_TARGETS="$targets" "$@" "$build/bin/${family##*/}_tests" "$filter"
         done
-    done
-    ((ran > 0)) || die "no test ran on $cpu"
+    done | side_by_side || die "tests failed on $cpu"
     say "emulated $cpu: each operator's first random problems pass on $targets"
 }
 

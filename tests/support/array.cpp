@@ -1,5 +1,7 @@
 #include "support/array.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -7,6 +9,10 @@
 
 namespace lanewise::test {
 namespace {
+
+// A heap that keeps what is freed spares each large array its page faults.
+[[maybe_unused]] const int heap_settings =
+    mallopt(M_MMAP_THRESHOLD, 32 << 20) + mallopt(M_TRIM_THRESHOLD, 256 << 20);
 
 // Every sum of `first` and one term of each list, the last list varying fastest.
 std::vector<Index> all_sums(Index first, const std::vector<std::vector<Index>>& lists) {

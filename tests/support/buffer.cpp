@@ -1,6 +1,7 @@
 #include "support/buffer.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <stdexcept>
 #include <utility>
@@ -76,9 +77,12 @@ std::string Buffer::destination_fault() const {
             uses[offset - begin] = Use::padding;
         }
     }
+    const void* const first = data();
     for (std::size_t i = 0; i < offsets_.size(); ++i) {
         uses[offsets_[i] - begin] = Use::element;
-        if (tensor_.type == f32 && is_poisoned(offsets_[i])) {
+        // Poison is a NaN, which is quicker to look for.
+        if (tensor_.type == f32 && std::isnan(static_cast<const float*>(first)[offsets_[i]]) &&
+            is_poisoned(offsets_[i])) {
             return "dst" + to_string(index_at(tensor_.shape(), static_cast<Index>(i))) +
                    " was not written";
         }
@@ -89,7 +93,7 @@ std::string Buffer::destination_fault() const {
             return "the gap in dst at offset " + std::to_string(offset) + " was written";
         }
         if (use == Use::padding &&
-            encode(read_element(data(), offset, tensor_.type), tensor_.type) != 0) {
+            encode(read_element(first, offset, tensor_.type), tensor_.type) != 0) {
             return "the padding of dst at offset " + std::to_string(offset) + " is not zero";
         }
     }

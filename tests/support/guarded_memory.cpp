@@ -39,7 +39,10 @@ GuardedMemory::GuardedMemory(std::size_t size, Edge edge, std::size_t inset) {
     require(mapping != MAP_FAILED, "mmap");
     pages_ = {static_cast<std::byte*>(mapping) + page, usable};
     bytes_ = pages_.subspan(edge == Edge::start ? inset : usable - inset - size, size);
-    protect(pages_, PROT_READ | PROT_WRITE);
+    require(usable == 0 ||
+                mmap(pages_.data(), usable, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1, 0) != MAP_FAILED,
+            "mmap");
     poison();
 }
 
