@@ -23,6 +23,9 @@ foreach(name compare planning)
                                LANEWISE_WORKLOADS="${CMAKE_CURRENT_SOURCE_DIR}/workloads")
 endforeach()
 
+add_executable(lanewise-growth growth.cpp)
+target_link_libraries(lanewise-growth PRIVATE lanewise_cli_common)
+
 find_library(XSMM_LIBRARY xsmm HINTS ${LANEWISE_PEERS}/lib REQUIRED)
 add_executable(lanewise-microkernel microkernel.cpp)
 target_link_libraries(lanewise-microkernel PRIVATE lanewise_cli_common lanewise::onednn ${XSMM_LIBRARY})
