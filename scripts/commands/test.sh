@@ -1,4 +1,4 @@
-# Builds and runs the tests: `test [SUITE...]`, all suites if none is named.
+# Builds and runs the tests: `test [SUITE...]`, all suites but large if none is named.
 
 if [[ ${1:-} == -h || ${1:-} == --help ]]; then
     echo "Usage: ./dev test [SUITE...]"
@@ -7,7 +7,7 @@ if [[ ${1:-} == -h || ${1:-} == --help ]]; then
 fi
 
 suites=("$@")
-(($#)) || mapfile -t suites < <(script_names suites)
+(($#)) || mapfile -t suites < <(script_names suites | grep -vx large)
 for suite in "${suites[@]}"; do require_script suites suite "$suite"; done
 
 for suite in "${suites[@]}"; do

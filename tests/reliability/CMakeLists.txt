@@ -6,6 +6,10 @@ lanewise_add_tests(reliability SOURCES heap.cpp failure_test.cpp memory_test.cpp
 target_link_libraries(reliability_tests PRIVATE reliability_problems)
 set_source_files_properties(failure_test.cpp PROPERTIES COMPILE_OPTIONS -Wno-missing-field-initializers)
 
+# It takes minutes, so it has no entry: `./dev test large` runs it.
+add_executable(large_tests large_test.cpp)
+target_link_libraries(large_tests PRIVATE reliability_problems test_support lanewise)
+
 if(BUILD_SHARED_LIBS AND NOT CMAKE_CROSSCOMPILING)
     add_executable(loading_probe loading_probe.cpp)
     target_include_directories(loading_probe PRIVATE ${PROJECT_SOURCE_DIR}/include)
