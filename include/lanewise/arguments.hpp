@@ -22,6 +22,7 @@ public:
     Weights(const Packed& packed) : packed_(&packed) {}
     Weights(const Packed&&) = delete;  // It would dangle.
 
+    /// At most one of the two is not null.
     [[nodiscard]] const void* plain() const { return plain_; }
     [[nodiscard]] const Packed* packed() const { return packed_; }
 
@@ -73,6 +74,7 @@ enum class Role : std::uint8_t {
 };
 // clang-format on
 
+/// The member's name, such as "dst_gradient". It lives as long as the library.
 LANEWISE_API std::string_view name_of(Role role);
 
 /// The memory and the threads of one run. Each operator says which pointers it takes, and so does
@@ -87,8 +89,9 @@ LANEWISE_API std::string_view name_of(Role role);
 struct LANEWISE_API Arguments {
     const void* src = nullptr;
     std::span<const void* const> sources{};  ///< For operators with a list of inputs.
-    const void* other = nullptr;
+    const void* other = nullptr;             ///< Of Select.
 
+    /// Of Attention. Select has a mask too.
     const void* query = nullptr;
     const void* key = nullptr;
     const void* value = nullptr;
@@ -105,7 +108,7 @@ struct LANEWISE_API Arguments {
     void* weights_gradient = nullptr;
     void* bias_gradient = nullptr;
 
-    /// What a forward run leaves for its gradient.
+    /// What a forward run leaves for its gradient: see Statistics and Pooling::Indices.
     Pointer mean{};
     Pointer variance{};
     Pointer indices{};
@@ -118,19 +121,23 @@ struct LANEWISE_API Arguments {
     const void* dst_scales = nullptr;
     const void* dst_zero_points = nullptr;
 
+    /// One for each step of the epilogue that takes a pointer, and no more.
     Operands operands{};
 
-    /// Null means an OpenMpExecutor.
+    /// Null means an OpenMpExecutor. It is used only until the run returns.
     Executor* executor = nullptr;
 
     /// Scratch memory of any alignment, at least Plan::workspace_size() bytes. With it the run
     /// allocates nothing, unless it is interpreted. Without it the run reuses a buffer that belongs
-    /// to the calling thread.
+    /// to the calling thread. Runs at the same time must not share one. It carries nothing from
+    /// one run to the next.
     std::span<std::byte> workspace{};
 
     /// The member of that name, for programs that go by Plan::parameters(). `set` appends to
     /// `operands`. It throws for `sources`, and for a pointer to const where results are written.
     void set(Role role, Pointer pointer);
+
+    /// `number` is a place in a list. Null past its end, and for packed weights.
     [[nodiscard]] Pointer get(Role role, std::size_t number = 0) const;
 };
 

@@ -10,7 +10,7 @@ namespace lanewise {
 /// Arguments::query, key, value, mask and dst. No whole matrix of scores is ever held.
 ///
 /// Each tensor is f32, bf16 or f16, in any layout: keys and values may be views of a cache, and
-/// heads may be interleaved. The arithmetic is f32.
+/// heads may be interleaved. The arithmetic is f32. D and E are at most 2^24.
 ///
 /// Leading dimensions broadcast by NumPy's rule, and may be absent. The last of them counts heads.
 /// Where key and value have G heads and query H, each H / G neighbouring heads of query share one.

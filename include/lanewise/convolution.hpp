@@ -20,11 +20,15 @@ enum class Algorithm {
 
 /// A convolution (strictly, a cross-correlation) over 1 to 3 spatial axes, as in PyTorch and ONNX.
 ///
-/// Each attribute has one value per spatial axis, or one for all, or none for its default.
+/// Each attribute has one value per spatial axis, or one for all, or none for its default. A run
+/// takes Arguments::src, weights and dst.
 ///
 /// Floating-point src and weights may each have any such type. Sums are f32, and dst has src's type
 /// by default. With s8 or u8 src and weights, sums are exact while they fit s32; dst is s32 by
-/// default, or f32 if there are scales or an epilogue. dst may be given any type of 8 bits or more.
+/// default, or f32 if there are scales or an epilogue. dst may be given any type of 8 to 32 bits.
+///
+/// Only an s32 dst without scales, an epilogue or a zero point of its own gets an integer sum as it
+/// is. Any of those sends the sum through f32, which rounds it beyond 2^24.
 struct Convolution {
     Tensor src{};      ///< (N, IC, space...)
     Tensor weights{};  ///< (OC, IC / groups, filter...)
@@ -33,12 +37,12 @@ struct Convolution {
     /// it has only one, else channels first.
     Output dst{};
 
-    Dims stride{};       ///< 1 by default.
-    Dims padding{};      ///< Zeros in front of each axis; 0 by default. Below 0 it crops.
-    Dims padding_end{};  ///< Zeros behind each axis; `padding` by default.
-    Dims dilation{};     ///< 1, the default, is a dense filter.
-    std::int64_t groups = 1;
-    Epilogue epilogue{};
+    Dims stride{};            ///< 1 by default.
+    Dims padding{};           ///< Zeros in front of each axis; 0 by default. Below 0 it crops.
+    Dims padding_end{};       ///< Zeros behind each axis; `padding` by default.
+    Dims dilation{};          ///< 1, the default, is a dense filter.
+    std::int64_t groups = 1;  ///< It divides IC and OC. With IC groups the filter is depthwise.
+    Epilogue epilogue{};      ///< A bias runs along OC.
 
     /// Whether the weights will be packed once for many runs. If not, the choice of strategy
     /// charges their packing to each run. Either kind of plan runs on either kind of weights.
@@ -75,12 +79,16 @@ struct TransposedConvolution {
     bool constant_weights = false;
     Algorithm algorithm = Algorithm::automatic;
     MathMode math = MathMode::strict;
+
+    /// The weights' have one value, or the shape (groups, OC / groups, 1...) with even strides.
     Quantization src_quantization{};
     Quantization weights_quantization{};
     Quantization dst_quantization{};
 };
 
-/// Each checks the operator, chooses a strategy and fetches or generates its kernels.
+/// Each checks the operator, chooses a strategy and fetches or generates its kernels. The gradients
+/// take floating-point types only. That of src reads Arguments::weights, plain or packed by its own
+/// plan.
 LANEWISE_API Plan plan(const Convolution& convolution, const PlanOptions& options = {});
 LANEWISE_API Plan plan(const SrcGradient<Convolution>& gradient, const PlanOptions& options = {});
 LANEWISE_API Plan plan(const WeightsGradient<Convolution>& gradient,

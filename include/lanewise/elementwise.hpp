@@ -15,7 +15,7 @@ namespace lanewise {
 ///
 /// SrcGradient<Elementwise> differentiates an epilogue of one step without an operand. A run reads
 /// Arguments::dst_gradient and Arguments::src, either of which may be exactly the result.
-/// docs/elementwise.md has each derivative with its error.
+/// docs/numerics.md has each derivative with its error.
 struct Elementwise {
     Tensor src{};
     Output dst{};
@@ -46,7 +46,7 @@ struct Sum {
     Epilogue epilogue{};
 };
 
-/// x if x > 0, else its slope times x. The slopes are Arguments::weights.
+/// x if x > 0, else its slope times x. The slopes are Arguments::weights, and cannot be dst.
 ///
 /// A run of Gradients<Prelu> reads src, weights and dst_gradient. There is no bias.
 struct Prelu {

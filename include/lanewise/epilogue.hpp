@@ -8,11 +8,12 @@
 
 namespace lanewise {
 
+/// A longer epilogue is an error.
 inline constexpr int max_epilogue_steps = 32;
 
 /// One element-wise step applied to an operator's result. Make steps with the functions below.
 struct LANEWISE_API Step {
-    /// New kinds are added at the end.
+    /// The name of the function that makes the step. New kinds are added at the end.
     // clang-format off
     enum class Kind {
         relu, leaky_relu, clip, linear, elu, gelu, gelu_tanh, silu, sigmoid, hard_sigmoid,
@@ -82,7 +83,7 @@ LANEWISE_API Step mish();
 /// ln(1 + e^(beta x)) / beta, for 1e-30 <= |beta| <= 1e30. Within 4 ulp + 2^-116 / |beta|.
 LANEWISE_API Step softplus(float beta = 1);
 
-/// Within 3 ulp.
+/// The hyperbolic tangent. Within 3 ulp.
 LANEWISE_API Step tanh();
 
 /// e^x. Within 1.5 ulp.
@@ -91,10 +92,13 @@ LANEWISE_API Step exp();
 /// ln x: -infinity at 0, and NaN below. Within 2 ulp.
 LANEWISE_API Step log();
 
-/// NaN below 0.
+/// The square root; NaN below 0.
 LANEWISE_API Step sqrt();
 
+/// x^2.
 LANEWISE_API Step square();
+
+/// |x|.
 LANEWISE_API Step abs();
 
 /// x^exponent. Within 2 + |exponent| / 2 ulp. Special values are those of C's pow, so x^0 is always
@@ -104,8 +108,8 @@ LANEWISE_API Step pow(float exponent);
 /// To the nearest whole number, ties to even.
 LANEWISE_API Step round();
 
-/// Adds a dense vector with one value per output channel: dimension 1 of a convolution's result,
-/// the last dimension of a matmul's.
+/// Adds a dense vector with one value per output channel. Each operator says which dimension that
+/// is. It takes the next pointer of Arguments::operands.
 LANEWISE_API Step bias(DataType type = f32);
 
 /// x + y, x - y, x y and x / y. Here and below, y is the operand, converted to f32 and broadcast to
@@ -115,7 +119,7 @@ LANEWISE_API Step subtract(Tensor operand);
 LANEWISE_API Step multiply(Tensor operand);
 LANEWISE_API Step divide(Tensor operand);
 
-/// NaN if x or y is.
+/// The smaller or the larger of x and y; NaN if either is.
 LANEWISE_API Step minimum(Tensor operand);
 LANEWISE_API Step maximum(Tensor operand);
 

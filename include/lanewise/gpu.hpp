@@ -52,11 +52,12 @@ struct LANEWISE_API Arguments {
     Memory workspace{};
 
     /// The member of that name, for programs that go by Plan::parameters(). `set` appends to a
-    /// list.
+    /// list, and `get` gives null past a list's end.
     void set(Role role, Memory memory);
     [[nodiscard]] Memory get(Role role, std::size_t number = 0) const;
 };
 
+/// Choices that `plan` otherwise makes by itself.
 struct PlanOptions {
     /// The bytes, a power of two, to which the memory of most runs will be aligned. 0 means what
     /// the device's widest messages need, which any fresh allocation has.
@@ -66,10 +67,10 @@ struct PlanOptions {
     std::size_t alignment = 0;
 };
 
-/// One of a plan's kernels, for inspection.
+/// One of a plan's kernels, for inspection. The texts may change between versions.
 struct KernelListing {
     std::string name;
-    std::string ir;
+    std::string ir;       ///< What one lane does.
     std::string source;   ///< OpenCL C or CUDA.
     std::string options;  ///< For its compiler.
 };
@@ -80,12 +81,13 @@ struct KernelListing {
 /// It may be destroyed while its work is still enqueued.
 class LANEWISE_API Plan {
 public:
-    class State;
+    class State;  ///< The library's own, like the constructor that takes it.
 
     /// An empty plan, to be assigned later. Its other members throw Error.
     Plan() = default;
     explicit Plan(std::shared_ptr<const State> state);
 
+    /// Whether it is not empty.
     explicit operator bool() const { return state_ != nullptr; }
 
     /// As in lanewise::Plan.
@@ -93,12 +95,14 @@ public:
     [[nodiscard]] const std::vector<lanewise::Parameter>& parameters() const;
     [[nodiscard]] const Tensor& tensor(Role role, int number = 0) const;
 
+    /// The one that it was made for. A run's queue and memory must belong to it.
     [[nodiscard]] const Device& device() const;
 
     /// Enqueues the kernels, and does not wait for them. Throws before it enqueues anything if the
     /// arguments are wrong, or if a tensor does not fit its memory.
     void run(const Queue& queue, const Arguments& arguments) const;
 
+    /// In bytes; often 0. A run on less aligned memory may borrow more.
     [[nodiscard]] std::size_t workspace_size() const;
 
     /// One line, with the tiles.
@@ -108,6 +112,7 @@ public:
     /// messages, its register layout and why no wider message was taken.
     [[nodiscard]] std::string explain() const;
 
+    /// Those for PlanOptions::alignment, in the order in which they run.
     [[nodiscard]] std::vector<KernelListing> kernels() const;
 
 private:

@@ -26,6 +26,7 @@ namespace lanewise::gpu {
 /// What runs a device's kernels. New ones are added at the end.
 enum class Runtime : std::uint8_t { simulator, opencl, cuda };
 
+/// A device that may be opened, or why it cannot be.
 struct DeviceInfo {
     std::string name;  ///< Such as "cuda:0", "opencl:1" or "xe-hpc".
     Runtime runtime = Runtime::simulator;
@@ -41,14 +42,13 @@ LANEWISE_API std::vector<DeviceInfo> devices();
 /// A device in a context. Copies are cheap, and any number of threads may use one at once.
 class LANEWISE_API Device {
 public:
-    class State;
+    class State;  ///< The library's own.
 
     /// An empty device, to be assigned later. Its other members throw Error.
     Device() = default;
 
-    /// One of devices(). A CUDA device uses its
-    /// primary context, as the CUDA runtime does. A table needs no hardware: its plans run in the
-    /// simulator, on host memory.
+    /// One of devices(). A CUDA device uses its primary context, as the CUDA runtime does. A table
+    /// needs no hardware: its plans run in the simulator, on host memory.
     explicit Device(std::string_view name);
 
     /// The caller's own OpenCL context, which is retained.
@@ -57,8 +57,10 @@ public:
     /// The caller's own CUDA context, which must outlive all that is made for this device.
     explicit Device(CUctx_st* context);
 
+    /// Whether it is not empty.
     explicit operator bool() const { return state_ != nullptr; }
 
+    /// It lives as long as the device.
     [[nodiscard]] const DeviceInfo& info() const;
 
     /// Each is null on a device of another runtime.
@@ -76,8 +78,10 @@ private:
 /// A place in a device's memory, which stands for a tensor's pointer. It owns nothing.
 class Memory {
 public:
+    /// What bytes() gives if no size was given.
     static constexpr std::size_t unknown_size = std::numeric_limits<std::size_t>::max();
 
+    /// Null, for a tensor that is absent or empty.
     Memory() = default;
     Memory(std::nullptr_t) {}
 
@@ -89,8 +93,10 @@ public:
     Memory(const void* pointer, std::size_t bytes = unknown_size)
         : address_(reinterpret_cast<std::uintptr_t>(pointer)), bytes_(bytes) {}
 
+    /// Whether it is not null.
     explicit operator bool() const { return buffer_ != nullptr || address_ != 0; }
 
+    /// The place so many bytes further on.
     [[nodiscard]] Memory operator+(std::size_t bytes) const {
         Memory further = *this;
         further.address_ += bytes;
@@ -104,6 +110,7 @@ public:
     /// The offset into the buffer, or the pointer as a number.
     [[nodiscard]] std::uintptr_t address() const { return address_; }
 
+    /// How many may be used from here on.
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
 private:
@@ -116,13 +123,17 @@ private:
 /// Copies share it. It must outlive the work that is enqueued on it.
 class LANEWISE_API Buffer {
 public:
+    /// No memory.
     Buffer() = default;
 
     /// Throws Error::Kind::out_of_memory if the device is full. OpenCL may put that off until the
     /// buffer is first used.
     Buffer(const Device& device, std::size_t bytes);
 
+    /// In bytes.
     [[nodiscard]] std::size_t size() const { return size_; }
+
+    /// Its start; null if the size is 0.
     [[nodiscard]] Memory memory() const { return memory_ ? *memory_ : Memory(); }
     operator Memory() const& { return memory(); }
     operator Memory() const&& = delete;  // It would dangle.
@@ -148,6 +159,7 @@ public:
     /// Likewise. Null is CUDA's default stream.
     Queue(const Device& device, CUstream_st* stream);
 
+    /// The one that it was made for.
     [[nodiscard]] const Device& device() const { return device_; }
 
     /// The cl_command_queue or the CUstream.

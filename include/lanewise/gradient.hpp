@@ -14,7 +14,9 @@ struct SrcGradient {
     Operator forward{};
 
     Output dst_gradient{};  ///< Like the forward dst by default.
-    Output src_gradient{};  ///< By default without gaps, and channels last if the forward src is.
+
+    /// By default of the forward src's type and without gaps. It is channels last if that src is.
+    Output src_gradient{};
 
     /// Applied to the result. To accumulate a gradient, add the destination.
     Epilogue epilogue{};
@@ -29,8 +31,9 @@ struct WeightsGradient {
     Operator forward{};
 
     Output dst_gradient{};  ///< Like the forward dst by default.
-    Output
-        weights_gradient{};  ///< By default without gaps, its dimensions nested like the weights'.
+
+    /// By default of the weights' type and without gaps, its dimensions nested like theirs.
+    Output weights_gradient{};
 
     /// Whether to write Arguments::bias_gradient too: a dense f32 vector with the sum of
     /// dst_gradient for each of its channels.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole C++ API.
+// The whole C++ API for the CPU. That for GPUs is lanewise/gpu.hpp.
 
 #include "lanewise/attention.hpp"
 #include "lanewise/concat.hpp"

@@ -13,6 +13,7 @@ namespace lanewise {
 /// One number per dimension: sizes, strides, an index or an order.
 using Dims = std::vector<std::int64_t>;
 
+/// The most dimensions that an array can have.
 inline constexpr int max_rank = 12;
 
 /// Where each element of an array lies in memory, counted in elements from the array's pointer.
@@ -29,6 +30,7 @@ inline constexpr int max_rank = 12;
 /// offsets that overflow. A `dim` below zero counts from the last dimension.
 class LANEWISE_API Layout {
 public:
+    /// One digit of an index: it runs up to below `extent`, and each step moves by `stride`.
     struct Piece {
         std::int64_t extent = 1;
         std::int64_t stride = 0;
@@ -63,9 +65,14 @@ public:
     static Layout from_pieces(const Dims& shape, const std::vector<std::vector<Piece>>& pieces,
                               std::int64_t offset = 0);
 
+    /// The number of dimensions, and their sizes without padding.
     [[nodiscard]] int rank() const { return static_cast<int>(shape_.size()); }
     [[nodiscard]] const Dims& shape() const { return shape_; }
+
+    /// Like all members that take a `dim`, it throws Error if there is no such dimension.
     [[nodiscard]] std::int64_t size(int dim) const;
+
+    /// The product of the dimension's extents.
     [[nodiscard]] std::int64_t padded_size(int dim) const;
 
     /// The product of the sizes, padding not counted.
@@ -98,7 +105,7 @@ public:
     /// A view of a larger shape, by NumPy's rule: dimensions align at the end, and size 1 repeats.
     [[nodiscard]] Layout broadcast_to(const Dims& shape) const;
 
-    /// Such as "(1, 64, 56, 56) channels last".
+    /// For people to read, such as "(1, 64, 56, 56) channels last".
     [[nodiscard]] std::string to_string() const;
 
     bool operator==(const Layout& other) const;

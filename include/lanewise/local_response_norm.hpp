@@ -12,8 +12,8 @@ namespace lanewise {
 /// src may be exactly dst.
 struct LocalResponseNorm {
     enum class Kind {
-        across_channels,
-        within_channel,  ///< The window has `size` elements along each spatial axis.
+        across_channels,  ///< The window has `size` channels of one pixel.
+        within_channel,   ///< The window has `size` elements along each spatial axis.
     };
 
     /// Where a window of even size lies.
@@ -30,7 +30,9 @@ struct LocalResponseNorm {
     Output dst{};
 
     Kind kind = Kind::across_channels;
-    std::int64_t size = 0;  ///< Required.
+    std::int64_t size = 0;  ///< Of the window; 1 or more.
+
+    /// The formula's numbers, with PyTorch's defaults.
     float alpha = 1e-4F;
     float beta = 0.75F;
     float k = 1;

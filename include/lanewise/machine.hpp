@@ -11,20 +11,20 @@ namespace lanewise {
 
 /// An instruction set that kernels can be generated for.
 struct TargetInfo {
-    std::string name;
+    std::string name;          ///< What PlanOptions::target and LANEWISE_TARGET take.
     std::string architecture;  ///< "x86-64" or "aarch64"; empty for the interpreter.
-    int vector_bits = 0;
-    bool runnable = false;  ///< Whether this CPU has it.
+    int vector_bits = 0;       ///< Of one register.
+    bool runnable = false;     ///< Whether this CPU has it.
 };
 
 /// The machine that this process runs on.
 struct Machine {
-    std::string cpu;
-    int cores = 0;             ///< The logical CPUs that this process may use.
-    std::size_t l1_bytes = 0;  ///< The data cache of one core.
-    std::size_t l2_bytes = 0;  ///< The size of one such cache, whoever shares it.
-    std::size_t l3_bytes = 0;  ///< Likewise; 0 if there is none.
-    std::vector<TargetInfo> targets;
+    std::string cpu;                  ///< The model's name, for people to read.
+    int cores = 0;                    ///< The logical CPUs that this process may use.
+    std::size_t l1_bytes = 0;         ///< The data cache of one core.
+    std::size_t l2_bytes = 0;         ///< The size of one such cache, whoever shares it.
+    std::size_t l3_bytes = 0;         ///< Likewise; 0 if there is none.
+    std::vector<TargetInfo> targets;  ///< Those of every architecture.
 
     /// The one that LANEWISE_TARGET names, or else the fastest that this CPU has.
     std::string default_target;
@@ -51,12 +51,13 @@ LANEWISE_API Peaks measure_peaks(Executor* executor = nullptr, std::string_view 
 /// The state of the process's cache of generated kernels.
 struct CodeCacheStatistics {
     std::size_t capacity = 0;  ///< In bytes.
-    std::size_t bytes = 0;
-    std::size_t kernels = 0;
-    std::size_t hits = 0;
-    std::size_t misses = 0;
+    std::size_t bytes = 0;     ///< What it holds now.
+    std::size_t kernels = 0;   ///< Likewise.
+    std::size_t hits = 0;      ///< The look-ups that found their kernel, since the process began.
+    std::size_t misses = 0;    ///< Those that had to generate it.
 };
 
+/// Any thread may ask, at any time.
 LANEWISE_API CodeCacheStatistics code_cache_statistics();
 
 /// Caps the cache, dropping the kernels that were asked for longest ago. Plans keep their own

@@ -35,8 +35,13 @@ inline bool needs_packing(DataType a, DataType b) { return interleave(a, b) > 1;
 /// exact while it fits. Each sum is taken in sequence, so its error grows with K times the batch.
 struct Brgemm {
     /// How a call finds its pairs of matrices.
-    enum class Batch : std::uint8_t { stride, offsets, addresses };
+    enum class Batch : std::uint8_t {
+        stride,     ///< Each lies `a_stride` or `b_stride` behind the one before.
+        offsets,    ///< By a list of BrgemmKernel::Offsets.
+        addresses,  ///< By a list of BrgemmKernel::Addresses.
+    };
 
+    /// Each A is M x K and row-major, each B is K x N, and C is M x N and row-major.
     std::int64_t m = 0;
     std::int64_t n = 0;
     std::int64_t k = 0;
@@ -63,9 +68,10 @@ struct Brgemm {
     std::optional<Tensor> dst{};
 };
 
+/// The generated code of a Brgemm. Copies are cheap.
 class LANEWISE_API BrgemmKernel {
 public:
-    struct State;
+    struct State;  ///< The library's own.
 
     /// In bytes, from Arguments::a and Arguments::b.
     struct Offsets {
@@ -73,11 +79,13 @@ public:
         std::int64_t b = 0;
     };
 
+    /// One pair of matrices.
     struct Addresses {
         const void* a = nullptr;
         const void* b = nullptr;
     };
 
+    /// The memory of one call.
     struct Arguments {
         const void* a = nullptr;  ///< Unless the batch is by addresses.
         const void* b = nullptr;
@@ -88,8 +96,8 @@ public:
         const Offsets* offsets = nullptr;
         const Addresses* addresses = nullptr;
 
-        void* dst = nullptr;
-        std::span<const void* const> operands{};
+        void* dst = nullptr;                      ///< If there is a Brgemm::dst.
+        std::span<const void* const> operands{};  ///< Those of the epilogue.
     };
 
     /// An empty kernel, to be assigned later. Its other members throw Error.
@@ -101,10 +109,13 @@ public:
 
     explicit operator bool() const { return state_ != nullptr; }
 
+    /// Computes on the calling thread. What it writes must overlap no A or B.
     void operator()(const Arguments& arguments) const;
 
     /// For people to read: the description, the target and the tiles.
     [[nodiscard]] std::string explain() const;
+
+    /// Its IR and its machine code.
     [[nodiscard]] KernelListing listing() const;
 
 private:
@@ -116,7 +127,7 @@ private:
 struct Pack {
     std::int64_t k = 0;
     std::int64_t n = 0;
-    DataType src_type = f32;
+    DataType src_type = f32;  ///< Any type of 8 to 32 bits.
     DataType dst_type = f32;  ///< Brgemm::b_type.
 
     /// If so, src holds N rows of K elements.
@@ -131,10 +142,12 @@ struct Pack {
     std::optional<DataType> a_type{};
 };
 
+/// The generated code of a Pack. Copies are cheap.
 class LANEWISE_API PackKernel {
 public:
-    struct State;
+    struct State;  ///< The library's own.
 
+    /// Each is as in BrgemmKernel.
     PackKernel() = default;
     explicit PackKernel(const Pack& pack, const PlanOptions& options = {});
 
@@ -147,6 +160,7 @@ public:
     [[nodiscard]] std::size_t bytes() const;
     [[nodiscard]] std::size_t panel_bytes() const;
 
+    /// For people to read.
     [[nodiscard]] std::string explain() const;
 
 private:

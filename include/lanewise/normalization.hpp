@@ -17,7 +17,7 @@
 // is beside the deviation.
 //
 // src is f32, bf16, f16, s8 or u8, and may be exactly dst. By default dst has its type and no gaps,
-// with the dimensions nested like those of src; it may be given any type of 8 bits or more. The
+// with the dimensions nested like those of src; it may be given any type of 8 to 32 bits. The
 // weights and the bias are f32, bf16 or f16 and strided, and a run finds them in Arguments::weights
 // and Arguments::bias. The quantisation of dst may vary along any dimension.
 //
@@ -49,8 +49,8 @@ struct LayerNormalization {
     Quantization dst_quantization{};
 };
 
-/// A layer normalisation whose mean is 0. Arguments::variance holds the mean of the squares, and
-/// there is no Arguments::mean.
+/// A layer normalisation whose mean is 0, with the same fields. Arguments::variance holds the mean
+/// of the squares, and there is no Arguments::mean.
 struct RmsNormalization {
     Tensor src{};
     Output dst{};
@@ -68,7 +68,7 @@ struct RmsNormalization {
 struct GroupNormalization {
     Tensor src{};  ///< (N, C, space...)
     Output dst{};
-    std::int64_t groups = 1;
+    std::int64_t groups = 1;          ///< It divides C.
     std::optional<Tensor> weights{};  ///< (C)
     std::optional<Tensor> bias{};     ///< (C)
     float epsilon = 1e-5F;

@@ -19,6 +19,7 @@ public:
     /// For people to read. The text may change between versions.
     [[nodiscard]] const std::string& to_string() const { return name_; }
 
+    /// Whether there is a format.
     explicit operator bool() const { return !name_.empty(); }
     bool operator==(const WeightsFormat&) const = default;
 
@@ -34,9 +35,13 @@ private:
 /// depends on the version and the CPU, and is no file format.
 class Packed {
 public:
+    /// No weights, to be assigned later.
     Packed() = default;
 
+    /// What PlanOptions::weights_format takes, so that another plan can read these weights.
     [[nodiscard]] const WeightsFormat& format() const { return format_; }
+
+    /// The memory that they take.
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
 private:

@@ -32,23 +32,23 @@ struct PlanOptions {
 
 /// What one of an operator's strategies answered when the plan was made.
 struct Candidate {
-    std::string strategy;
-    std::string refusal;  ///< Why it declined; empty if it could have taken the problem.
-    double cycles = 0;    ///< Its cost model's estimate for one thread.
+    std::string strategy;  ///< What PlanOptions::strategy takes.
+    std::string refusal;   ///< Why it declined; empty if it could have taken the problem.
+    double cycles = 0;     ///< Its cost model's estimate for one thread.
 };
 
 /// A tensor that a plan's runs take.
 struct Parameter {
-    Role role = Role::src;
-    int number = 0;  ///< Its place among `sources` or `operands`.
+    Role role = Role::src;  ///< The member of Arguments that points to it.
+    int number = 0;         ///< Its place among `sources` or `operands`.
     Tensor tensor{};
-    bool written = false;
+    bool written = false;  ///< Whether it is a result.
 };
 
-/// One of a plan's generated kernels, for inspection.
+/// One of a plan's generated kernels, for inspection. The texts may change between versions.
 struct KernelListing {
-    std::string name;
-    std::string ir;
+    std::string name;                ///< It tells all that the code depends on, but the target.
+    std::string ir;                  ///< One operation a line.
     std::vector<std::uint8_t> code;  ///< Its instructions; empty for the interpreter.
 };
 
@@ -57,12 +57,13 @@ struct KernelListing {
 /// A plan is an immutable value. Copies are cheap, and any number of threads may use one at once.
 class LANEWISE_API Plan {
 public:
-    struct State;
+    struct State;  ///< The library's own, like the constructor that takes it.
 
     /// An empty plan, to be assigned later. Its other members throw Error.
     Plan() = default;
     explicit Plan(std::shared_ptr<const State> state);
 
+    /// Whether it is not empty.
     explicit operator bool() const { return state_ != nullptr; }
 
     /// The result: its inferred shape, its type and its layout. It lives as long as the plan.
@@ -86,9 +87,12 @@ public:
     void pack_into(const void* weights, std::span<std::byte> memory,
                    Executor* executor = nullptr) const;
 
-    /// Weights that `pack_into` has written for this plan's format. The result owns nothing.
+    /// Weights that `pack_into` has written for this plan's format. The result owns nothing, so
+    /// the memory must stay as it is while the result is in use.
     [[nodiscard]] Packed packed_at(const void* memory) const;
 
+    /// Like the three above, it throws Error unless the operator has weights that can be packed: a
+    /// matmul, a convolution of either kind, or the SrcGradient of one.
     [[nodiscard]] std::size_t packed_size() const;
 
     /// The format that `pack` gives and `run` accepts.
@@ -104,12 +108,14 @@ public:
     /// why the other strategies lost.
     [[nodiscard]] std::string explain() const;
 
+    /// The names of those that were chosen. They live as long as the plan.
     [[nodiscard]] std::string_view target() const;
     [[nodiscard]] std::string_view strategy() const;
 
     /// Every strategy of the operator, the chosen one included.
     [[nodiscard]] std::vector<Candidate> candidates() const;
 
+    /// All that its runs and `pack` may call. It generates them again, and so is slow.
     [[nodiscard]] std::vector<KernelListing> kernels() const;
 
 private:

@@ -10,6 +10,7 @@ namespace lanewise {
 ///
 /// Each attribute has one value per spatial axis, or one for all, or none for its default.
 struct Pooling {
+    /// What is taken of each window.
     enum class Kind {
         max,                   ///< NaN if the window holds one; -inf if it holds only padding.
         average,               ///< Of the elements inside src; 0 if there are none.
@@ -19,6 +20,7 @@ struct Pooling {
     /// How Arguments::indices names the winner of each window: the first of equal maxima, or the
     /// last NaN. The index of a window that holds only padding is unspecified.
     enum class Indices {
+        /// There are no indices.
         none,
         /// Its place among the taps of its window, padding included, in row-major order. Adaptive
         /// windows count as if each had the largest size. u8 for up to 256 taps, else s32.

@@ -17,10 +17,16 @@ namespace lanewise {
 ///     Tensor::dense(f16, {k / 128, n})      one for each 128 of a column of a matmul's weights
 ///
 /// A quantised dst gets its epilogue's result times the reciprocal of the scale, plus the zero
-/// point. Each operator says along which dimensions the values may vary.
+/// point. With scales an f8 dst saturates, as in ONNX's QuantizeLinear: what is too large for it,
+/// an infinity included, gives its largest finite number. NaN stays NaN.
+///
+/// Each operator says along which dimensions the values may vary.
 struct Quantization {
-    std::optional<Tensor> scales{};       ///< f32, bf16 or f16.
-    std::optional<Tensor> zero_points{};  ///< Integers in the range of the quantised tensor's type.
+    std::optional<Tensor> scales{};  ///< f32, bf16 or f16.
+
+    /// s32, s8, u8 or the quantised tensor's own type, with values in the range of that type. Only
+    /// an integer tensor has them.
+    std::optional<Tensor> zero_points{};
 };
 
 }  // namespace lanewise

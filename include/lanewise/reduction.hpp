@@ -6,20 +6,22 @@
 namespace lanewise {
 
 /// Combines the elements along some axes. src is f32, bf16, f16, s8 or u8, and dst may be given any
-/// type of 8 bits or more. The arithmetic is f32, but sums of integers are exact while they fit
-/// s32. A NaN among an output's elements gives NaN.
+/// type of 8 to 32 bits. A NaN among an output's elements gives NaN.
+///
+/// The arithmetic is f32, but a sum of integers is exact while it fits s32. Past 8,421,504 terms
+/// that holds only for an s32 dst without an epilogue.
 ///
 /// By default dst has the type of src. For integers that holds only for a maximum or a minimum:
 /// their sum is s32, and all else, or anything with an epilogue, is f32.
 struct Reduction {
     enum class Kind {
-        sum,
+        sum,        ///< 0 for no elements.
         mean,       ///< NaN for no elements.
         maximum,    ///< -inf for no elements.
         minimum,    ///< +inf for no elements.
         product,    ///< The order of the factors is unspecified, and so is an overflow on the way.
-        power_sum,  ///< max(sum of |x|^p + epsilon, at_least).
-        norm,       ///< The p-th root of that.
+        power_sum,  ///< s + epsilon, where s is the sum of |x|^p; but no less than at_least.
+        norm,       ///< The p-th root of power_sum.
     };
 
     Tensor src{};

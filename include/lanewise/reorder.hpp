@@ -17,7 +17,10 @@ namespace lanewise {
 ///     dst = round(x / dst_scale) + dst_zero_point
 ///
 /// That is ONNX's DequantizeLinear and QuantizeLinear: the division is a true one. A floating-point
-/// dst is not rounded to a whole number.
+/// dst is not rounded to a whole number, and an f8 one with scales saturates.
+///
+/// A 4-bit dst may share a byte with elements outside it. That byte is read and written back, so no
+/// other thread may write it meanwhile.
 struct Reorder {
     Tensor src{};
     Output dst{};         ///< Row-major and of src's type by default.

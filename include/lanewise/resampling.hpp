@@ -14,6 +14,7 @@ namespace lanewise {
 /// an axis, and s is 1 / its scale factor, or without factors src's size over dst's. Places outside
 /// src move to its edge. An axis that keeps its size is copied.
 struct Resampling {
+    /// What an element of dst takes from src.
     enum class Kind {
         /// The element at floor(i s). As in PyTorch, s and the product are rounded to f32, unless
         /// a size exceeds 2^23.

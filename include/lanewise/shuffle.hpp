@@ -12,9 +12,9 @@ namespace lanewise {
 /// Its gradient is the inverse shuffle, and reads only Arguments::dst_gradient.
 struct Shuffle {
     Tensor src{};
-    Output dst{};  ///< By default without gaps, its dimensions nested like those of src.
-    std::int64_t groups = 1;
-    int axis = 1;  ///< Below zero it counts from the last dimension.
+    Output dst{};             ///< By default without gaps, its dimensions nested like those of src.
+    std::int64_t groups = 1;  ///< It divides the size of the axis.
+    int axis = 1;             ///< Below zero it counts from the last dimension.
 };
 
 /// Each checks the operator, chooses a strategy and fetches or generates its kernels.

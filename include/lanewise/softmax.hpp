@@ -17,8 +17,8 @@ struct Softmax {
     /// is, and otherwise f32.
     Output dst{};
 
-    int axis = -1;  ///< Below zero it counts from the last dimension.
-    bool log = false;
+    int axis = -1;     ///< Below zero it counts from the last dimension.
+    bool log = false;  ///< Gives the logarithm, as PyTorch's log_softmax.
 
     /// Makes a row of only -inf give zeros, or with `log` -inf.
     bool masked = false;

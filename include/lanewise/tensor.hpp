@@ -23,6 +23,7 @@ struct LANEWISE_API Tensor {
     static Tensor strided(DataType type, const Dims& shape, const Dims& strides,
                           std::int64_t offset = 0);
 
+    /// Those of the layout.
     [[nodiscard]] int rank() const { return layout.rank(); }
     [[nodiscard]] const Dims& shape() const { return layout.shape(); }
     [[nodiscard]] std::int64_t size(int dim) const { return layout.size(dim); }
@@ -35,7 +36,7 @@ struct LANEWISE_API Tensor {
     /// unless negative strides reach below the pointer.
     [[nodiscard]] std::size_t bytes() const;
 
-    /// Such as "f32 (1, 64, 56, 56) channels last".
+    /// For people to read, such as "f32 (1, 64, 56, 56) channels last".
     [[nodiscard]] std::string to_string() const;
 
     bool operator==(const Tensor&) const = default;

@@ -94,7 +94,8 @@ enum class Op : std::uint8_t {
     dot_load_quad,  // each four lanes = the 16 bytes at the address
     dot_part,       // in[0] as an operand of Dot::s16 or a split kind, which say how
     dot,            // in[0] + (each lane of in[1]) . (that lane of in[2]), where in[1] is A. With
-                    // `immediate` 0 to 3, A is that lane of each four; with -1, the lane itself
+    // `immediate` 0 to 3, A is that lane of each four; with -1, the lane itself. With
+    // `as_matrices` each four lanes are a 2 x 2 product: see atoms.hpp
 
     // Added by the register allocator. Slots count in registers of the bank.
     spill,   // slot `immediate` = in[0]
