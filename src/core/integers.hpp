@@ -18,6 +18,17 @@ constexpr Index floor_div(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0)
 constexpr Index ceil_div(Index a, Index b) { return a / b + (a % b > 0 ? 1 : 0); }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 
+// The size of the fewest equal parts, of at most `limit`, that cover `total`. It is 1 or more.
+constexpr Index even_part(Index total, Index limit) {
+    return total <= limit ? std::max<Index>(total, 1) : ceil_div(total, ceil_div(total, limit));
+}
+
+// An odd number of cache lines, so that data this far apart uses all the sets of a cache.
+constexpr Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
+
+// For the arithmetic of cost models.
+constexpr double real(Index value) { return static_cast<double>(value); }
+
 // Not for 4-bit types.
 inline Index bytes_of(DataType type) { return bits_of(type) / 8; }
 

@@ -5,11 +5,6 @@
 namespace lanewise::cpu {
 namespace {
 
-// An odd number of cache lines, so that rows or slots this far apart use all the sets of a cache.
-Index spread(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
-
-double real(Index value) { return static_cast<double>(value); }
-
 // How fast weights of this size come back for each further block. Other cores share the L3 cache.
 double weights_bandwidth(const Planner& planner, Index bytes) {
     const jit::Core& core = planner.target().core;
@@ -89,7 +84,7 @@ void WinogradShape::choose_blocks(const Planner& planner) {
     limits.panels = std::min(panels.count(), most_columns / panels.width());
     limits.tasks_per_worker = 1;
     row_bytes = 4 * std::max(input_vectors * target.lanes, limits.panels * panels.width());
-    if (row_bytes % 2048 == 0) row_bytes = spread(row_bytes);
+    if (row_bytes % 2048 == 0) row_bytes = odd_lines(row_bytes);
 
     const Index room = planner.caches().l2 - weight_bytes();
     Index block = std::min(room / ((positions + 1) * row_bytes), most_cached_tiles);
@@ -101,7 +96,7 @@ void WinogradShape::choose_blocks(const Planner& planner) {
     }
 
     limits.rows = round_up(std::min(block, tiles), limits.row_step);
-    slot_bytes = spread(limits.rows * row_bytes);
+    slot_bytes = odd_lines(limits.rows * row_bytes);
 }
 
 double WinogradShape::group_cycles(const ops::ConvolutionProblem& problem,

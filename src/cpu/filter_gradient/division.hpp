@@ -100,14 +100,4 @@ struct Division {
 // The outputs, among some, for which a tap lies inside the input.
 Interval outputs_inside(const ops::WindowAxis& axis, Index tap, Interval among);
 
-// An odd number of cache lines, so that data this far apart uses all the sets of a cache.
-inline Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
-
-inline double real(Index value) { return static_cast<double>(value); }
-
-// The size of the fewest equal parts, of at most `limit`, that cover `total`.
-inline Index even_part(Index total, Index limit) {
-    return total <= limit ? std::max<Index>(total, 1) : ceil_div(total, ceil_div(total, limit));
-}
-
 }  // namespace lanewise::cpu

@@ -12,7 +12,6 @@ namespace {
 
 using Mode = TapKernel::Mode;
 
-double real(Index number) { return static_cast<double>(number); }
 float reciprocal(Index count) { return 1 / static_cast<float>(count); }
 
 // Of numbers that are not negative. A division of 64 bits takes up to 90 cycles.

@@ -10,8 +10,6 @@ constexpr Index run_roundings = 256;
 constexpr Index least_chunk_terms = 256;  // And a multiple of every step.
 constexpr Index spare_registers = 28;     // For addresses, masks and the epilogue.
 
-double real(Index value) { return static_cast<double>(value); }
-
 class Model {
 public:
     Model(const Table& device, const Product& product) : device_(device), product_(product) {}
