@@ -28,19 +28,17 @@ void check_counts(const ops::Problem& problem, const ops::Signature& signature,
     }
 }
 
-// A product subtracts the zero points of src as elements of its type. They vary along one
-// dimension.
-void check_zero_points(const ops::Problem& problem, const std::byte* values) {
-    const Tensor& points = *problem.extra(Role::src_zero_points);
-    if (points.type == problem.src.type) return;
+void check_range(const ops::Problem& problem, const ops::Extra& extra, DataType type,
+                 const std::byte* values) {
+    const Tensor& points = extra.tensor;
     Index stride = 0;
     for (int dim = 0; dim < points.rank(); ++dim) stride += points.layout.stride(dim);
-    const Interval range = range_of(problem.src.type);
+    const Interval range = range_of(type);
     for (Index i = 0; i < points.elements(); ++i) {
         const Index value = read_integer(values + i * stride * bytes_of(points.type), points.type);
         if (range.contains(value)) continue;
-        reject(problem.name, "src_zero_points hold {}, but for {} they must be from {} to {}",
-               value, name_of(problem.src.type), range.begin, range.end - 1);
+        reject(problem.name, "{} hold {}, but for {} they must be from {} to {}",
+               name_of(extra.role), value, name_of(type), range.begin, range.end - 1);
     }
 }
 
@@ -114,8 +112,9 @@ Binding::Binding(const ops::Problem& problem, const ops::Signature& signature,
         }
     }
 
-    if (problem.weights && slot(Role::src_zero_points) != nullptr)
-        check_zero_points(problem, slot(Role::src_zero_points));
+    for (const ops::Extra& extra : problem.extras) {
+        if (extra.limited_to) check_range(problem, extra, *extra.limited_to, slot(extra.role));
+    }
 
     std::size_t count = 0;
     for (const Role role : problem.leading_steps) operands_[count++] = slot(role);

@@ -1,6 +1,7 @@
 #include "ops/convolution.hpp"
 
 #include "core/fail.hpp"
+#include "ops/product.hpp"
 #include "ops/quantization.hpp"
 
 namespace lanewise::ops {
@@ -34,9 +35,6 @@ Result start(const char* name, const Operator& convolution, const char* divided)
         convolution.algorithm > Algorithm::winograd) {
         reject(name, "{} is no Algorithm", static_cast<int>(convolution.algorithm));
     }
-    if (convolution.math > MathMode::allow_bf16) {
-        reject(name, "{} is no MathMode", static_cast<int>(convolution.math));
-    }
 
     Result problem;
     problem.name = name;
@@ -48,7 +46,7 @@ Result start(const char* name, const Operator& convolution, const char* divided)
     problem.group_outputs = weights[0] / groups;
     problem.constant_weights = convolution.constant_weights;
     problem.algorithm = convolution.algorithm;
-    problem.math = convolution.math;
+    problem.math = checked_math(name, convolution.math);
     return problem;
 }
 
@@ -88,14 +86,12 @@ void quantize(ConvolutionFamily& problem, const Operator& convolution) {
                      by_channel);
     add_quantization(problem, Role::weights, *problem.weights, convolution.weights_quantization,
                      by_filter, by_filter);
-    scale_result(problem, Role::src_scales);
-    if (const Tensor* scales = problem.extra(Role::weights_scales)) {
+    scale_result(problem, Role::src_scales, Dims(problem.dst.rank()));
+    limit_src_zero_points(problem);
+    if (problem.extra(Role::weights_scales) != nullptr) {
         Dims strides(problem.dst.rank());
         strides[1] = output_stride(problem, Role::weights_scales, transposed);
-        problem.epilogue.insert(
-            problem.epilogue.begin() + std::ssize(problem.leading_steps),
-            multiply(Tensor::strided(scales->type, problem.dst.shape(), strides)));
-        problem.leading_steps.push_back(Role::weights_scales);
+        scale_result(problem, Role::weights_scales, strides);
     }
     if (const Tensor* points = problem.extra(Role::src_zero_points)) {
         problem.src_zero_points = {points->type, points->layout.stride(1) * bytes_of(points->type)};
@@ -118,13 +114,9 @@ void finish(ConvolutionFamily& problem, const Operator& convolution, const Dims&
             name, "src is {} and weights are {}, but both must be floating point, or both s8 or u8",
             name_of(src), name_of(weights));
     }
-    const bool exact = convolution.epilogue.empty() && !convolution.src_quantization.scales &&
-                       !convolution.weights_quantization.scales &&
-                       !convolution.dst_quantization.scales;
-    const DataType of_integers = exact ? s32 : f32;
     problem.dst = resolve_output(
         name, convolution.dst,
-        {is_float(src) ? src : of_integers, image_layout_like(problem.src.layout, shape)});
+        {default_dst_type(convolution), image_layout_like(problem.src.layout, shape)});
     require_type(name, "dst", problem.dst, number_types);
     problem.epilogue = resolve_epilogue(name, convolution.epilogue, problem.dst, 1);
     quantize(problem, convolution);

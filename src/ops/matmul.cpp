@@ -1,6 +1,7 @@
 #include "ops/matmul.hpp"
 
 #include "core/fail.hpp"
+#include "ops/product.hpp"
 #include "ops/quantization.hpp"
 
 namespace lanewise::ops {
@@ -45,37 +46,33 @@ void check_types(const Matmul& matmul) {
     }
 }
 
-DataType default_type(const Matmul& matmul) {
-    if (is_float(matmul.src.type)) return matmul.src.type;
-    const bool scaled = matmul.src_quantization.scales || matmul.weights_quantization.scales ||
-                        matmul.dst_quantization.scales;
-    return scaled || !matmul.epilogue.empty() ? f32 : s32;
-}
-
-// The dimension of dst along which each of an operand's runs. `own` is that of its M or N, and K
-// has none.
-std::vector<int> dst_dims(const MatmulProblem& problem, const Tensor& operand, int own) {
-    std::vector<int> dims(operand.rank(), own);
-    for (int dim = 0; dim < operand.rank() - 2; ++dim) {
-        dims[dim] = dim + static_cast<int>(problem.batch.size()) - (operand.rank() - 2);
+// Scales the result by those of src or of the weights. `own` is the dimension of dst that their M
+// or N is. They do not vary along K.
+void scale_by(MatmulProblem& problem, Role role, int own) {
+    const Tensor* scales = problem.extra(role);
+    if (scales == nullptr) return;
+    const int batches = scales->rank() - 2;
+    Dims strides(problem.dst.rank());
+    for (int dim = 0; dim < scales->rank(); ++dim) {
+        if (scales->size(dim) <= 1) continue;
+        strides[dim < batches ? dim + std::ssize(problem.batch) - batches : own] =
+            scales->layout.stride(dim);
     }
-    return dims;
+    scale_result(problem, role, strides);
 }
 
 void add_quantizations(MatmulProblem& problem, const Matmul& matmul) {
     const unsigned src_k = 1U << (problem.src.rank() - 1);
     add_quantization(problem, Role::src, problem.src, matmul.src_quantization, {~src_k}, {src_k});
-    scale_result(problem, Role::src_scales,
-                 dst_dims(problem, problem.src, static_cast<int>(problem.batch.size())));
+    scale_by(problem, Role::src_scales, static_cast<int>(problem.batch.size()));
+    limit_src_zero_points(problem);
 
     const unsigned weights_k = 1U << problem.weights_k_dim();
     const Variation variation{~weights_k, problem.is_integer() ? 0 : weights_k};
     add_quantization(problem, Role::weights, *problem.weights, matmul.weights_quantization,
                      variation, variation);
-    if (!problem.has_groups(Role::weights_scales)) {
-        scale_result(problem, Role::weights_scales,
-                     dst_dims(problem, *problem.weights, problem.column_dim()));
-    }
+    if (!problem.has_groups(Role::weights_scales))
+        scale_by(problem, Role::weights_scales, problem.column_dim());
     quantize_result(problem, matmul.dst_quantization);
 }
 
@@ -96,16 +93,13 @@ MatmulProblem check(const Matmul& matmul) {
     if (weights.rank() == 0)
         reject(name, "weights have rank 0, but must be (batch..., K, N) or (K)");
     check_types(matmul);
-    if (matmul.math > MathMode::allow_bf16) {
-        reject(name, "{} is no MathMode", static_cast<int>(matmul.math));
-    }
 
     MatmulProblem problem;
     problem.name = name;
     problem.src = src;
     problem.weights = weights;
     problem.constant_weights = matmul.constant_weights;
-    problem.math = matmul.math;
+    problem.math = checked_math(name, matmul.math);
     problem.quantize_rows = matmul.quantize_rows;
     problem.independent_rows = matmul.independent_rows;
     problem.k = src.size(-1);
@@ -118,7 +112,7 @@ MatmulProblem check(const Matmul& matmul) {
     Dims shape = problem.batch;
     if (problem.has_m()) shape.push_back(problem.m = src.size(-2));
     if (problem.has_n()) shape.push_back(problem.n = weights.size(-1));
-    problem.dst = resolve_output(name, matmul.dst, Tensor::dense(default_type(matmul), shape));
+    problem.dst = resolve_output(name, matmul.dst, Tensor::dense(default_dst_type(matmul), shape));
     require_type(name, "dst", problem.dst, number_types);
     problem.epilogue = resolve_epilogue(name, matmul.epilogue, problem.dst, problem.dst.rank() - 1);
     add_quantizations(problem, matmul);

@@ -40,6 +40,12 @@ struct MatmulProblem : Problem {
         return is_float(src.type) && (!is_float(weights->type) || has_groups(Role::weights_scales));
     }
 
+    // Which steps can fuse depends on which operands repeat along the rows, as all do if there is
+    // one.
+    [[nodiscard]] bool may_fuse_steps() const override {
+        return !independent_rows && Problem::may_fuse_steps();
+    }
+
     [[nodiscard]] std::string attributes() const override;
 };
 

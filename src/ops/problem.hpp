@@ -26,6 +26,9 @@ struct Extra {
     Tensor tensor{};
     bool written = false;
     bool in_place = false;  // Whether it may be exactly dst.
+
+    // If so, it holds integers along one dimension, which each run checks to fit this type.
+    std::optional<DataType> limited_to{};
 };
 
 // An operator that has passed its checks, with every default filled in. Each operator derives its
@@ -64,6 +67,9 @@ struct Problem {
 
     // Whether there is nothing to write.
     [[nodiscard]] bool is_empty() const;
+
+    // Whether a multiplication of the epilogue and the addition behind it may round once for both.
+    [[nodiscard]] virtual bool may_fuse_steps() const { return weights && is_int8(src.type); }
 
     // One line: the name, the tensors, the attributes and the epilogue.
     [[nodiscard]] std::string describe() const;

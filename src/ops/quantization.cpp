@@ -33,14 +33,9 @@ void add_part(Problem& problem, Role role, Role of, const Tensor& tensor, const 
     problem.extras.push_back({role, {part.type, part.layout.broadcast_to(shape)}});
 }
 
-Tensor along_dst(const Problem& problem, const Tensor& part,
-                 const std::vector<int>& dst_dims = {}) {
-    Dims strides(problem.dst.rank());
-    for (int dim = 0; dim < part.rank(); ++dim) {
-        if (part.size(dim) > 1)
-            strides[dst_dims.empty() ? dim : dst_dims[dim]] = part.layout.stride(dim);
-    }
-    return Tensor::strided(part.type, problem.dst.shape(), strides, part.layout.offset());
+// A part with the rank of dst, as an operand.
+Tensor along_dst(const Problem& problem, const Tensor& part) {
+    return {part.type, part.layout.broadcast_to(problem.dst.shape())};
 }
 
 }  // namespace
@@ -66,11 +61,19 @@ void add_quantization(Problem& problem, Role role, const Tensor& tensor, const Q
     add_part(problem, zero_points_role, role, tensor, *given.zero_points, zero_points);
 }
 
-void scale_result(Problem& problem, Role scales, const std::vector<int>& dst_dims) {
+void limit_src_zero_points(Problem& problem) {
+    for (Extra& extra : problem.extras) {
+        if (extra.role == Role::src_zero_points && extra.tensor.type != problem.src.type)
+            extra.limited_to = problem.src.type;
+    }
+}
+
+void scale_result(Problem& problem, Role scales, const Dims& strides) {
     const Tensor* part = problem.extra(scales);
     if (part == nullptr) return;
-    problem.epilogue.insert(problem.epilogue.begin() + std::ssize(problem.leading_steps),
-                            multiply(along_dst(problem, *part, dst_dims)));
+    problem.epilogue.insert(
+        problem.epilogue.begin() + std::ssize(problem.leading_steps),
+        multiply(Tensor::strided(part->type, problem.dst.shape(), strides, part->layout.offset())));
     problem.leading_steps.push_back(scales);
 }
 

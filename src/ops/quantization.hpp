@@ -17,10 +17,13 @@ struct Variation {
 void add_quantization(Problem& problem, Role role, const Tensor& tensor, const Quantization& given,
                       Variation scales = {}, Variation zero_points = {});
 
+// A product subtracts the zero points of src as elements of its type, so each run checks their
+// range.
+void limit_src_zero_points(Problem& problem);
+
 // Puts a multiplication by the extra of this role, if there is one, in front of the caller's steps,
-// which must be resolved. Dimension i of that extra runs along dimension `dst_dims[i]` of dst, or
-// has size 1. An empty list means that the dimensions are dst's own.
-void scale_result(Problem& problem, Role scales, const std::vector<int>& dst_dims = {});
+// which must be resolved. `strides` are that extra's along the dimensions of dst.
+void scale_result(Problem& problem, Role scales, const Dims& strides);
 
 // Checks the quantisation of dst, and puts it behind the caller's steps, which must be resolved.
 void quantize_result(Problem& problem, const Quantization& given, Variation variation = {});

@@ -2,7 +2,6 @@
 
 #include "core/epilogue.hpp"
 #include "cpu/kernels/steps.hpp"
-#include "ops/matmul.hpp"
 
 namespace lanewise::cpu {
 
@@ -55,13 +54,6 @@ private:
     std::vector<Vec>& values_;
     Int copy_;
 };
-
-// Which steps can fuse depends on which operands repeat along the rows, as all do if there is one.
-bool may_fuse(const ops::Problem& problem) {
-    const auto* matmul = dynamic_cast<const ops::MatmulProblem*>(&problem);
-    return problem.weights && is_int8(problem.src.type) &&
-           (matmul == nullptr || !matmul->independent_rows);
-}
 
 }  // namespace
 
@@ -129,7 +121,7 @@ std::vector<const Tensor*> epilogue_tensors(const ops::Problem& problem) {
 }
 
 EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column_dim)
-    : sum_(sum), fuses_(may_fuse(problem)) {
+    : sum_(sum), fuses_(problem.may_fuse_steps()) {
     for (const Step& step : problem.epilogue) steps_.push_back({step.kind, {}, step.parameters});
 
     // The conversion to u8 rectifies by itself.
