@@ -6,8 +6,10 @@
 
 namespace lanewise {
 
+constexpr bool is_float8(DataType type) { return type == f8_e4m3 || type == f8_e5m2; }
+
 constexpr bool is_float(DataType type) {
-    return type == f32 || type == bf16 || type == f16 || type == f8_e4m3 || type == f8_e5m2;
+    return type == f32 || type == bf16 || type == f16 || is_float8(type);
 }
 
 constexpr bool is_int8(DataType type) { return type == s8 || type == u8; }

@@ -120,8 +120,7 @@ Quantization Builder::quantization(int arg, const Dims& shape, const Grouping& g
         : arg == DNNL_ARG_WEIGHTS ? std::pair(Role::weights_scales, Role::weights_zero_points)
                                   : std::pair(Role::dst_scales, Role::dst_zero_points);
     Quantization result;
-    if (primitive_->find(DNNL_ARG_ATTR_ZERO_POINTS | arg) != nullptr)
-        return result;  // See post_ops.
+    if (arg == DNNL_ARG_DST && quantized_dst_) return result;
     if (has(DNNL_ARG_ATTR_SCALES, arg))
         result.scales = values(DNNL_ARG_ATTR_SCALES, arg, scales, shape, grouping);
     if (has(DNNL_ARG_ATTR_ZERO_POINTS, arg))
@@ -188,17 +187,22 @@ void Builder::post_ops(Epilogue& epilogue, const Value& dst) {
         }
     }
 
-    // A Quantization has no zero point for floats, and a Reorder adds it only after rounding.
-    const bool integer = dst.tensor.type == s8 || dst.tensor.type == u8 || dst.tensor.type == s32;
-    if (has(DNNL_ARG_ATTR_ZERO_POINTS, DNNL_ARG_DST) &&
-        (!integer || primitive_->kind == dnnl_reorder)) {
-        const auto operand = [&](int family) {
-            return values(family, DNNL_ARG_DST, Role::operands, dst.tensor.shape());
-        };
-        if (has(DNNL_ARG_ATTR_SCALES, DNNL_ARG_DST))
-            epilogue.push_back(divide(operand(DNNL_ARG_ATTR_SCALES)));
-        epilogue.push_back(add(operand(DNNL_ARG_ATTR_ZERO_POINTS)));
-    }
+    // A Quantization has no zero point for floats, and a Reorder adds it only after rounding. Its
+    // scales make an f8 dst saturate, which oneDNN's do not; but no step takes scales by groups.
+    const DataType type = dst.tensor.type;
+    const bool scaled = has(DNNL_ARG_ATTR_SCALES, DNNL_ARG_DST);
+    const bool shifted = has(DNNL_ARG_ATTR_ZERO_POINTS, DNNL_ARG_DST);
+    const bool integer = type == s8 || type == u8 || type == s32;
+    const bool overflows =
+        scaled && (type == f8_e4m3 || type == f8_e5m2) &&
+        primitive_->attributes.quantization.at(DNNL_ARG_ATTR_SCALES | DNNL_ARG_DST).groups.empty();
+    quantized_dst_ = overflows || (shifted && (!integer || primitive_->kind == dnnl_reorder));
+    if (!quantized_dst_) return;
+    const auto operand = [&](int family) {
+        return values(family, DNNL_ARG_DST, Role::operands, dst.tensor.shape());
+    };
+    if (scaled) epilogue.push_back(divide(operand(DNNL_ARG_ATTR_SCALES)));
+    if (shifted) epilogue.push_back(add(operand(DNNL_ARG_ATTR_ZERO_POINTS)));
 }
 
 Epilogue Builder::post_ops(const Value& dst) {

@@ -98,6 +98,7 @@ private:
     std::vector<Stage::Link> links_;
     std::vector<Stage> after_;
     bool took_post_ops_ = false;
+    bool quantized_dst_ = false;  // Whether they did so too.
     bool allows_run_time_ = false;
     std::vector<std::pair<int, Descriptor>> run_time_;
     std::vector<std::pair<int, const Descriptor*>> actual_;

@@ -152,6 +152,7 @@ NormalizationProblem differentiate(NormalizationProblem forward, const GradientR
     require_type(name, "src_gradient", problem.dst, wide_floats);
     problem.epilogue.clear();
     problem.trailing_steps.clear();
+    problem.saturates = false;
 
     std::erase_if(problem.extras, [](const Extra& extra) {
         return extra.role != Role::weights && extra.role != Role::mean &&

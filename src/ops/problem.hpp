@@ -48,6 +48,7 @@ struct Problem {
     Epilogue epilogue;
     std::vector<Role> leading_steps;
     std::vector<Role> trailing_steps;
+    bool saturates = false;  // Whether one more step of ours, the last, clips to dst's range.
 
     Problem() = default;
     Problem(const Problem&) = default;
@@ -59,7 +60,7 @@ struct Problem {
     // The steps that the caller gave.
     [[nodiscard]] std::span<const Step> own_steps() const {
         return {epilogue.begin() + std::ssize(leading_steps),
-                epilogue.end() - std::ssize(trailing_steps)};
+                epilogue.end() - std::ssize(trailing_steps) - (saturates ? 1 : 0)};
     }
 
     // Null if there is none.

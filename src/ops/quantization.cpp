@@ -77,6 +77,13 @@ void scale_result(Problem& problem, Role scales, const Dims& strides) {
     problem.leading_steps.push_back(scales);
 }
 
+std::optional<Step> saturation(const Problem& problem) {
+    if (!is_float8(problem.dst.type) || problem.extra(Role::dst_scales) == nullptr)
+        return std::nullopt;
+    const float largest = problem.dst.type == f8_e4m3 ? 448 : 57'344;
+    return clip(-largest, largest);
+}
+
 void quantize_result(Problem& problem, const Quantization& given, Variation variation) {
     add_quantization(problem, Role::dst, problem.dst, given, variation, variation);
     if (const Tensor* scales = problem.extra(Role::dst_scales)) {
@@ -86,6 +93,10 @@ void quantize_result(Problem& problem, const Quantization& given, Variation vari
     if (const Tensor* zero_points = problem.extra(Role::dst_zero_points)) {
         problem.epilogue.push_back(add(along_dst(problem, *zero_points)));
         problem.trailing_steps.push_back(Role::dst_zero_points);
+    }
+    if (const std::optional<Step> step = saturation(problem)) {
+        problem.epilogue.push_back(*step);
+        problem.saturates = true;
     }
 }
 

@@ -25,6 +25,9 @@ void limit_src_zero_points(Problem& problem);
 // which must be resolved. `strides` are that extra's along the dimensions of dst.
 void scale_result(Problem& problem, Role scales, const Dims& strides);
 
+// The step that keeps an f8 dst with scales finite. Conversions to integers saturate by themselves.
+std::optional<Step> saturation(const Problem& problem);
+
 // Checks the quantisation of dst, and puts it behind the caller's steps, which must be resolved.
 void quantize_result(Problem& problem, const Quantization& given, Variation variation = {});
 

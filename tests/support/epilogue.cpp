@@ -208,6 +208,11 @@ double step_error(const Step& step, double x, double exact) {
     }
 }
 
+void saturate(Epilogue& steps, DataType type) {
+    if (type == f8_e4m3) steps.push_back(clip(-448, 448));
+    if (type == f8_e5m2) steps.push_back(clip(-57'344, 57'344));
+}
+
 void apply_epilogue(const Epilogue& steps, const std::vector<Input>& operands, int channel_dim,
                     Expected& expected) {
     if (steps.empty()) return;

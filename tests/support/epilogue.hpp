@@ -16,6 +16,9 @@ struct EpilogueInputs {
 EpilogueInputs random_epilogue(Random& random, const Dims& shape, int channel_dim,
                                const Output& dst, double variety = 0.25);
 
+// Appends the step by which a dst of this type saturates if it has scales.
+void saturate(Epilogue& steps, DataType type);
+
 // A step in float64; `y` is its operand's value.
 double exact_step(const Step& step, double x, double y = 0);
 

@@ -1,6 +1,7 @@
 #include "cpu/map/strategies.hpp"
 
 #include "cpu/map/passes.hpp"
+#include "ops/quantization.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -84,6 +85,7 @@ void spell_out(const ops::ReorderProblem& problem, Passes& passes) {
     apply(Step::Kind::divide, Role::dst_scales);
     if (problem.extra(Role::dst_zero_points) != nullptr) map.add_step(round());
     apply(Step::Kind::add, Role::dst_zero_points);
+    if (const std::optional<Step> step = ops::saturation(problem)) map.add_step(*step);
     passes.map(map.formula, dst_of(problem), map.inputs);
 }
 

@@ -158,7 +158,8 @@ public:
         const bool raw = random_.chance(0.4);
         const std::vector<Input> operands =
             raw ? std::vector<Input>{}
-                : randomise_result(random_, given_, random_.pick({f32, f32, u8, s8, bf16, s32}));
+                : randomise_result(random_, given_,
+                                   random_.pick({f32, f32, u8, s8, bf16, s32, f8_e4m3}));
         plain_ = given_;
         plain_.epilogue.clear();
         plain_.src = Tensor::dense(s32, given_.src.shape());
@@ -249,6 +250,7 @@ private:
                     .values;
             for (double& value : scales.values) value = 1 / value;
             add_step(multiply({}), scales.rounded_to(f32));
+            saturate(plain_.epilogue, given_.dst.type.value_or(f32));
         }
         if (!is_floating(given_.dst.type.value_or(f32)) && random_.chance(0.5)) {
             const Tensor& tensor =

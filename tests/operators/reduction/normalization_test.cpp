@@ -259,6 +259,7 @@ Trial random_forward(Random& random) {
         epilogue.steps.push_back((role == Role::dst_scales ? divide : add)(input.tensor));
         epilogue.operands.push_back(input);
     }
+    if (!quantization.empty()) saturate(epilogue.steps, common.dst.type.value_or(f32));
     apply_epilogue(epilogue.steps, epilogue.operands, channel_dim, trial.expected);
     return trial;
 }

@@ -119,6 +119,11 @@ Trial random_quantization(Random& random) {
         apply(add_part(random, trial, Role::dst_scales, random.pick({f32, bf16}),
                        reorder.dst_quantization.scales),
               [](double x, double y) { return x / y; });
+        Epilogue last;
+        saturate(last, dst.type);
+        for (const Step& step : last) {
+            for (double& value : result.values) value = exact_step(step, value);
+        }
     }
     if (!is_floating(dst.type) && random.chance(0.5)) {
         apply(add_part(random, trial, Role::dst_zero_points, random.pick({dst.type, u8}),
@@ -140,6 +145,21 @@ TEST(Reorder, QuantisesAsOnnxDoes) {
            .expected = {{{5}, {1, 3, 3, 0, 255}}},
            .inputs = {{Role::dst_scales, make_input(scale, {{}, {41}})},
                       {Role::dst_zero_points, make_input(zero_point, {{}, {1}})}}});
+}
+
+TEST(Reorder, AnF8ResultSaturatesOnlyWithScales) {
+    const Tensor src = Tensor::dense(f32, {5});
+    const Input values = make_input(src, {{5}, {3, 1e6, -1e6, HUGE_VAL, NAN}});
+    const Tensor scale{f32};
+    for (const auto& [type, largest] : {std::pair(f8_e4m3, 448.0), std::pair(f8_e5m2, 57'344.0)}) {
+        check({.plan = planner(Reorder{.src = src, .dst = type, .dst_quantization = {scale}}),
+               .src = values,
+               .expected = {{{5}, {1.5, largest, -largest, largest, NAN}}},
+               .inputs = {{Role::dst_scales, make_input(scale, {{}, {2}})}}});
+    }
+    check({.plan = planner(Reorder{.src = src, .dst = f8_e5m2}),
+           .src = values,
+           .expected = {{{5}, {3, HUGE_VAL, -HUGE_VAL, HUGE_VAL, NAN}}}});
 }
 
 TEST(Reorder, CopiesKeepEveryBitPattern) {

@@ -95,6 +95,7 @@ void quantize_dst(Random& random, Softmax& softmax, EpilogueInputs& epilogue, Tr
         scale = 1 / static_cast<float>(scale);
     }
     epilogue.steps.push_back(multiply(scales));
+    saturate(epilogue.steps, softmax.dst.type.value_or(f32));
     if ((softmax.dst.type != s8 && softmax.dst.type != u8) || random.chance(0.5)) return;
     softmax.dst_quantization.zero_points = add_part(Role::dst_zero_points, s32, 0, 20);
     epilogue.steps.push_back(add(*softmax.dst_quantization.zero_points));
