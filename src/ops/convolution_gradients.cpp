@@ -1,6 +1,5 @@
 #include "core/fail.hpp"
 #include "ops/convolution.hpp"
-#include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 namespace {

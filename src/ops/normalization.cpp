@@ -5,7 +5,6 @@
 
 #include "core/fail.hpp"
 #include "ops/quantization.hpp"
-#include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 namespace {
@@ -13,16 +12,11 @@ namespace {
 constexpr std::array statistics_names{"computed", "written", "given"};
 
 NormalizationProblem by_layer(const char* name, const Tensor& src, int axis) {
-    const int rank = src.rank();
-    if (rank == 0) reject(name, "src is a scalar, but must have an axis");
-    if (axis < -rank || axis >= rank) {
-        reject(name, "axis is {}, but for src {} it must be from {} to {}", axis,
-               tuple_text(src.shape()), -rank, rank - 1);
-    }
     NormalizationProblem problem;
     problem.name = name;
     problem.src = src;
-    for (int dim = axis < 0 ? axis + rank : axis; dim < rank; ++dim) problem.reduced.set(dim);
+    for (int dim = checked_axis(name, axis, "src", src); dim < src.rank(); ++dim)
+        problem.reduced.set(dim);
     return problem;
 }
 

@@ -4,7 +4,6 @@
 
 #include "core/fail.hpp"
 #include "ops/images.hpp"
-#include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 namespace {

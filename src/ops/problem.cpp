@@ -122,6 +122,16 @@ void require_type(const char* name, std::string_view argument, const Tensor& ten
     unsupported(name, "{} is {}, but must be {}", argument, name_of(tensor.type), list);
 }
 
+int checked_axis(const char* name, int axis, const char* argument, const Tensor& tensor) {
+    const int rank = tensor.rank();
+    if (rank == 0) reject(name, "{} is a scalar, but must have an axis", argument);
+    if (axis < -rank || axis >= rank) {
+        reject(name, "axis is {}, but for {} {} it must be from {} to {}", axis, argument,
+               tuple_text(tensor.shape()), -rank, rank - 1);
+    }
+    return axis < 0 ? axis + rank : axis;
+}
+
 bool is_contiguous(const Layout& layout, int dim) {
     const auto pieces = layout.pieces(dim);
     return layout.elements() == 0 || layout.size(dim) == 1 ||
@@ -130,6 +140,25 @@ bool is_contiguous(const Layout& layout, int dim) {
 
 Layout image_layout_like(const Layout& src, const Dims& shape) {
     return is_contiguous(src, 1) ? Layout::channels_last(shape) : Layout::dense(shape);
+}
+
+Layout nested_like(const Layout& layout) { return nested_like(layout, layout.shape()); }
+
+Layout nested_like(const Layout& layout, const Dims& shape) {
+    const auto stride = [&](Index dim) {
+        const auto pieces = layout.pieces(static_cast<int>(dim));
+        return pieces.empty() ? 0 : std::abs(pieces.back().stride);
+    };
+    Dims moving;
+    for (Index dim = 0; dim < layout.rank(); ++dim) {
+        if (stride(dim) != 0) moving.push_back(dim);
+    }
+    std::ranges::sort(moving, {}, [&](Index dim) { return std::pair(-stride(dim), dim); });
+    Dims order;
+    auto next = moving.begin();
+    for (Index dim = 0; dim < layout.rank(); ++dim)
+        order.push_back(stride(dim) != 0 ? *next++ : dim);
+    return Layout::ordered(shape, order);
 }
 
 }  // namespace lanewise::ops

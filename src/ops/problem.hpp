@@ -96,10 +96,23 @@ Epilogue resolve_epilogue(const char* name, const Epilogue& steps, const Tensor&
 void require_type(const char* name, std::string_view argument, const Tensor& tensor, DataType type);
 void require_type(const char* name, std::string_view argument, const Tensor& tensor, Types types);
 
+// The axis, counted from the front. Rejects one that the tensor lacks.
+int checked_axis(const char* name, int axis, const char* argument, const Tensor& tensor);
+
 // Whether a dimension's elements are neighbours in memory, or it has at most one.
 bool is_contiguous(const Layout& layout, int dim);
 
 // The default layout of a convolution's or a pooling's result.
 Layout image_layout_like(const Layout& src, const Dims& shape);
+
+// A layout of the same shape without gaps or blocks, with its dimensions nested in the order of
+// their innermost strides. Broadcast dimensions keep their places.
+Layout nested_like(const Layout& layout);
+
+// The same nesting for another shape of that rank.
+Layout nested_like(const Layout& layout, const Dims& shape);
+
+// The dimension along which a bias runs in an operator that knows no channels.
+inline int bias_dim(const Tensor& dst) { return std::min(dst.rank() - 1, 1); }
 
 }  // namespace lanewise::ops

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 namespace {

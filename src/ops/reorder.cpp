@@ -1,8 +1,5 @@
 #include "ops/reorder.hpp"
 
-#include <cstdlib>
-#include <utility>
-
 #include "core/fail.hpp"
 #include "ops/quantization.hpp"
 
@@ -14,14 +11,6 @@ void check_conversion(const char* name, std::string_view argument, DataType from
     if ((from != s64 && to != s64) || (is_index(from) && is_index(to))) return;
     unsupported(name, "{} is {} and dst is {}, but s64 goes only to and from s32 and s64", argument,
                 name_of(from), name_of(to));
-}
-
-int checked_axis(const char* name, int axis, const char* argument, const Tensor& tensor) {
-    if (axis < -tensor.rank() || axis >= tensor.rank()) {
-        reject(name, "axis is {}, but {} {} has rank {}", axis, argument,
-               tuple_text(tensor.shape()), tensor.rank());
-    }
-    return axis < 0 ? axis + tensor.rank() : axis;
 }
 
 }  // namespace
@@ -124,25 +113,6 @@ Tensor spread(const Tensor& part, const Dims& shape) {
             {{part.size(dim), part.layout.stride(dim)}, {shape[dim] / part.size(dim), 0}});
     }
     return {part.type, Layout::from_pieces(shape, pieces, part.layout.offset())};
-}
-
-Layout nested_like(const Layout& layout) { return nested_like(layout, layout.shape()); }
-
-Layout nested_like(const Layout& layout, const Dims& shape) {
-    const auto stride = [&](Index dim) {
-        const auto pieces = layout.pieces(static_cast<int>(dim));
-        return pieces.empty() ? 0 : std::abs(pieces.back().stride);
-    };
-    Dims moving;
-    for (Index dim = 0; dim < layout.rank(); ++dim) {
-        if (stride(dim) != 0) moving.push_back(dim);
-    }
-    std::ranges::sort(moving, {}, [&](Index dim) { return std::pair(-stride(dim), dim); });
-    Dims order;
-    auto next = moving.begin();
-    for (Index dim = 0; dim < layout.rank(); ++dim)
-        order.push_back(stride(dim) != 0 ? *next++ : dim);
-    return Layout::ordered(shape, order);
 }
 
 }  // namespace lanewise::ops

@@ -32,17 +32,7 @@ ConcatProblem check(const Concat& concat);
 ShuffleProblem check(const Shuffle& shuffle);
 ShuffleProblem check(const SrcGradient<Shuffle>& gradient);
 
-// A layout of the same shape without gaps or blocks, with its dimensions nested in the order of
-// their innermost strides. Broadcast dimensions keep their places.
-Layout nested_like(const Layout& layout);
-
-// The same nesting for another shape of that rank.
-Layout nested_like(const Layout& layout, const Dims& shape);
-
 // Scales or zero points, repeated over their groups to fill the shape of the quantised tensor.
 Tensor spread(const Tensor& part, const Dims& shape);
-
-// The dimension along which a bias runs in an operator that knows no channels.
-inline int bias_dim(const Tensor& dst) { return std::min(dst.rank() - 1, 1); }
 
 }  // namespace lanewise::ops

@@ -2,7 +2,6 @@
 
 #include "core/fail.hpp"
 #include "ops/quantization.hpp"
-#include "ops/reorder.hpp"
 
 namespace lanewise::ops {
 
@@ -14,13 +13,7 @@ std::string SoftmaxProblem::attributes() const {
 SoftmaxProblem check(const Softmax& softmax) {
     const char* name = "softmax";
     const Tensor& src = softmax.src;
-    const int rank = src.rank();
     require_type(name, "src", src, number_types);
-    if (rank == 0) reject(name, "src is a scalar, but must have an axis");
-    if (softmax.axis < -rank || softmax.axis >= rank) {
-        reject(name, "axis is {}, but for src {} it must be from {} to {}", softmax.axis,
-               tuple_text(src.shape()), -rank, rank - 1);
-    }
     SoftmaxProblem problem;
     problem.name = name;
     problem.src = src;
@@ -28,7 +21,7 @@ SoftmaxProblem check(const Softmax& softmax) {
     problem.dst = resolve_output(name, softmax.dst, {type, nested_like(src.layout)});
     require_type(name, "dst", problem.dst, number_types);
     problem.in_place = true;
-    problem.axis = softmax.axis < 0 ? softmax.axis + rank : softmax.axis;
+    problem.axis = checked_axis(name, softmax.axis, "src", src);
     problem.log = softmax.log;
     problem.masked = softmax.masked;
     problem.relaxed = softmax.relaxed;

@@ -5,7 +5,6 @@
 #include "cpu/reduction/slabs.hpp"
 #include "cpu/reduction/strategies.hpp"
 #include "cpu/staged.hpp"
-#include "ops/reorder.hpp"
 
 // The passes of the four normalisations and of their gradients; formulas.hpp has the arithmetic.
 namespace lanewise::cpu::passes {

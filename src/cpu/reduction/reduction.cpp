@@ -3,7 +3,6 @@
 #include "cpu/reduction/slabs.hpp"
 #include "cpu/reduction/strategies.hpp"
 #include "cpu/staged.hpp"
-#include "ops/reorder.hpp"
 
 // One pass folds a slab into a table, and another takes that through the epilogue to dst.
 namespace lanewise::cpu::passes {

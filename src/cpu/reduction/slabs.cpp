@@ -6,7 +6,6 @@
 
 #include "core/text.hpp"
 #include "cpu/jit/float_mode.hpp"
-#include "ops/reorder.hpp"
 
 namespace lanewise::cpu::passes {
 namespace {

@@ -6,7 +6,6 @@
 #include "cpu/boxwise.hpp"
 #include "cpu/softmax/route.hpp"
 #include "cpu/staged.hpp"
-#include "ops/reorder.hpp"
 
 // The strategies are one routine, which takes a tile of rows through a kernel whose vectors lie
 // along the rows or across them. What that kernel cannot reach is copied through scratch memory.

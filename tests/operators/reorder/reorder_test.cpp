@@ -331,7 +331,8 @@ TEST(Concat, DstFollowsTheSources) {
 TEST(Concat, Errors) {
     const Tensor first = Tensor::dense(f32, {2, 3});
     expect_refusal(Concat{}, "concat: sources is empty");
-    expect_refusal(Concat{{first}, 2}, "axis is 2, but source 0 (2, 3) has rank 2");
+    expect_refusal(Concat{{first}, 2},
+                   "axis is 2, but for source 0 (2, 3) it must be from -2 to 1");
     expect_refusal(Concat{{first, first.transposed()}},
                    "source 1 has shape (3, 2), but must match");
     expect_refusal(Concat{{first, Tensor{}}}, "source 1 has shape (), but must match");
