@@ -27,10 +27,6 @@ public:
     }
 
 private:
-    static Workspace larger(Workspace a, Workspace b) {
-        return {std::max(a.shared, b.shared), std::max(a.per_worker, b.per_worker)};
-    }
-
     std::vector<std::unique_ptr<Routine>> routines_;
 };
 

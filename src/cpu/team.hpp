@@ -13,6 +13,11 @@ struct Workspace {
     Index per_worker = 0;
 };
 
+// What serves two pieces of work that take turns.
+inline Workspace larger(Workspace a, Workspace b) {
+    return {std::max(a.shared, b.shared), std::max(a.per_worker, b.per_worker)};
+}
+
 // The threads and the scratch memory of one run. All scratch is aligned to a cache line.
 class Team {
 public:

@@ -52,7 +52,7 @@ public:
         if (problem.src.elements() == 0 || !can_cut(problem, 0)) return;
 
         const Index pixels = wanted_pixels(planner);
-        images_ = evened(problem.batch, std::max<Index>(pixels / problem.window.outputs(), 1));
+        images_ = even_part(problem.batch, std::max<Index>(pixels / problem.window.outputs(), 1));
         if (images_ > 1 || !can_cut(problem, dim())) return;
 
         // Whole Winograd tiles, and enough lines that few inputs are copied for two bands.
@@ -60,7 +60,7 @@ public:
         const Index wanted = pixels / (problem.window.outputs() / along().output);
         const Index step = transposed ? along().stride : 1;
         const Index most = std::max({wanted, 4 * overlap, Index{1}});
-        lines_ = step * round_up(evened(ceil_div(dst_lines(), step), most), 4);
+        lines_ = step * round_up(even_part(ceil_div(dst_lines(), step), most), 4);
         while (per_image() > 1 && !has_few_shapes()) lines_ *= 2;
     }
 
@@ -119,7 +119,6 @@ private:
     static constexpr bool transposed = std::is_same_v<Problem, ops::TransposedProblem>;
 
     // At most `most`, and such that the parts of `total` are nearly equal.
-    static Index evened(Index total, Index most) { return ceil_div(total, ceil_div(total, most)); }
 
     [[nodiscard]] const WindowAxis& along() const { return problem_.window.axes[axis_]; }
     [[nodiscard]] Index src_lines() const { return transposed ? along().output : along().input; }
@@ -173,8 +172,7 @@ public:
         for (const Band& band : bands.shapes()) {
             auto part = std::make_unique<const Problem>(bands.problem_of(band));
             auto routine = whole.build(*part, planner);
-            inner_ = {std::max(inner_.shared, routine->workspace().shared),
-                      std::max(inner_.per_worker, routine->workspace().per_worker)};
+            inner_ = larger(inner_, routine->workspace());
             shapes_.push_back({band, std::move(part), std::move(routine)});
         }
         // Copies that are far too large for the cache are not worth having once for each worker.

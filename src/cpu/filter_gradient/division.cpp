@@ -122,7 +122,7 @@ void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_l
     }
     // An even number, and no more than make the longest of them shorter.
     if (splits > 2) {
-        const Index fewest = ceil_div(all_stages, ceil_div(all_stages, splits));
+        const Index fewest = even_part(all_stages, splits);
         splits = std::min(round_up(fewest, 2), splits - splits % 2);
     }
     cycles += cost(splits) + finishing + bytes / core.l3_bandwidth;

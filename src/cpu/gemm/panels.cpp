@@ -12,7 +12,7 @@ Panels::Panels(const jit::Target& target, const jit::DotAtom& atom, Index k, Ind
     // Six rows of the widest panel fill three quarters of the registers.
     const Index widest = target.vector_registers / 8;
     const Index vectors = ceil_div(n, target.lanes);
-    width_ = ceil_div(vectors, ceil_div(vectors, widest)) * target.lanes;
+    width_ = even_part(vectors, widest) * target.lanes;
     count_ = ceil_div(n, width_);
     panel_bytes_ = ceil_div(k, atom.k) * atom.lane_bytes() * width_;
     last_lanes_ = round_up(columns(count_ - 1), target.lanes);

@@ -18,7 +18,7 @@ constexpr float hidden_score = -std::numeric_limits<float>::infinity();
 void in_steps(Builder& b, Index count, Index most,
               const std::function<void(Int first, int size)>& body) {
     if (count == 0) return;
-    const auto step = static_cast<int>(ceil_div(count, ceil_div(count, most)));
+    const auto step = static_cast<int>(even_part(count, most));
     const Index whole = count / step * step;
     if (whole == step) {
         body(0, step);

@@ -117,7 +117,7 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
         direct.depth = 1;
         choice = best_shape(target, direct, rows.extent, Dots::together * target.lanes, 1);
         const int fit = (target.vector_registers - 4) / Dots::together - 1;
-        dots_rows = static_cast<int>(ceil_div(rows.extent, ceil_div(rows.extent, fit)));
+        dots_rows = static_cast<int>(even_part(rows.extent, fit));
         choice.tile = {.rows = 1,
                        .columns = target.lanes,
                        .sets = target.lanes,

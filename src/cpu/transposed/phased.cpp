@@ -53,8 +53,7 @@ public:
     explicit Schedule(std::size_t phases) : phases_(static_cast<Index>(phases)) {}
 
     void add(Workspace workspace, double cycles) {
-        inner_ = {std::max(inner_.shared, workspace.shared),
-                  std::max(inner_.per_worker, workspace.per_worker)};
+        inner_ = larger(inner_, workspace);
         cycles_ += cycles;
     }
 

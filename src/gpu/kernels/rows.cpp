@@ -64,7 +64,7 @@ Rows::Rows(const Table& table, const Wish& wish) : wish_(wish) {
     // Turns are as even as they can be.
     const Index needed = ceil_div(wish.length, sharers * adjacent_columns_);
     const Index allowed = std::max<Index>(wish.columns / adjacent_columns_, 1);
-    steps_ = static_cast<int>(ceil_div(needed, ceil_div(needed, allowed)));
+    steps_ = static_cast<int>(even_part(needed, allowed));
     const Index spare = row_vectors / (across * table.compute_units);
     repeats_ =
         static_cast<int>(std::max<Index>(std::min(least_slots / (steps_ * wish.vector), spare), 1));
