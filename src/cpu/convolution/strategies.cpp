@@ -18,14 +18,12 @@ constexpr ProductLayouts channels_last{.src_k_dim = 1, .column_dim = 1};
 // product would convert each element once for every tap and panel. The choice must not depend on
 // the size of the images, since it decides the format of the weights.
 DataType product_type(const ConvolutionProblem& problem, const jit::Target& target) {
-    constexpr Index uses_worth_rounding = 32;
     const DataType src = problem.src.type;
     const DataType weights = problem.weights->type;
     if (!is_float(src)) return src;
     if (src == weights && multiplies_natively(target, src)) return src;
-    const bool rounds = problem.math == MathMode::allow_bf16 && src != f16 && weights != f16 &&
-                        problem.group_outputs * problem.window.taps() >= uses_worth_rounding;
-    return rounds && multiplies_natively(target, bf16) ? bf16 : f32;
+    const Index uses = problem.group_outputs * problem.window.taps();
+    return rounds_to_bf16(target, problem.math, src, weights, uses) ? bf16 : f32;
 }
 
 bool fits(const ConvolutionProblem& problem) { return channels_last.fit(problem); }

@@ -12,6 +12,15 @@ inline bool multiplies_natively(const jit::Target& target, DataType type) {
     return target.atom(type, type)->dot != jit::Dot::f32;
 }
 
+// Whether a product rounds its factors to bf16, if each element of src has so many uses.
+inline bool rounds_to_bf16(const jit::Target& target, MathMode math, DataType src, DataType weights,
+                           Index uses) {
+    constexpr Index uses_worth_rounding = 32;
+    const auto may_round = [](DataType type) { return type == f32 || type == bf16; };
+    return math == MathMode::allow_bf16 && may_round(src) && may_round(weights) &&
+           uses >= uses_worth_rounding && multiplies_natively(target, bf16);
+}
+
 // A packed K x N matrix: panels of equal width, one after another, of which the last may be
 // narrower. The width depends on N and the target alone, so one packing serves any number of rows.
 class Panels {

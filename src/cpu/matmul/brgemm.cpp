@@ -60,11 +60,7 @@ std::unique_ptr<Routine> build(const MatmulProblem& problem, Planner& planner) {
 
 // The answer must not depend on the rows, since it decides the format of the weights.
 bool rounds_to_bf16(const MatmulProblem& problem, const jit::Target& target) {
-    constexpr Index columns_worth_rounding = 32;
-    const auto may_round = [](DataType type) { return type == f32 || type == bf16; };
-    return problem.math == MathMode::allow_bf16 && may_round(problem.src.type) &&
-           may_round(problem.weights->type) && problem.n >= columns_worth_rounding &&
-           multiplies_natively(target, bf16);
+    return rounds_to_bf16(target, problem.math, problem.src.type, problem.weights->type, problem.n);
 }
 
 // A conversion in the kernel would be repeated for every panel.
