@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lanewise/machine.hpp"
-#include "scratch.hpp"
+#include "support/scratch.hpp"
 
 namespace lanewise::test {
 namespace {

@@ -5,7 +5,7 @@
 #include "common/agreement.hpp"
 #include "common/elements.hpp"
 #include "lanewise/lanewise.hpp"
-#include "scratch.hpp"
+#include "support/scratch.hpp"
 #include "workload/statement.hpp"
 
 namespace lanewise::test {

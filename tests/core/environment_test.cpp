@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "support/system.hpp"
+#include "support/scratch.hpp"
 
 namespace lanewise::test {
 namespace {
@@ -21,21 +21,9 @@ Lines lines_of(const fs::path& path) {
     return lines;
 }
 
-bool contains(const std::string& text, const std::string& part) {
-    return text.find(part) != std::string::npos;
-}
-
 // Starts probe/main.cpp in a folder of its own.
 class Environment : public testing::Test {
 protected:
-    void SetUp() override {
-        std::string pattern = fs::temp_directory_path() / "lanewise-XXXXXX";
-        require(mkdtemp(pattern.data()) != nullptr, "mkdtemp");
-        folder = pattern;
-    }
-
-    void TearDown() override { fs::remove_all(folder); }
-
     void start(const std::string& variables) {
         const fs::path probe =
             fs::read_symlink("/proc/self/exe").replace_filename("environment_probe");
@@ -62,7 +50,8 @@ protected:
     [[nodiscard]] Lines errors() const { return lines_of(folder / "err"); }
     [[nodiscard]] fs::path perf_map() const { return "/tmp/perf-" + value("pid") + ".map"; }
 
-    fs::path folder;
+    Scratch scratch;
+    fs::path folder = scratch.path();
 };
 
 TEST_F(Environment, ByDefaultNothingIsPrintedOrWritten) {

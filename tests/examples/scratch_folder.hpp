@@ -2,25 +2,16 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <functional>
 
 #include "resnet50/files.hpp"
+#include "support/scratch.hpp"
 
 namespace resnet50 {
 
 // A test with a folder of its own, for files that it makes.
 class ScratchFolder : public testing::Test {
 protected:
-    void SetUp() override {
-        std::string pattern = testing::TempDir() + "lanewise-XXXXXX";
-        ASSERT_NE(mkdtemp(pattern.data()), nullptr);
-        folder = pattern;
-        file = folder / "file";
-    }
-
-    void TearDown() override { remove_all(folder); }
-
     // Fills `file` and returns it.
     const Path& write(std::string_view bytes) {
         std::ofstream(file, std::ios::binary) << bytes;
@@ -40,8 +31,9 @@ protected:
         return testing::AssertionFailure() << "there was no error";
     }
 
-    Path folder;
-    Path file;
+    lanewise::test::Scratch scratch;
+    Path folder = scratch.path();
+    Path file = folder / "file";
 };
 
 }  // namespace resnet50
