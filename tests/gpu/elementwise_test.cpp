@@ -71,6 +71,13 @@ TEST(GpuElementwise, EachFunctionGivesTheValuesOfTheCpu) {
     }
 }
 
+// The first two lie just beyond a tie between two bf16, and f32 would round them onto it.
+TEST(GpuElementwise, IntegersReachBf16WithOneRounding) {
+    const Array values{{5}, {0x1.01p24 + 1, -0x1.01p30 - 1, 0x1.01p24, 257, -3}};
+    const Tensor src = Tensor::dense(s32, values.shape);
+    check_on_gpus({Reorder{src, bf16}, {.src = make_input(src, values), .expected = {values}}});
+}
+
 TEST(GpuElementwise, RefusesWhatItCannotDo) {
     const gpu::Device device("sm_80");
     const auto refuses = [&](const auto& operation, std::string_view text) {

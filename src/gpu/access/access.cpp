@@ -63,6 +63,14 @@ std::vector<Value> registers_of(Builder& b, const Fragment& fragment,
     return registers;
 }
 
+// An integer that f32 holds exactly, and that rounds to the same bf16 as x.
+Value rounded_to_odd(Builder& b, Value x) {
+    const Value low = Value::from_bits(0xFF);
+    const Value sticky = b.integer_add(b.bit_and(x, low), low);
+    const Value beyond = b.shift_right(b.integer_add(x, Value::from_bits(1U << 24U)), 25);
+    return b.select(beyond, b.bit_and(b.bit_or(x, sticky), Value::from_bits(~0xFFU)), x);
+}
+
 void write(Builder& b, const View& view, const Fragment& given, Operation operation, Cache cache) {
     const Fragment fragment = convert(b, given, view.buffer.type);
     Access access = fragment.alike();
@@ -97,7 +105,10 @@ Fragment load(Builder& b, const View& view, const Access& access) {
 
 Fragment convert(Builder& b, Fragment fragment, DataType type) {
     if (fragment.type == type) return fragment;
-    for (Value& value : fragment.values) value = b.encode(b.decode(value, fragment.type), type);
+    for (Value& value : fragment.values) {
+        if (fragment.type == s32 && type == bf16) value = rounded_to_odd(b, value);
+        value = b.encode(b.decode(value, fragment.type), type);
+    }
     fragment.type = type;
     return fragment;
 }
