@@ -9,6 +9,9 @@ namespace lanewise {
 
 /// Every failure of the library. It is thrown before any output is written, and its message names
 /// the operator, the argument and the rule that was broken.
+///
+/// Planning, packing and running report a failed allocation so too. Descriptions, such as Tensor
+/// and Epilogue, are containers: making or copying one may throw std::bad_alloc.
 class LANEWISE_API Error : public std::runtime_error {
 public:
     enum class Kind {

@@ -39,8 +39,7 @@ public:
 };
 
 /// Runs on OpenMP's threads, which PyTorch shares. This is the default. It stays on the calling
-/// thread inside a parallel region, and in a forked child, where OpenMP would hang. (It knows of a
-/// fork only if the library was loaded before it.)
+/// thread inside a parallel region, and in a forked child, where OpenMP would hang.
 class LANEWISE_API OpenMpExecutor final : public Executor {
 public:
     /// Follows omp_get_max_threads().

@@ -19,7 +19,10 @@ std::string explanation(const Plan::State& plan, std::size_t workspace) {
             text("packed weights: {}; {} bytes\n", plan.weights_format, packer->packed_bytes());
     }
     lines += text("workspace: {} bytes on one thread\nkernels:\n", workspace);
-    for (const auto& kernel : plan.kernels) lines += text("  {}\n", kernel->name());
+    for (const auto& kernel : plan.kernels) {
+        const char* notice = " (interpreted, as the system refuses executable memory)";
+        lines += text("  {}{}\n", kernel->name(), kernel->was_refused() ? notice : "");
+    }
     lines += "candidates:\n";
     for (const auto& [name, offer] : plan.answers) {
         lines += offer.refusal != nullptr

@@ -262,6 +262,8 @@ TEST(NoExecutableMemory, GivesTheSameResultsFromTheInterpreter) {
         const Inputs inputs(compiled);
         with_refusal(EACCES, [&] {
             const Plan interpreted = problem.at(tiny)(options);
+            EXPECT_NE(interpreted.explain().find("refuses executable memory"), std::string::npos);
+            EXPECT_EQ(compiled.explain().find("refuses"), std::string::npos);
             EXPECT_TRUE(inputs.run_serially(interpreted) == inputs.run_serially(compiled));
         });
         if (IsSkipped()) return;

@@ -29,6 +29,11 @@ public:
 
     [[nodiscard]] const std::string& name() const { return name_; }
 
+    // Whether it is interpreted only because the system has refused executable memory.
+    [[nodiscard]] bool was_refused() const {
+        return target_.runnable && target_.backend && entry_ == nullptr;
+    }
+
     // The memory that it holds, for the cache's accounts.
     [[nodiscard]] std::size_t bytes() const;
 
