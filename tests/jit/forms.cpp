@@ -224,6 +224,7 @@ Forms forms_of(Op op, const Target& target) {
         case Op::to_f16: return {unary};
         case Op::to_bf16: return target.converts_to_bf16 ? Forms{unary} : Forms{};
         case Op::permute:
+        case Op::permute_bytes:
         case Op::add:
         case Op::subtract:
         case Op::multiply:
@@ -241,6 +242,7 @@ Forms forms_of(Op op, const Target& target) {
         case Op::bit_xor:
         case Op::bit_and:
         case Op::bit_or: return {binary};
+        case Op::bit_select:
         case Op::fma: return {{.op = op, .out = v, .in = {v, v, v}}};
         case Op::select:
             return vary(
@@ -290,12 +292,15 @@ Index draw_scalar(test::Random& random, Index near) {
     return static_cast<Index>(static_cast<std::uint64_t>(near) + static_cast<std::uint64_t>(step));
 }
 
-Lane draw_lane(test::Random& random, const Instruction& instruction, int input, int lanes) {
+Lane draw_lane(test::Random& random, const Instruction& instruction, int input, int lane,
+               int lanes) {
     const Op op = instruction.op;
     if (op == Op::scale_by_pow2) {
         return std::bit_cast<Lane>(draw_for_scaling(random, instruction, input));
     }
     if (op == Op::permute && input == 1) return static_cast<Lane>(random.between(0, lanes - 1));
+    if (op == Op::permute_bytes && input == 1)
+        return (draw_bits(random) & 0x0F0F0F0FU) | static_cast<Lane>(lane / 4) * 0x10101010U;
     if (op == Op::shift_left_by && input == 1) return static_cast<Lane>(random.between(0, 31));
     if (op == Op::dot && instruction.dot == Dot::bf16) return draw_bf16_pair(random);
     if (op == Op::dot && instruction.dot == Dot::u7_s8 && input == 1)

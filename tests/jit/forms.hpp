@@ -26,7 +26,8 @@ Index draw_scalar(test::Random& random, Index near);
 
 // A valid lane of in[input], often a special value. If two inputs are one register, a lane drawn
 // for in[1] suits both.
-Lane draw_lane(test::Random& random, const Instruction& instruction, int input, int lanes);
+Lane draw_lane(test::Random& random, const Instruction& instruction, int input, int lane,
+               int lanes);
 
 // Whether the contract allows `actual` where the interpreter gives `expected`.
 bool is_allowed(const Instruction& instruction, Lane actual, Lane expected);

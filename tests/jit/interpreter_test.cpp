@@ -170,6 +170,11 @@ TEST(Interpreter, Moves) {
     EXPECT_EQ(apply({.op = Op::interleave_odd, .count = 1}, inputs), (Lanes{1, 11, 3, 13}));
     EXPECT_EQ(apply({.op = Op::interleave_even, .count = 2}, inputs), (Lanes{0, 1, 10, 11}));
     EXPECT_EQ(apply({.op = Op::interleave_odd, .count = 2}, inputs), (Lanes{2, 3, 12, 13}));
+    EXPECT_EQ(apply({.op = Op::permute_bytes},
+                    {{0xA3A2A1A0, 0xB3B2B1B0, 0, 0xD3D2D1D0}, {0x00010203, 0x0F080400, 0, 0x0C}}),
+              (Lanes{0xA0A1A2A3, 0xD300B0A0, 0xA0A0A0A0, 0xA0A0A0D0}));
+    EXPECT_EQ(apply({.op = Op::bit_select}, {Lanes(4, 0b1100), Lanes(4, 0b1010), {0, 15, 6, 9}}),
+              (Lanes{0b1010, 0b1100, 0b1100, 0b1010}));
 }
 
 TEST(Interpreter, Arithmetic) {

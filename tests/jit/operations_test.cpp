@@ -227,8 +227,10 @@ private:
             if (reg.bank == Bank::scalar) {
                 state.scalars.at(reg.id) = draw_scalar(random_, subject_.immediate);
             } else {
-                std::generate_n(state.vectors.at(reg.id).begin(), target_.lanes,
-                                [&] { return draw_lane(random_, subject_, input, target_.lanes); });
+                for (int lane = 0; lane < target_.lanes; ++lane) {
+                    state.vectors.at(reg.id).at(lane) =
+                        draw_lane(random_, subject_, input, lane, target_.lanes);
+                }
             }
         }
         if (!subject_.base) return;

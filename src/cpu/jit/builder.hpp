@@ -215,6 +215,9 @@ public:
     Vec interleave_even(Vec a, Vec b, int group);
     Vec interleave_odd(Vec a, Vec b, int group);
 
+    // In each four lanes, byte i of the result is their byte `origin(i)`, from 0 to 15.
+    Vec permute_bytes(Vec value, const std::function<int(int)>& origin);
+
     // Transposes a square of lanes() vectors.
     void transpose(std::span<Vec> rows);
 
@@ -242,6 +245,7 @@ public:
     Vec bit_and(Vec a, Vec b);
     Vec bit_or(Vec a, Vec b);
     Vec bit_xor(Vec a, Vec b);
+    Vec bit_select(Vec if_one, Vec if_zero, Vec mask);
     Vec shift_left(Vec value, int bits);
     Vec shift_right(Vec value, int bits);
     Vec shift_right_logical(Vec value, int bits);

@@ -167,6 +167,16 @@ Vec Builder::permute(Vec value, Vec indices) {
     return emit_vector({.op = Op::permute}, {value, indices});
 }
 
+Vec Builder::permute_bytes(Vec value, const std::function<int(int)>& origin) {
+    const Vec indices = table([&](int lane) {
+        std::uint32_t word = 0;
+        for (int i = 0; i < 4; ++i)
+            word |= static_cast<std::uint32_t>(lane / 4 * 16 + origin(lane % 4 * 4 + i)) << 8 * i;
+        return word;
+    });
+    return emit_vector({.op = Op::permute_bytes}, {value, indices});
+}
+
 Vec Builder::keep_first(int count, Vec first, Vec rest) {
     if (count <= 0) return rest;
     if (count >= lanes()) return first;
@@ -261,6 +271,10 @@ Vec Builder::bit_xor(Vec a, Vec b) { return emit_vector({.op = Op::bit_xor}, {a,
 Vec Builder::bit_and(Vec a, Vec b) { return emit_vector({.op = Op::bit_and}, {a, b}); }
 
 Vec Builder::bit_or(Vec a, Vec b) { return emit_vector({.op = Op::bit_or}, {a, b}); }
+
+Vec Builder::bit_select(Vec if_one, Vec if_zero, Vec mask) {
+    return emit_vector({.op = Op::bit_select}, {if_one, if_zero, mask});
+}
 
 Vec Builder::shift_left(Vec value, int bits) {
     return emit_vector({.op = Op::shift_left, .immediate = bits}, {value});

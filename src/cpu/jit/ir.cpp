@@ -134,6 +134,7 @@ const char* name_of(Op op) {
         case Op::copy: return "copy";
         case Op::permute: return "permute";
         case Op::keep_first: return "keep_first";
+        case Op::permute_bytes: return "permute_bytes";
         case Op::interleave_even: return "interleave_even";
         case Op::interleave_odd: return "interleave_odd";
         case Op::add: return "add";
@@ -162,6 +163,7 @@ const char* name_of(Op op) {
         case Op::bit_and: return "bit_and";
         case Op::bit_or: return "bit_or";
         case Op::bit_xor: return "bit_xor";
+        case Op::bit_select: return "bit_select";
         case Op::shift_left: return "shift_left";
         case Op::shift_right: return "shift_right";
         case Op::shift_right_logical: return "shift_right_logical";

@@ -44,12 +44,13 @@ enum class Op : std::uint8_t {
     prefetch,   // a hint to bring the line into cache level `immediate` (1 or 2); never faults
 
     // Moves.
-    splat,         // every lane = the low 32 bits of `immediate`
-    splat_scalar,  // every lane = the low 32 bits of the scalar in[0]
-    table,         // out = the program's table number `immediate`
-    copy,          // out = in[0]
-    permute,       // each lane = the lane of in[0] that this lane of in[1] names; it must name one
-    keep_first,    // the first `count` lanes of in[0], then the other lanes of in[1]
+    splat,          // every lane = the low 32 bits of `immediate`
+    splat_scalar,   // every lane = the low 32 bits of the scalar in[0]
+    table,          // out = the program's table number `immediate`
+    copy,           // out = in[0]
+    permute,        // each lane = the lane of in[0] that this lane of in[1] names; it must name one
+    keep_first,     // the first `count` lanes of in[0], then the other lanes of in[1]
+    permute_bytes,  // the same as permute for bytes; each must name one of its own four lanes
     // With a and b cut into groups of `count` lanes (a power of two below the vector's length):
     interleave_even,  // a0 b0 a2 b2 ...
     interleave_odd,   // a1 b1 a3 b3 ...
@@ -85,6 +86,7 @@ enum class Op : std::uint8_t {
     bit_and,
     bit_or,
     bit_xor,
+    bit_select,           // the bits of in[0] where in[2] has ones, and else those of in[1]
     shift_left,           // by `immediate`, from 0 to 31
     shift_right,          // likewise, keeping the sign
     shift_right_logical,  // likewise, with zeros

@@ -246,6 +246,7 @@ inline constexpr auto rows = std::to_array<Encoding>({
     {"trn1 z{}.d, z{}.d, z{}.d", 0x05e07000, {vd, vn, vm}},
     {"trn2 z{}.d, z{}.d, z{}.d", 0x05e07400, {vd, vn, vm}},
     {"dup z{}.s, w{}", 0x05a03800, {vd, xn}},
+    {"tbl z{}.b, {{z{}.b}}, z{}.b", 0x05203000, {vd, vn, vm}},
     {"tbl z{}.s, {{z{}.s}}, z{}.s", 0x05a03000, {vd, vn, vm}},
 
     // SVE: f32.

@@ -81,6 +81,7 @@ public:
             case Op::table:
                 return refer("ldr q{}, .{:+}", out, program().tables.at(step.immediate));
             case Op::permute: return permute(step);
+            case Op::permute_bytes: return binary("tbl v{}.16b, {{v{}.16b}}, v{}.16b");
             case Op::splat: return splat(out, static_cast<std::uint32_t>(step.immediate));
             case Op::copy: return copy(out, a);
             case Op::keep_first: return keep_first(out, step.count, a, b);
@@ -122,6 +123,7 @@ public:
             case Op::bit_xor: return binary("eor v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_and: return binary("and v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_or: return binary("orr v{}.16b, v{}.16b, v{}.16b");
+            case Op::bit_select: return bit_select(out, a, b, step.in[2].id);
             case Op::shift_left: return emit("shl v{}.4s, v{}.4s, #{}", out, a, step.immediate);
             case Op::shift_right:
                 if (step.immediate == 0) return copy(out, a);
@@ -271,9 +273,14 @@ private:
         const int out = step.out.id;
         const int mask = out == if_true || out == if_false ? step.temporaries[0].id : out;
         emit(comparisons.at(selection.form()), mask, selection.a, selection.b);
-        if (out == if_true) return emit("bif v{}.16b, v{}.16b, v{}.16b", out, if_false, mask);
-        if (out == if_false) return emit("bit v{}.16b, v{}.16b, v{}.16b", out, if_true, mask);
-        emit("bsl v{}.16b, v{}.16b, v{}.16b", out, if_true, if_false);
+        bit_select(out, if_true, if_false, mask);
+    }
+
+    void bit_select(int out, int if_one, int if_zero, int mask) {
+        if (out == if_one) return emit("bif v{}.16b, v{}.16b, v{}.16b", out, if_zero, mask);
+        if (out == if_zero) return emit("bit v{}.16b, v{}.16b, v{}.16b", out, if_one, mask);
+        copy(out, mask);
+        emit("bsl v{}.16b, v{}.16b, v{}.16b", out, if_one, if_zero);
     }
 
     void split_halves(int out, int in, int order) {

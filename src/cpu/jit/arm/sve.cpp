@@ -54,6 +54,7 @@ public:
                 return access("ld1w z{}.s, p{}/z, [x{}, #{}, mul vl]", {out, all},
                               {.base = spare_register});
             case Op::permute: return binary("tbl z{}.s, {{z{}.s}}, z{}.s");
+            case Op::permute_bytes: return binary("tbl z{}.b, {{z{}.b}}, z{}.b");
             case Op::splat: return splat(out, static_cast<std::uint32_t>(step.immediate));
             case Op::copy: return copy(out, a);
             case Op::keep_first:
@@ -90,6 +91,7 @@ public:
             case Op::bit_xor: return binary("eor z{}.d, z{}.d, z{}.d");
             case Op::bit_and: return binary("and z{}.d, z{}.d, z{}.d");
             case Op::bit_or: return binary("orr z{}.d, z{}.d, z{}.d");
+            case Op::bit_select: return bit_select(step);
             case Op::shift_left: return emit("lsl z{}.s, z{}.s, #{}", out, a, step.immediate);
             case Op::shift_right:
                 if (step.immediate == 0) return copy(out, a);
@@ -239,6 +241,14 @@ private:
              selection.if_false);
     }
 
+    void bit_select(const Instruction& step) {
+        const auto& [if_one, if_zero, mask, unused] = step.in;
+        const int changes = step.temporaries[0].id;
+        emit("eor z{}.d, z{}.d, z{}.d", changes, if_one.id, if_zero.id);
+        emit("and z{}.d, z{}.d, z{}.d", changes, changes, mask.id);
+        emit("eor z{}.d, z{}.d, z{}.d", step.out.id, if_zero.id, changes);
+    }
+
     void dot(const Instruction& step) {
         const int out = step.out.id;
         const int addend = step.in[0].id;
@@ -270,6 +280,7 @@ public:
             case Op::interleave_even:
             case Op::interleave_odd: return {.temporaries = instruction.count < 4 ? 0 : 1};
             case Op::store: return {.temporaries = instruction.converts ? 1 : 0};
+            case Op::bit_select:
             case Op::scale_by_pow2: return {.temporaries = 1};
             case Op::dot:
                 return {

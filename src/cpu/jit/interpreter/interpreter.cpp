@@ -200,6 +200,18 @@ private:
         });
     }
 
+    void permute_bytes(const Instruction& instruction) const {
+        const auto from = snapshot(instruction.in[0]);
+        each_lane(instruction.out, [&](int lane) {
+            Lane word = 0;
+            for (unsigned i = 0; i < 4; ++i) {
+                const Lane origin = byte_of(vector(instruction.in[1])[lane], i, false);
+                word |= byte_of(from[origin / 4 % lanes_], origin % 4, false) << 8 * i;
+            }
+            return word;
+        });
+    }
+
     [[nodiscard]] bool moves_whole_vector(const Instruction& instruction) const {
         return has_words(instruction) && instruction.count == lanes_;
     }
@@ -355,6 +367,7 @@ inline void Call::execute(const Instruction& instruction) const {
                 return from[vector(in[1])[lane] % lanes_];
             });
             break;
+        case Op::permute_bytes: permute_bytes(instruction); break;
         case Op::scalar_copy:
         case Op::copy: copy(out, in[0]); break;
         case Op::keep_first:
@@ -396,6 +409,10 @@ inline void Call::execute(const Instruction& instruction) const {
         case Op::bit_xor: map<Lane, Lane>(instruction, std::bit_xor{}); break;
         case Op::bit_and: map<Lane, Lane>(instruction, std::bit_and{}); break;
         case Op::bit_or: map<Lane, Lane>(instruction, std::bit_or{}); break;
+        case Op::bit_select:
+            map<Lane, Lane, Lane>(
+                instruction, [](Lane a, Lane b, Lane mask) { return (a & mask) | (b & ~mask); });
+            break;
         case Op::shift_left: map<Lane>(instruction, [&](Lane a) { return a << immediate; }); break;
         case Op::shift_right:
             map<Lane>(instruction, [&](Lane a) { return as_s32(a) >> immediate; });

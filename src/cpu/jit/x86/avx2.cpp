@@ -23,6 +23,7 @@ public:
             case Op::interleave_odd: return count == 1 ? 1 : 0;
             case Op::maximum:
             case Op::select:
+            case Op::bit_select:
             case Op::to_bf16:
             case Op::to_s32: return 1;
             case Op::scale_by_pow2: return 2;
@@ -162,6 +163,14 @@ private:
         }
         vblendvps(vector(instruction.out), vector(in[inverted ? 2 : 3]),
                   vector(in[inverted ? 3 : 2]), holds);
+    }
+
+    void bit_select(const Instruction& instruction) override {
+        const auto& in = instruction.in;
+        const Xbyak::Ymm changes = vector(instruction.temporaries[0]);
+        vpxor(changes, vector(in[0]), vector(in[1]));
+        vpand(changes, changes, vector(in[2]));
+        vpxor(vector(instruction.out), vector(in[1]), changes);
     }
 
     // Adds just under half of the last place that stays, and one more if that place is odd.

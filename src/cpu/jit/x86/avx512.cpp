@@ -164,6 +164,16 @@ private:
         vblendmps(vector(instruction.out) | k1, vector(in[3]), vector(in[2]));
     }
 
+    // VPTERNLOGD overwrites its first input, and takes the truth table for the order of the three.
+    void bit_select(const Instruction& instruction) override {
+        const auto& [if_one, if_zero, mask, unused] = instruction.in;
+        const Xbyak::Ymm out = vector(instruction.out);
+        if (instruction.out == mask) return vpternlogd(out, vector(if_one), vector(if_zero), 0xCA);
+        if (instruction.out == if_zero) return vpternlogd(out, vector(if_one), vector(mask), 0xD8);
+        copy(instruction.out, if_one);
+        vpternlogd(out, vector(if_zero), vector(mask), 0xE4);
+    }
+
     // VCVTPS2DQ gives the lowest s32 for all that is out of range.
     void to_s32(const Instruction& instruction) override {
         const Xbyak::Ymm out = vector(instruction.out);

@@ -40,6 +40,7 @@ protected:
     virtual void round(const Instruction& instruction) = 0;
     virtual void scale_by_pow2(const Instruction& instruction) = 0;
     virtual void select(const Instruction& instruction) = 0;
+    virtual void bit_select(const Instruction& instruction) = 0;
     virtual void to_s32(const Instruction& instruction) = 0;
     virtual void to_bf16(const Instruction& instruction) = 0;
     virtual Xbyak::Xmm low_halves(Reg out, Reg in) = 0;  // Of each lane, side by side.

@@ -214,6 +214,7 @@ void Lowering::lower_vector(const Instruction& instruction) {
             return vpbroadcastd(out, first_lanes(instruction.out, 4));
         case Op::table: return vmovups(out, ptr[pattern(program_.tables.at(immediate))]);
         case Op::permute: return vpermps(out, b, a);
+        case Op::permute_bytes: return vpshufb(out, a, b);
         case Op::copy: return copy(instruction.out, in[0]);
         case Op::keep_first: return keep_first(instruction);
         case Op::interleave_even:
@@ -251,6 +252,7 @@ void Lowering::lower_vector(const Instruction& instruction) {
         case Op::bit_xor: return vxorps(out, a, b);
         case Op::bit_and: return vandps(out, a, b);
         case Op::bit_or: return vorps(out, a, b);
+        case Op::bit_select: return bit_select(instruction);
         case Op::shift_left: return vpslld(out, a, static_cast<std::uint8_t>(immediate));
         case Op::shift_right: return vpsrad(out, a, static_cast<std::uint8_t>(immediate));
         case Op::shift_right_logical: return vpsrld(out, a, static_cast<std::uint8_t>(immediate));
