@@ -90,6 +90,9 @@ struct Target {
     // Whether the back end has Op::to_bf16. If not, the Builder expands it.
     bool converts_to_bf16 = false;
 
+    // Whether Op::permute takes any index, modulo the lanes.
+    bool permute_wraps = false;
+
     // For every pair of floating-point types, and every pair of s8 and u8.
     std::vector<DotAtom> atoms;
 

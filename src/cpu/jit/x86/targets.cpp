@@ -125,6 +125,7 @@ Target make_target(const Cpu& cpu, const char* name, bool runnable, int lanes,
         .indexed_addressing = true,
         .prefetch_streams = cpu.vendor == Vendor::intel,
         .converts_to_bf16 = true,
+        .permute_wraps = true,
         .atoms = atoms_for(products, lanes),
         .seven_bit_atom =
             products.mixed_signs ? std::nullopt : std::optional(seven_bit_atom(lanes)),
