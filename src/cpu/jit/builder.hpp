@@ -188,6 +188,9 @@ public:
     Vec broadcast(Address address, DataType type = f32);
     void prefetch(Address address, int level);
 
+    // Stores a whole vector at a multiple of its size, past the caches if the target can.
+    void stream(Address address, Vec value);
+
     // Like load and store, for elements that lie `stride` bytes apart.
     Vec gather(Address address, Int stride, Elements elements = {});
     void scatter(Address address, Int stride, Vec value, Elements elements = {});

@@ -103,6 +103,13 @@ void Builder::store(Address address, Vec value, Elements elements) {
     emit(instruction);
 }
 
+void Builder::stream(Address address, Vec value) {
+    Instruction instruction = transfer(Op::store, address, {});
+    instruction.in[0] = in_register(value);
+    instruction.streams = true;
+    emit(instruction);
+}
+
 // Each lane gets the word or the byte that holds its element, and shifts that to the top and back.
 Vec Builder::load_nibbles(Address address, Elements elements) {
     const int count = count_of(elements);

@@ -70,7 +70,9 @@ std::string operands_text(const Instruction& instruction) {
         case Op::end_loop:
         case Op::when: return test;
         case Op::load: return text("{} x {} {}", count, type, address);
-        case Op::store: return text("{} x {} {}, {}", count, type, address, inputs);
+        case Op::store:
+            return text("{} x {} {}, {}{}", count, type, address, inputs,
+                        instruction.streams ? ", streamed" : "");
         case Op::broadcast: return text("{} {}", type, address);
         case Op::prefetch: return text("L{} {}", immediate, address);
         case Op::splat: return bits_text(static_cast<std::uint32_t>(immediate));

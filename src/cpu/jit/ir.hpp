@@ -157,6 +157,9 @@ struct Instruction {
     // load, f16 in a store or a broadcast.
     bool converts = false;
 
+    // A hint for a store of a whole vector, which must then be aligned: it need not be cached.
+    bool streams = false;
+
     // Vector registers lent to the back end by the allocator, distinct from all others here.
     std::array<Reg, 3> temporaries{};
 

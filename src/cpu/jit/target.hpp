@@ -87,6 +87,9 @@ struct Target {
     // Whether a loop that streams from L2 gains by prefetching into L1.
     bool prefetch_streams = false;
 
+    // Whether Builder::stream writes a cache line without reading it first.
+    bool streams_lines = false;
+
     // Whether the back end has Op::to_bf16. If not, the Builder expands it.
     bool converts_to_bf16 = false;
 

@@ -66,6 +66,8 @@ MachineCode Lowering::run() {
         next = next.subspan(fused ? 2 : 1);
     }
 
+    // Nothing else orders such stores before the one that tells another thread of them.
+    if (std::ranges::any_of(program_.instructions, &Instruction::streams)) sfence();
     if (frame_.bytes > 0) mov(rsp, ptr[rsp + frame_.caller_stack]);
     for (; !saved.empty(); saved.pop_back()) pop(saved.back());
     vzeroupper();

@@ -201,7 +201,9 @@ void Lowering::lower_vector(const Instruction& instruction) {
     const Xbyak::Ymm b = vector(in[1]);
     switch (instruction.op) {
         case Op::load: return load(instruction);
-        case Op::store: return store(instruction);
+        case Op::store:
+            return instruction.streams ? vmovntps(ptr[address(instruction)], a)
+                                       : store(instruction);
         case Op::broadcast: return broadcast(instruction);
 
         case Op::splat:
