@@ -67,7 +67,9 @@ public:
           access_(access),
           record_(tile.views, view * Index{sizeof(View)}) {
         if (access.lanes == Lanes::adjacent) stride_ = bytes_of(access.type);
-        if (access.lanes == Lanes::strided) stride_ = field(&View::column_stride);
+        if (access.lanes == Lanes::strided || access.lanes == Lanes::blocked)
+            stride_ = field(&View::column_stride);
+        lane_stride_ = access.lanes == Lanes::blocked ? bytes_of(access.type) : stride_;
         origin_ = field(&View::data) + tile.first_column * stride_;
         row_ = origin_;
     }
@@ -78,15 +80,15 @@ public:
 
     [[nodiscard]] Vec read(int column) const {
         if (access_.lanes == Lanes::repeated) return b_.broadcast_f32(row_, access_.type);
-        return b_.gather_f32(address(column), stride_, elements(column));
+        return b_.gather_f32(address(column), lane_stride_, elements(column));
     }
 
     // `value` is f32, unless it has the view's type already.
     void write(int column, Vec value, bool converted) const {
         if (converted) {
-            b_.scatter(address(column), stride_, value, elements(column));
+            b_.scatter(address(column), lane_stride_, value, elements(column));
         } else {
-            b_.scatter_f32(address(column), stride_, value, elements(column));
+            b_.scatter_f32(address(column), lane_stride_, value, elements(column));
         }
     }
 
@@ -108,6 +110,7 @@ private:
     Access access_;
     Address record_;
     Int stride_;
+    Int lane_stride_;
     Int origin_;
     Int row_;
 };
@@ -130,6 +133,10 @@ EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column
     for (const Tensor* tensor : epilogue_tensors(problem)) {
         Access access{.type = tensor->type, .repeats_rows = tensor != &problem.dst};
         for (int dim = 0; dim < tensor->rank(); ++dim) {
+            if (dim == column_dim && tensor->layout.pieces(dim).size() > 1) {
+                access.lanes = Lanes::blocked;
+                continue;
+            }
             const Index stride = tensor->layout.stride(dim);
             if (dim != column_dim) {
                 access.repeats_rows &= stride == 0;
@@ -147,6 +154,7 @@ std::string EpilogueSpec::name() const {
         name += name_of(access.type);
         if (access.lanes == Lanes::repeated) name += ":repeated";
         if (access.lanes == Lanes::strided) name += ":strided";
+        if (access.lanes == Lanes::blocked) name += ":blocked";
         if (access.repeats_rows) name += ":row";
     };
     auto operand = accesses_.begin() + 1;

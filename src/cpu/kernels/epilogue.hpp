@@ -41,6 +41,8 @@ public:
     explicit EpilogueSpec(DataType sum = f32) : sum_(sum), accesses_{{sum}} {}
 
     // The epilogue of a problem whose tensors are strided, with vectors along `column_dim` of dst.
+    // That dimension alone may lie in blocks, of one vector each. Its column stride is then that of
+    // the blocks over their size, and tiles must begin with a block.
     EpilogueSpec(DataType sum, const ops::Problem& problem, int column_dim);
 
     [[nodiscard]] int views() const { return static_cast<int>(accesses_.size()); }
@@ -53,7 +55,7 @@ public:
     void generate(jit::Builder& b, Tile tile) const;
 
 private:
-    enum class Lanes : std::uint8_t { adjacent, repeated, strided };
+    enum class Lanes : std::uint8_t { adjacent, repeated, strided, blocked };
 
     struct Access {
         DataType type = f32;
