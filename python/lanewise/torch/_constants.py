@@ -1,0 +1,70 @@
+"""The nodes of an inference graph that change only when the weights do."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node, map_arg
+
+from lanewise.torch._nodes import is_pure, is_traced, mutates, traced
+from lanewise.torch._sizes import symbols_of
+
+
+def mark_constants(graph: Graph, static_inputs: Collection[int]) -> None:
+    """`static_inputs` are the places of a module's parameters and buffers among the inputs."""
+    inputs = graph.find_nodes(op="placeholder")
+    sources = {inputs[i] for i in static_inputs} | set(graph.find_nodes(op="get_attr"))
+    for node in graph.nodes:
+        if node in sources:
+            is_fixed = is_traced(node) and not any(map(mutates, node.users))
+        else:
+            is_fixed = is_pure(node) and all(map(is_constant, node.all_input_nodes))
+        node.meta["constant"] = is_fixed and not symbols_of(node)
+
+
+def is_constant(node: object) -> bool:
+    return isinstance(node, Node) and bool(node.meta.get("constant"))
+
+
+def is_source(node: Node) -> bool:
+    """Whether it is a constant that the graph is given, and does not compute."""
+    return is_constant(node) and node.op != "call_function"
+
+
+class Constant:
+    """How to compute a constant from its sources."""
+
+    def __init__(self, node: Node) -> None:
+        self._places: dict[Node, int] = {}
+        self._visit(node)
+        self.sources = [each for each in self._places if is_source(each)]
+
+        # Equal for any two graphs that do the same to their sources.
+        self.recipe = repr(
+            [
+                (each.target, map_arg((each.args, each.kwargs), lambda x: [self._places[x]]))
+                for each in self._places
+                if not is_source(each)
+            ]
+        )
+
+    def _visit(self, node: Node) -> None:
+        if node not in self._places:
+            for each in node.all_input_nodes:
+                self._visit(each)
+            self._places[node] = len(self._places)
+
+    def compute(self, sources: Mapping[Node, torch.Tensor]) -> torch.Tensor:
+        """The result has the strides that were traced."""
+        known: dict[Node, Any] = {source: sources[source] for source in self.sources}
+        for node in self._places:
+            if node not in known:
+                target: Any = node.target
+                args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
+                known[node] = target(*args, **kwargs)
+
+        result: torch.Tensor = known[node]
+        dtype, shape, strides = traced(node)
+        if is_source(node) or result.stride() == strides:
+            return result
+        return torch.empty_strided(shape, strides, dtype=dtype, device="cpu").copy_(result)

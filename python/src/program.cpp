@@ -1,0 +1,172 @@
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "module.hpp"
+
+// What lanewise.torch runs on. It works on bare addresses, which only that package can vouch for.
+namespace lanewise::python {
+namespace {
+
+using Address = std::uintptr_t;
+
+template <class Pointee>
+Pointee* pointer_at(Address address) {
+    return reinterpret_cast<Pointee*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// The threads of an OpenMP runtime that may not be the one which the library is linked to.
+class OpenMpTeam final : public Executor {
+public:
+    /// Without the addresses of GOMP_parallel and the others, it uses the library's runtime.
+    OpenMpTeam(int threads, Address parallel, Address thread_number, Address team_size)
+        : own_(threads),
+          parallel_(pointer_at<Parallel>(parallel)),
+          thread_number_(pointer_at<int()>(thread_number)),
+          team_size_(pointer_at<int()>(team_size)) {}
+
+    [[nodiscard]] int threads() const override { return own_.threads(); }
+
+    void run(int workers, Job job) override {
+        if (parallel_ == nullptr || workers <= 1 || threads() == 1) return own_.run(workers, job);
+        Region region{*this, workers, job};
+        parallel_(Region::enter, &region, static_cast<unsigned>(threads()), 0);
+    }
+
+private:
+    using Parallel = void(void (*)(void*), void* context, unsigned threads, unsigned flags);
+
+    struct Region {
+        const OpenMpTeam& team;
+        int workers;
+        Job job;
+
+        static void enter(void* context) {
+            const auto& [team, workers, job] = *static_cast<const Region*>(context);
+            for (int i = team.thread_number_(); i < workers; i += team.team_size_()) job(i);
+        }
+    };
+
+    OpenMpExecutor own_;
+    Parallel* parallel_;
+    int (*thread_number_)();
+    int (*team_size_)();
+};
+
+// Plans that run one after another, in one call.
+class Program {
+public:
+    /// A slot and the bytes past its address. Slot -1 means the packed weights of that number.
+    using Place = std::pair<int, std::int64_t>;
+
+    /// There is a place for each of the plan's parameters.
+    void append(const Plan& plan, std::vector<Place> places) {
+        if (places.size() != plan.parameters().size()) reject("program: a parameter has no place");
+        runs_.push_back({plan, std::move(places)});
+    }
+
+    void run(const std::vector<Address>& slots, const std::vector<const Packed*>& packed,
+             OpenMpTeam& team) const {
+        std::vector<const void*> sources;
+        for (const auto& [plan, places] : runs_) {
+            Arguments arguments{.executor = &team};
+            sources.clear();
+            auto place = places.begin();
+            for (const Parameter& parameter : plan.parameters()) {
+                const auto [slot, offset] = *place++;
+                if (slot < 0) {
+                    arguments.weights = *packed.at(offset);
+                } else if (parameter.role == Role::sources) {
+                    sources.push_back(pointer_at<void>(slots.at(slot) + offset));
+                } else {
+                    arguments.set(parameter.role, pointer_at<void>(slots.at(slot) + offset));
+                }
+            }
+            arguments.sources = sources;
+            plan.run(arguments);
+        }
+    }
+
+private:
+    std::vector<std::pair<Plan, std::vector<Place>>> runs_;
+};
+
+// Digests of evenly spaced lines of some tensors, the first and the last among them. Reading all of
+// the weights in each call would take as long as using them.
+class Samples {
+public:
+    Samples(std::vector<Address> addresses, std::vector<std::size_t> sizes)
+        : addresses_(std::move(addresses)), sizes_(std::move(sizes)), digests_(read()) {}
+
+    [[nodiscard]] const std::vector<std::uint64_t>& digests() const { return digests_; }
+    [[nodiscard]] bool unchanged() const { return read() == digests_; }
+
+private:
+    static constexpr std::size_t line_bytes = 64;
+    static constexpr std::size_t most_lines = 8;
+
+    static std::uint64_t digest(const std::byte* data, std::size_t size) {
+        const std::size_t lines = std::min((size + line_bytes - 1) / line_bytes, most_lines);
+        std::array<std::uint64_t, most_lines * line_bytes / sizeof(std::uint64_t)> words{};
+        auto* sample = reinterpret_cast<std::byte*>(words.data());
+        if (lines < most_lines) {
+            std::copy_n(data, size, sample);
+        } else {
+            for (std::size_t i = 0; i < most_lines; ++i) {
+                const std::size_t start = (size - line_bytes) * i / (most_lines - 1);
+                std::memcpy(sample + i * line_bytes, data + start, line_bytes);
+            }
+        }
+
+        std::uint64_t mixed = 0;
+        for (const std::uint64_t word : words) {
+            mixed = (mixed ^ (mixed >> 29) ^ word) * 0x9E3779B97F4A7C15;
+        }
+        return mixed;
+    }
+
+    [[nodiscard]] std::vector<std::uint64_t> read() const {
+        std::vector<std::uint64_t> digests(addresses_.size());
+        for (std::size_t i = 0; i < digests.size(); ++i) {
+            digests[i] = digest(pointer_at<const std::byte>(addresses_[i]), sizes_.at(i));
+        }
+        return digests;
+    }
+
+    std::vector<Address> addresses_;
+    std::vector<std::size_t> sizes_;
+    std::vector<std::uint64_t> digests_;
+};
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+    using namespace nb::literals;
+    const nb::call_guard<nb::gil_scoped_release> without_gil;
+
+    nb::class_<OpenMpTeam>(module, "OpenMpTeam")
+        .def(nb::init<int, Address, Address, Address>(), "threads"_a, "parallel"_a = 0,
+             "thread_number"_a = 0, "team_size"_a = 0);
+    nb::class_<Program>(module, "Program")
+        .def(nb::init<>())
+        .def("append", &Program::append, "plan"_a, "places"_a)
+        .def("run", &Program::run, "slots"_a, "packed"_a, "team"_a, without_gil);
+    nb::class_<Samples>(module, "Samples")
+        .def(nb::init<std::vector<Address>, std::vector<std::size_t>>(), "addresses"_a, "sizes"_a)
+        .def_prop_ro("digests", &Samples::digests)
+        .def("unchanged", &Samples::unchanged);
+    module.def(
+        "pack_at",
+        [](const Plan& plan, Address weights, OpenMpTeam& team) {
+            return plan.pack(pointer_at<const void>(weights), &team);
+        },
+        "plan"_a, "weights"_a, "team"_a, without_gil);
+}
+
+}  // namespace lanewise::python

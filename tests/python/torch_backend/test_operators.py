@@ -1,0 +1,266 @@
+"""Each rule and pattern of the back end beside eager PyTorch, and that it is really taken."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+from torch import nn
+
+import lanewise.torch
+from lanewise.torch._compiler import compile_captured
+from lanewise.torch._explain import summarize
+
+pytestmark = pytest.mark.filterwarnings("error:lanewise")
+
+
+@pytest.fixture(autouse=True)
+def _fresh():
+    torch.manual_seed(0)
+    torch._dynamo.reset()
+
+
+def compiled(function, weights=None, dynamic=False):
+    """The compiled function, and one that explains all that has been compiled for it."""
+    graphs = []
+
+    def backend(module, inputs):
+        return compile_captured(module, inputs, weights, graphs.append)
+
+    return torch.compile(function, backend=backend, dynamic=dynamic), lambda: summarize(graphs)
+
+
+def assert_same(actual, expected):
+    for ours, theirs in zip(actual, expected, strict=True):
+        scale = theirs.abs().max().item() if theirs.numel() else 0
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=2e-5 * scale)
+        assert ours.stride() == theirs.stride()
+
+
+def check(function, *shapes, left=(), gradients=False, dynamic=False):
+    inputs = [torch.randn(shape, requires_grad=gradients) for shape in shapes]
+    ours, explain = compiled(function, dynamic=dynamic)
+    with torch.set_grad_enabled(gradients):
+        actual, expected = ours(*inputs), function(*inputs)
+    assert_same(actual, expected)
+    if gradients:
+        seeds = [torch.randn_like(each) for each in expected]
+        for got, wanted in zip(
+            *(torch.autograd.grad(y, inputs, seeds) for y in (actual, expected)), strict=True
+        ):
+            torch.testing.assert_close(got, wanted, rtol=0, atol=2e-5 * wanted.abs().max().item())
+    assert {name for name, _ in explain().left} == set(left)
+    return explain()
+
+
+def test_element_wise_operators():
+    def function(x, y):
+        positive = x.abs() + 0.5
+        unary = [F.relu, F.leaky_relu, F.relu6, F.elu, F.selu, F.gelu, F.silu, F.hardsigmoid]
+        unary += [F.hardswish, F.mish, F.softplus, torch.sigmoid, torch.tanh, torch.exp, torch.neg]
+        return [
+            *(f(x) for f in unary),
+            *(f(positive) for f in (torch.log, torch.sqrt, torch.rsqrt, torch.reciprocal)),
+            *(x**2, x**3, positive**1.7, x * x, x / 3, 2 - x, x - y, y - x, y / positive),
+            *(x.clamp(min=0.2), x.clamp(max=0.2), x.clamp(1, -1), F.gelu(x, approximate="tanh")),
+            *(x.add(y, alpha=3), x.sub(y, alpha=3), x.minimum(y), x.maximum(y), F.prelu(x, y[:5])),
+            *(x.bfloat16().float() * 2, x.transpose(0, 2).contiguous()),
+        ]
+
+    check(function, (3, 5, 7), (7,))
+
+
+def test_gradients_of_activations():
+    unary = [F.relu, F.leaky_relu, F.relu6, F.gelu, F.silu, F.hardsigmoid, F.hardswish, F.mish]
+    unary += [torch.sigmoid, torch.tanh, lambda x: x.softmax(1), lambda x: x.log_softmax(-1)]
+    check(lambda x: [f(x * 3) for f in unary], (3, 5, 7), gradients=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_views_are_read_in_place(dynamic):
+    def function(x, w):
+        y = F.conv2d(x, w)
+        first, second = y.chunk(2, 1)
+        parts = [y.flatten(1), y.flatten(2), y[:, 1:5:2, -3:], y[-1], y.permute(3, 1, 0, 2), second]
+        parts += [y.unbind(2)[1], y.split([1, 5], 1)[1], y[:, :1].expand(-1, 4, -1, -1), first.mT]
+        return [part.tanh() for part in parts]
+
+    assert check(function, (2, 3, 8, 9), (6, 3, 3, 3), dynamic=dynamic).segments == 1
+
+
+def test_convolutions_and_their_gradients():
+    def function(x, w, b):
+        return [
+            F.conv2d(x, w, b, stride=2, padding=1, groups=2).relu(),
+            F.conv1d(x[:, :3, 0], w[:, :, 0], dilation=2),
+            F.conv3d(x[:, :3, None], w[:, :, None], b),
+            F.conv_transpose2d(x, w, stride=2, output_padding=1),
+            F.conv2d(x[:, 3:], w.detach(), b),
+        ]
+
+    check(
+        function,
+        (2, 6, 9, 8),
+        (6, 3, 3, 3),
+        (6,),
+        gradients=True,
+        left=["slice_backward", "select_backward"],
+    )
+
+
+def test_products_and_their_gradients():
+    def function(x, w, b):
+        return [
+            F.linear(x, w, b).tanh() + x[..., :1],
+            x @ x.mT,
+            torch.addmm(b, x[0], w.T, alpha=2),
+            torch.baddbmm(x, x @ w.T, w.expand(2, -1, -1), beta=0),
+        ]
+
+    check(
+        function,
+        (2, 5, 7),
+        (4, 7),
+        (4,),
+        gradients=True,
+        left=["slice_backward", "select_backward"],
+    )
+
+
+def test_windows_and_their_gradients():
+    def function(x):
+        return [
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.max_pool3d(x[:, None], 2),
+            F.avg_pool2d(x, 3, 2, 1),
+            F.avg_pool2d(x, (2, 3), padding=1, ceil_mode=True, count_include_pad=False),
+            F.adaptive_avg_pool2d(x, (4, 5)),
+            F.interpolate(x, scale_factor=2),
+            F.interpolate(x, scale_factor=1.7, mode="bilinear"),
+            F.interpolate(x, size=(5, 13), mode="bilinear", align_corners=True),
+        ]
+
+    check(function, (2, 5, 9, 10), gradients=True)
+
+
+def test_reductions_joins_and_selections():
+    def function(x, y):
+        return [
+            *(x.sum(), x.mean((0, 2)), x.amax(1, keepdim=True), x.amin(-1), x.sum(1) * 2),
+            *(torch.cat([x, y.expand(2, 5, 7), x], 0), F.pad(x, (2, -1, 0, 3), value=1.5)),
+            *(F.pad(x, (-2, 1, -1, -1)), torch.where(y > 0, x, y), x.masked_fill(y > 0, -2)),
+        ]
+
+    check(function, (3, 5, 7), (7,), left=["gt"])
+
+
+def test_normalizations_and_their_gradients():
+    def function(x, w, b):
+        mean, variance = torch.full((6,), 0.5), torch.full((6,), 2.0)
+        return [
+            F.layer_norm(x, (6,), w, b),
+            F.layer_norm(x, (5, 6)).relu(),
+            F.group_norm(x, 3, w, b),
+            F.batch_norm(x, mean, variance, w, b),
+            F.batch_norm(x, None, None, w, b, training=True),
+        ]
+
+    check(function, (3, 6, 5, 6), (6,), (6,), gradients=True, left=["full"])
+
+
+def test_training_updates_the_running_statistics():
+    models = [nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU()) for _ in range(2)]
+    models[1].load_state_dict(models[0].state_dict())
+    ours, explain = compiled(models[0])
+    for _ in range(2):
+        x = torch.randn(2, 3, 5, 5)
+        assert_same([ours(x)], [models[1](x)])
+    assert_same(models[0].buffers(), models[1].buffers())
+    assert explain().fused == ("convolution", "native_batch_norm_legit_functional + relu")
+
+
+def test_a_residual_block_is_two_operations():
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU())
+            self.second = nn.Sequential(nn.ConvTranspose2d(8, 8, 1, bias=False), nn.BatchNorm2d(8))
+
+        def forward(self, x):
+            return [(self.second(self.first(x)) + x).relu()]
+
+    block = Block().eval()
+    for tensor in block.state_dict().values():
+        tensor.copy_(torch.rand(tensor.shape) + 0.1)
+    found = check(block, (2, 8, 6, 6))
+    assert found.fused == (
+        "convolution + batch_norm + relu",
+        "convolution + batch_norm + add + relu",
+    )
+
+
+def test_formulas_are_found():
+    def function(x, w):
+        y = [F.linear(x, w * i) for i in range(1, 6)]
+        inner = math.sqrt(2 / math.pi) * (y[0] + 0.044715 * y[0] ** 3)
+        return [
+            0.5 * y[0] * (1 + inner.tanh()),
+            y[1] * 0.5 * (1 + (y[1] / math.sqrt(2)).erf()),
+            y[2].sigmoid() * y[2],
+            y[3] * (1.702 * y[3]).sigmoid(),
+            w[:, 0] * (y[4] * (y[4].pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()),
+        ]
+
+    fused = check(function, (2, 5, 7), (4, 7)).fused
+    assert {"mm + gelu_tanh", "mm + gelu", "mm + silu", "rms_norm + mul"} <= set(fused)
+    assert "mul + sigmoid + mul" in fused
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_attention_is_found(dynamic):
+    def function(x, y, mask):
+        q, k, v = x.transpose(1, 2), y.transpose(1, 2), y.transpose(1, 2) * 2
+        return [
+            F.scaled_dot_product_attention(q, k, v, mask, scale=0.3),
+            F.scaled_dot_product_attention(q, k[:, :1], v[:, :1], is_causal=True, enable_gqa=True),
+            (q @ k.mT / 3 + mask).softmax(-1) @ v,
+            (q[0] @ k[1].mT).masked_fill(mask > 1, -math.inf).softmax(-1) @ v[0],
+        ]
+
+    shapes = (2, 5, 3, 8), (2, 7, 3, 8), (5, 7)
+    found = check(function, *shapes, left=["gt", "logical_not"], dynamic=dynamic)
+    assert sum("attention" in name for name in found.fused) == 4
+
+
+@pytest.mark.parametrize(("kind", "levels", "inputs"), [("int8", 254, 50), ("int4", 15, 96)])
+def test_quantized_weights_err_by_half_a_step(kind, levels, inputs):
+    layer = nn.Linear(inputs, 20).eval()
+    ours, explain = compiled(layer, kind)
+    with torch.no_grad():
+        error = (ours(torch.eye(inputs)) - layer(torch.eye(inputs))).abs().max()
+        half_step = layer.weight.abs().max() / levels
+    assert half_step / 2 < error <= half_step * 1.01
+    assert explain().fused == (f"addmm ({kind})",)
+
+
+def test_explain_tells_what_is_left_and_why():
+    model = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.LogSigmoid(), nn.Linear(4, 2)).eval()
+    found = lanewise.torch.explain(model, torch.randn(3, 4))
+    assert found.fused == ("addmm + relu", "addmm")
+    assert "log_sigmoid_forward: Lanewise has no such operator" in str(found)
+    wide = lanewise.torch.explain(model.double(), torch.randn(3, 4).double())
+    assert ("addmm", "it works on torch.float64") in wide.left
+    assert lanewise.torch.explain(model.float().train(), torch.randn(3, 4)).graphs == 2
+
+
+def test_a_call_that_the_library_refuses_goes_to_pytorch():
+    x = torch.randn((2,) * 13)
+    with pytest.warns(RuntimeWarning, match="lanewise: PyTorch runs this call, since .* rank"):
+        assert torch.equal(compiled(torch.relu)[0](x), x.relu())
+
+
+def test_wrong_options_are_named():
+    with pytest.raises(ValueError, match="no option 'weight'"):
+        lanewise.torch.explain(torch.relu, torch.ones(1), options={"weight": "int8"})
+    with pytest.raises(ValueError, match="'weights' is 'int3'"):
+        lanewise.torch.explain(torch.relu, torch.ones(1), options={"weights": "int3"})
