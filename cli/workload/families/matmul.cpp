@@ -28,16 +28,20 @@ Quantization read_weights_quantization(const Statement& line, const Tensor& weig
 Problem make_matmul(const Statement& line) {
     const Types types = read_types(line);
     const DataType type = read_type(line, "weights_dt", types.weights);
-    const Dims batch = line.has("b") ? Dims{line.integer("b")} : Dims{};
     const std::int64_t m = line.integer("m");
     const std::int64_t n = line.integer("n");
     const std::int64_t k = line.integer("k");
+    const std::size_t shared = line.choice("shared", {"none", "src", "weights"});
+    const auto matrices = [&](DataType of, Dims sizes, bool transposed, bool is_shared) {
+        if (transposed) std::swap(sizes[0], sizes[1]);
+        if (line.has("b")) sizes.insert(sizes.begin(), is_shared ? 1 : line.integer("b"));
+        return transposed ? Tensor::dense(of, sizes).transposed() : Tensor::dense(of, sizes);
+    };
     Matmul op{
-        .src = Tensor::dense(types.src, joined(batch, {m, k})),
-        .weights = line.flag("tb") ? Tensor::dense(type, joined(batch, {n, k})).transposed()
-                                   : Tensor::dense(type, joined(batch, {k, n})),
+        .src = matrices(types.src, {m, k}, line.flag("ta"), shared == 1),
+        .weights = matrices(type, {k, n}, line.flag("tb"), shared == 2),
         .constant_weights =
-            line.has("weights") ? line.choice("weights", {"packed", "plain"}) == 0 : batch.empty(),
+            line.has("weights") ? line.choice("weights", {"packed", "plain"}) == 0 : !line.has("b"),
         .quantize_rows = line.flag("quantize_rows"),
         .independent_rows = line.flag("independent_rows"),
     };
@@ -62,8 +66,8 @@ Problem make_matmul(const Statement& line) {
 
 Family matmul_family() {
     return {{"matmul", "m n k",
-             "b tb weights cold weights_dt group scale_dt zp_dt quantize_rows independent_rows "
-             "bias post",
+             "b ta tb shared weights cold weights_dt group scale_dt zp_dt quantize_rows "
+             "independent_rows bias post",
              make_matmul}};
 }
 
