@@ -30,5 +30,6 @@ find_library(XSMM_LIBRARY xsmm HINTS ${LANEWISE_PEERS}/lib REQUIRED)
 add_executable(lanewise-microkernel microkernel.cpp)
 target_link_libraries(lanewise-microkernel PRIVATE lanewise_cli_common lanewise::onednn ${XSMM_LIBRARY})
 
+add_subdirectory(hunt)
 add_subdirectory(network)
 add_subdirectory(pytorch)

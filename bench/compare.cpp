@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <limits>
 
-#include "common/agreement.hpp"
 #include "common/command_line.hpp"
 #include "common/fail.hpp"
 #include "common/json.hpp"
@@ -51,15 +50,7 @@ void race(const Problem& problem, const Trial& trial, double seconds, Result& re
         Peer peer(problem, trial.plan());
         peer.bind(trial.tensors());
         result.implementation = peer.implementation();
-        if (std::ranges::count(peer.results(), trial.plan().parameters().front().role) == 0) {
-            fail("oneDNN was not passed the result");
-        }
-        result.difference = check_agreement(
-            trial.tensors(), peer.results(), problem.tolerance, [&] { trial.run(); },
-            [&] {
-                peer.run();
-                peer.finish();
-            });
+        result.difference = peer.check_against(trial, problem.tolerance);
         std::list<Peer> others;
         for (const Trial& copy : copies)
             others.emplace_back(problem, copy.plan()).bind(copy.tensors());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/agreement.hpp"
 #include "common/fail.hpp"
 #include "common/timing.hpp"
 #include "primitive.hpp"
@@ -38,8 +39,6 @@ constexpr std::pair<std::string_view, Translation*> translations[] = {
     {"reduce", reduction_primitives},
     {"reorder", reorder_primitives},
     {"rms_norm", normalization_primitives},
-    {"batch_norm", normalization_primitives},
-    {"group_norm", normalization_primitives},
     {"lrn", response_norm_primitives},
     {"resample", resampling_primitives},
     {"select", elementwise_primitives},
@@ -47,8 +46,6 @@ constexpr std::pair<std::string_view, Translation*> translations[] = {
     {"softmax", softmax_primitives},
     {"sum", elementwise_primitives},
 };
-
-constexpr double race_seconds = 0.05;
 
 // A primitive with its arguments.
 class Call {
@@ -163,9 +160,8 @@ Peer::Peer(const Problem& problem, const Plan& plan) {
     if (found == std::end(translations)) throw Unsupported("it has no such primitive");
     try {
         for (const Primitive& primitive : found->second(problem, plan)) {
-            // The reference implementation takes seconds where the others take milliseconds.
-            const std::string_view implementation = primitive.descriptor.impl_info_str();
-            if (ways_.empty() || !implementation.starts_with("ref")) ways_.emplace_back(primitive);
+            if (ways_.empty() || !is_reference(primitive.descriptor.impl_info_str()))
+                ways_.emplace_back(primitive);
         }
     } catch (const dnnl::error& error) {
         if (error.status == dnnl_unimplemented) throw Unsupported("it has no implementation");
@@ -177,23 +173,32 @@ Peer::Peer(Peer&&) noexcept = default;
 Peer& Peer::operator=(Peer&&) noexcept = default;
 Peer::~Peer() = default;
 
-void Peer::bind(const cli::Tensors& tensors) {
+void Peer::bind(const cli::Tensors& tensors, double seconds) {
     std::vector<std::function<void()>> runs;
     for (Way& way : ways_) {
         way.bind(tensors);
         runs.emplace_back([&way] { way.run(); });
     }
     if (ways_.size() == 1) return;
-    const std::vector<double> times = cli::best_times(runs, race_seconds);
+    const std::vector<double> times = cli::best_times(runs, seconds);
     std::swap(ways_.front(), ways_[std::ranges::min_element(times) - times.begin()]);
     ways_.erase(ways_.begin() + 1, ways_.end());
 }
 
 void Peer::run() const { ways_.front().run(); }
 
-void Peer::finish() const { ways_.front().run_all(ways_.front().after); }
-
-const std::vector<Role>& Peer::results() const { return ways_.front().results; }
+double Peer::check_against(const cli::Trial& trial, double tolerance) const {
+    const Way& way = ways_.front();
+    if (std::ranges::count(way.results, trial.plan().parameters().front().role) == 0) {
+        cli::fail("oneDNN was not passed the result");
+    }
+    return cli::check_agreement(
+        trial.tensors(), way.results, tolerance, [&] { trial.run(); },
+        [&] {
+            way.run();
+            way.run_all(way.after);
+        });
+}
 
 std::string Peer::implementation() const {
     return ways_.front().primitive.descriptor.impl_info_str();

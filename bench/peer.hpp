@@ -14,6 +14,12 @@ struct Unsupported : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// Whether an implementation is, or wraps, oneDNN's reference code. That takes seconds where the
+// others take milliseconds.
+inline bool is_reference(std::string_view implementation) {
+    return implementation.find("ref") != std::string_view::npos;
+}
+
 // A problem as a primitive of oneDNN, with the same source and destination layouts, a fused
 // epilogue, and constant weights in the layout of its choice.
 class Peer {
@@ -34,16 +40,14 @@ public:
     ~Peer();
 
     // Packs constant weights, and makes `run` work on these tensors. Of several ways to compute the
-    // problem it keeps the fastest.
-    void bind(const cli::Tensors& tensors);
+    // problem it keeps the fastest in a race of these `seconds`.
+    void bind(const cli::Tensors& tensors, double seconds = 0.05);
 
     void run() const;
 
-    // Puts the results that `run` has left in oneDNN's layouts into their tensors.
-    void finish() const;
-
-    // Those that it writes.
-    [[nodiscard]] const std::vector<Role>& results() const;
+    // Runs both sides on the trial's tensors, to which it must be bound, and compares all that it
+    // writes. Returns and throws as cli::check_agreement does.
+    double check_against(const cli::Trial& trial, double tolerance) const;
 
     // Such as "brg_conv_fwd:avx512_core".
     [[nodiscard]] std::string implementation() const;

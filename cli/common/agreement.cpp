@@ -14,15 +14,19 @@ namespace {
 double relative_difference(const Tensor& tensor, const Buffer& ours, const Buffer& theirs,
                            bool exact) {
     const DataType type = tensor.type;
+    const auto read = [type](const Buffer& buffer, std::int64_t i) {
+        return type == f32 ? buffer.as<float>()[i] : read_element(buffer.data(), i, type);
+    };
     double difference = 0;
     double magnitude = std::numeric_limits<float>::min();
     for (std::int64_t i = 0, end = tensor.layout.reach().end; i < end; ++i) {
-        const double mine = read_element(ours.data(), i, type);
-        const double other = read_element(theirs.data(), i, type);
+        const double mine = read(ours, i);
+        const double other = read(theirs, i);
         if (std::isfinite(other)) magnitude = std::max(magnitude, std::abs(other));
         if (mine == other) continue;
         const double apart = std::abs(mine - other);
         if (!std::isfinite(apart)) return apart;
+        if (apart <= difference) continue;
         difference = std::max(difference, apart - (exact ? 0 : spacing(type, other)));
     }
     return is_integer(type) && difference > 0 ? HUGE_VAL : difference / magnitude;

@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "common/elements.hpp"
 #include "common/fail.hpp"
@@ -13,6 +15,10 @@ namespace {
 
 constexpr std::size_t cache_line = 64;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+// Random elements repeat after this many, since copying is far quicker than drawing. It is twice a
+// prime, so it is whole bytes and no likely stride.
+constexpr std::int64_t period = std::int64_t{2} * 32749;
 
 std::pair<double, double> usual_range(DataType type) {
     switch (type) {
@@ -63,11 +69,15 @@ Buffer Buffer::random(const Tensor& tensor, std::uint64_t seed, double low, doub
     const auto count = static_cast<std::int64_t>(tensor.bytes() * 8 / bits_of(tensor.type));
     const bool whole = is_integer(tensor.type);
     std::uint64_t state = seed;
-    for (std::int64_t i = 0; i < count; ++i) {
+    for (std::int64_t i = 0; i < std::min(count, period); ++i) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         const double above = (high - low) * static_cast<int>(state >> 40) * 0x1p-24;
         write_element(buffer.data(), i, tensor.type,
                       low + (whole ? static_cast<int>(above) : above));
+    }
+    const std::size_t step = period * bits_of(tensor.type) / 8;
+    for (std::size_t done = step; done < buffer.size_; done += step) {
+        std::memcpy(buffer.data() + done, buffer.data(), std::min(step, buffer.size_ - done));
     }
     return buffer;
 }

@@ -13,11 +13,11 @@ namespace {
 
 constexpr int fewest_rounds = 3;
 
-// Long enough to dwarf the clock's cost, and short enough to often miss every interrupt.
-constexpr double batch_seconds = 0.5e-3;
-
 // Long enough for a contender to win back the caches from the one before.
-constexpr double turn_seconds = 8e-3;
+constexpr double longest_turn = 8e-3;
+
+// A batch is long enough to dwarf the clock's cost, and short enough to often miss every interrupt.
+constexpr double batches_per_turn = 16;
 
 // A second. An idle machine causes a few, and one rival for the CPU over a hundred.
 constexpr double busy_interruptions = 40;
@@ -33,7 +33,8 @@ struct Score {
     double best = std::numeric_limits<double>::infinity();
 };
 
-void take_turn(const Work& work, Score& score) {
+void take_turn(const Work& work, double turn_seconds, Score& score) {
+    const double batch_seconds = turn_seconds / batches_per_turn;
     const double turn_end = now() + turn_seconds;
     double batch_end = 0;
     do {
@@ -56,9 +57,12 @@ double now() {
 
 std::vector<double> best_times(const std::vector<Work>& contenders, double seconds) {
     std::vector<Score> scores(contenders.size());
+    const double turn =
+        std::min(longest_turn, seconds / static_cast<double>(fewest_rounds * contenders.size()));
     const double end = now() + seconds;
     for (int round = 0; round < fewest_rounds || now() < end; ++round) {
-        for (std::size_t i = 0; i < contenders.size(); ++i) take_turn(contenders[i], scores[i]);
+        for (std::size_t i = 0; i < contenders.size(); ++i)
+            take_turn(contenders[i], turn, scores[i]);
     }
 
     std::vector<double> times(scores.size());
