@@ -1,10 +1,9 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
-#include <cstring>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -97,51 +96,51 @@ private:
     std::vector<std::pair<Plan, std::vector<Place>>> runs_;
 };
 
-// Digests of evenly spaced lines of some tensors, the first and the last among them. Reading all of
-// the weights in each call would take as long as using them.
+// Copies of small tensors, and of evenly spaced lines of large ones. Reading all of the weights in
+// each call would take as long as using them.
 class Samples {
 public:
-    Samples(std::vector<Address> addresses, std::vector<std::size_t> sizes)
-        : addresses_(std::move(addresses)), sizes_(std::move(sizes)), digests_(read()) {}
+    Samples(const std::vector<Address>& addresses, const std::vector<std::size_t>& sizes) {
+        for (std::size_t i = 0; i < addresses.size(); ++i) {
+            const std::string_view tensor(pointer_at<const char>(addresses[i]), sizes.at(i));
+            const std::size_t start = copies_.size();
+            if (tensor.size() <= most_whole_bytes) {
+                take(tensor);
+            } else {
+                for (std::size_t line = 0; line < lines; ++line) {
+                    take(tensor.substr((tensor.size() - line_bytes) * line / (lines - 1),
+                                       line_bytes));
+                }
+            }
+            digests_.push_back(std::hash<std::string>()(copies_.substr(start)));
+        }
+    }
 
-    [[nodiscard]] const std::vector<std::uint64_t>& digests() const { return digests_; }
-    [[nodiscard]] bool unchanged() const { return read() == digests_; }
+    /// One for each tensor, of what it held at first.
+    [[nodiscard]] const std::vector<std::size_t>& digests() const { return digests_; }
+
+    [[nodiscard]] bool unchanged() const {
+        std::size_t start = 0;
+        for (const std::string_view part : parts_) {
+            if (copies_.compare(start, part.size(), part) != 0) return false;
+            start += part.size();
+        }
+        return true;
+    }
 
 private:
+    static constexpr std::size_t most_whole_bytes = 16384;
     static constexpr std::size_t line_bytes = 64;
-    static constexpr std::size_t most_lines = 8;
+    static constexpr std::size_t lines = 16;
 
-    static std::uint64_t digest(const std::byte* data, std::size_t size) {
-        const std::size_t lines = std::min((size + line_bytes - 1) / line_bytes, most_lines);
-        std::array<std::uint64_t, most_lines * line_bytes / sizeof(std::uint64_t)> words{};
-        auto* sample = reinterpret_cast<std::byte*>(words.data());
-        if (lines < most_lines) {
-            std::copy_n(data, size, sample);
-        } else {
-            for (std::size_t i = 0; i < most_lines; ++i) {
-                const std::size_t start = (size - line_bytes) * i / (most_lines - 1);
-                std::memcpy(sample + i * line_bytes, data + start, line_bytes);
-            }
-        }
-
-        std::uint64_t mixed = 0;
-        for (const std::uint64_t word : words) {
-            mixed = (mixed ^ (mixed >> 29) ^ word) * 0x9E3779B97F4A7C15;
-        }
-        return mixed;
+    void take(std::string_view part) {
+        parts_.push_back(part);
+        copies_ += part;
     }
 
-    [[nodiscard]] std::vector<std::uint64_t> read() const {
-        std::vector<std::uint64_t> digests(addresses_.size());
-        for (std::size_t i = 0; i < digests.size(); ++i) {
-            digests[i] = digest(pointer_at<const std::byte>(addresses_[i]), sizes_.at(i));
-        }
-        return digests;
-    }
-
-    std::vector<Address> addresses_;
-    std::vector<std::size_t> sizes_;
-    std::vector<std::uint64_t> digests_;
+    std::vector<std::string_view> parts_;
+    std::string copies_;
+    std::vector<std::size_t> digests_;
 };
 
 }  // namespace

@@ -43,7 +43,7 @@ def release() -> None:
     """Frees the packed weights and the buffers of all compiled models.
 
     Their next calls read the weights anew. So this also follows a change that PyTorch does not
-    record and that touches only a few elements, such as `weight.data[7, 7] = 0`.
+    record and that touches only a part of a large tensor, such as `weight.data[7, 7] = 0`.
     """
     forget_weights()
     forget_plans()

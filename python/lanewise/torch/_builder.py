@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.fx import Node, map_arg
+from torch.fx import Node
 
 from lanewise import _core
 from lanewise.torch._arena import Uses, place_buffers
@@ -78,9 +78,9 @@ class Builder:
         """An operator's argument, with a value or a number in place of each node."""
         if isinstance(argument, Node):
             return self._resolve_node(argument)
-        if isinstance(argument, (list, tuple)):
-            return list(map_arg(argument, self._resolve_node))
-        return argument
+        return (
+            list(map(self.resolve, argument)) if isinstance(argument, (list, tuple)) else argument
+        )
 
     def _resolve_node(self, node: Node) -> Any:
         if "size" in node.meta:
@@ -102,7 +102,7 @@ class Builder:
         return Value(Buffer(_PACKED, constant=node), Layout(type_name(dtype), shape, strides))
 
     def define(self, node: Node, order: Sequence[int] | None) -> Value:
-        """Makes room for a node's tensor, with its dimensions in that order unless they are fixed."""
+        """Makes room for a node's tensor, nested in that order unless its strides are fixed."""
         value = scratch(type_name(traced(node).dtype), self.shape(node), order)
         if node in self._output_slots:
             value.buffer.slot = self._output_slots[node]

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import default_partition
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, GraphModule, Node
 
@@ -16,10 +15,10 @@ from lanewise.torch._folding import fold_batch_norms, quantize_linear_weights
 from lanewise.torch._fusion import fuse
 from lanewise.torch._interpolate import keep_interpolations
 from lanewise.torch._patterns import find_activations, find_attention, find_rms_norms
-from lanewise.torch._schedule import Stage, restore, schedule, write_graph
+from lanewise.torch._saved import partition, restore, saved_order
+from lanewise.torch._schedule import Stage, schedule, write_graph
 from lanewise.torch._simplify import drop_copies, merge_repeats
 from lanewise.torch._sizes import annotate
-from lanewise.torch._values import dense_strides
 
 # It is told the stages of each graph.
 Observer = Callable[[list[Stage]], None]
@@ -48,48 +47,14 @@ def compile_captured(
         return lambda graph, _: _Compiled(graph, kind, weights, observer)
 
     keep_interpolations(module)
-    return aot_autograd(
+    compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=compiler("inference"),
         fw_compiler=compiler("forward"),
         bw_compiler=compiler("backward"),
-        partition_fn=_partition,
+        partition_fn=partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
-
-
-def _partition(*args: Any, num_fwd_outputs: int, **kwargs: Any) -> tuple[GraphModule, GraphModule]:
-    """Marks the tensors that only the backward graph sees. They may keep Lanewise's layouts."""
-    forward, backward = default_partition(*args, num_fwd_outputs=num_fwd_outputs, **kwargs)
-    returned: Any = forward.graph.output_node().args[0]
-    inputs = {node.name: node for node in backward.graph.find_nodes(op="placeholder")}
-    for node in set(returned[num_fwd_outputs:]) - set(returned[:num_fwd_outputs]):
-        value = node.meta.get("val")
-        is_image = isinstance(value, torch.Tensor) and value.dim() >= 3
-        if is_image and node.op != "placeholder" and node.name in inputs:
-            if order := _dense_order(value):
-                node.meta["saved"] = True
-                inputs[node.name].meta.update(saved=True, order=order)
-    return forward, backward
-
-
-def _dense_order(value: torch.Tensor) -> list[int] | None:
-    """How a traced tensor without gaps is nested, outermost first."""
-    if value.layout != torch.strided or value.is_nested:
-        return None
-    hints = [
-        [x if isinstance(x, int) else x.node.hint for x in xs]
-        for xs in (value.shape, value.stride())
-    ]
-    shape, strides = hints
-    if None in shape + strides:
-        return None
-    order = sorted(range(len(shape)), key=lambda dim: -strides[dim])
-    dense = dense_strides(tuple(shape), order)
-    return (
-        order
-        if all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
-        else None
-    )
+    return compiled
 
 
 class _Compiled:
@@ -117,12 +82,8 @@ class _Compiled:
             # Inputs are written only after the last segment, so the graph can start again.
             message = f"lanewise: PyTorch runs this call, since {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        nodes = self._original.graph.find_nodes(op="placeholder")
-        return self._original(*map(_as_traced, nodes, inputs))
-
-
-def _as_traced(node: Node, value: Any) -> Any:
-    return restore(value, node.meta["order"]) if node.meta.get("saved") else value
+        orders = map(saved_order, self._original.graph.find_nodes(op="placeholder"))
+        return self._original(*map(restore, inputs, orders))
 
 
 def _rewrite(graph: Graph, kind: str, weights: str | None) -> None:

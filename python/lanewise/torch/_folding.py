@@ -49,9 +49,9 @@ def fold_batch_norms(graph: Graph) -> None:
             and (groups == 1 or not transposed)
         ):
             dtype, shape, _ = traced(weights)
-            f32 = {"dtype": torch.float32, "shape": traced(mean).shape}
-            factors = _insert_constant(norm, _factors, gain, variance, epsilon, **f32)  # type: ignore[arg-type]
-            bias = _insert_constant(norm, _folded_bias, bias, factors, mean, shift, **f32)  # type: ignore[arg-type]
+            f32: dict[str, Any] = {"dtype": torch.float32, "shape": traced(mean).shape}
+            factors = _insert_constant(norm, _factors, gain, variance, epsilon, **f32)
+            bias = _insert_constant(norm, _folded_bias, bias, factors, mean, shift, **f32)
             weights = _insert_constant(
                 norm, _folded_weights, weights, factors, transposed, dtype=dtype, shape=shape
             )

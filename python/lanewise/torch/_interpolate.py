@@ -60,16 +60,14 @@ def _upsample(
     return result
 
 
-@torch.library.custom_op("lanewise::interpolate", mutates_args=())
-def _resample(
+def _in_pytorch(
     x: Tensor, size: list[int], linear: bool, corners: bool, factors: list[float]
 ) -> Tensor:
     result = _upsample("", x, linear, corners, factors, size)
     return result.contiguous(memory_format=suggest_memory_format(x))
 
 
-@_resample.register_fake
-def _(x: Tensor, size: list[int], *_: object) -> Tensor:
+def _like_result(x: Tensor, size: list[int], *_: object) -> Tensor:
     shape = *x.shape[:2], *size
     return torch.empty(
         shape, dtype=x.dtype, device=x.device, memory_format=suggest_memory_format(x)
@@ -85,6 +83,8 @@ def _differentiate(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return _upsample("_backward", gradient, *context.arguments), None, None, None, None
 
 
+_resample = torch.library.custom_op("lanewise::interpolate", _in_pytorch, mutates_args=())
+_resample.register_fake(_like_result)
 _resample.register_autograd(_differentiate, setup_context=_remember)
 
 INTERPOLATE = torch.ops.lanewise.interpolate.default

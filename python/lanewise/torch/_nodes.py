@@ -1,5 +1,6 @@
 """What the passes ask about the nodes of an ATen graph."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -47,11 +48,14 @@ def calls(node: object, *targets: object) -> bool:
 
 def arguments(node: Node) -> list[Any]:
     """All of them, in the order of the operator's schema, with its defaults."""
-    schema = getattr(node.target, "_schema", None)
-    if schema is None:
-        return list(node.args)
-    rest = schema.arguments[len(node.args) :]
-    return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+    rest = _defaults(node.target)[len(node.args) :]
+    return [*node.args, *(node.kwargs.get(name, default) for name, default in rest)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _defaults(target: object) -> list[tuple[str, object]]:
+    schema = getattr(target, "_schema", None)
+    return [(each.name, each.default_value) for each in schema.arguments] if schema else []
 
 
 def has_several_results(node: Node) -> bool:
@@ -104,7 +108,7 @@ def name_of(node: Node) -> str:
 def insert(before: Node, target: Callable[..., Any], *args: object, like: Traced) -> Node:
     """Adds a call that gives one tensor."""
     with before.graph.inserting_before(before):
-        node = before.graph.call_function(target, args)  # type: ignore[arg-type]
+        node = before.graph.call_function(target, args)
     node.meta["traced"] = like
     return node
 
@@ -116,5 +120,5 @@ def replace(
     new = insert(node, target, *args, like=traced(node))
     new.kwargs = kwargs
     new.meta["stands_for"] = stands_for
-    new.meta["saved"] = node.meta.get("saved", False)
+    new.meta["saved_order"] = node.meta.get("saved_order")
     node.replace_all_uses_with(new)

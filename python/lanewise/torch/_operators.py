@@ -41,7 +41,7 @@ def convolution_op(
 @rule(aten.convolution.default)
 def _convolution(call: Call, x: Value, weights: Value, bias: Value | None, *others: Any) -> None:
     first = [Step("bias", operand=call.builder.dense(bias))] if bias else []
-    fields = {
+    fields: dict[str, Any] = {
         "dst": call.result(order=channels_last(x.rank)),
         "epilogue": first + call.epilogue(),
         "constant_weights": weights.buffer.constant is not None,
@@ -165,7 +165,11 @@ def average_pooling_op(
 )
 def _max_pool(call: Call, x: Value, *attributes: Any) -> None:
     indices = call.result(1, x.order) if call.wants(1) else None
-    fields = {"src": x, "dst": call.result(order=x.order), "epilogue": call.epilogue()}
+    fields: dict[str, Any] = {
+        "src": x,
+        "dst": call.result(order=x.order),
+        "epilogue": call.epilogue(),
+    }
     kind = "flat" if indices else None
     op = max_pooling_op(*attributes, **fields, indices=kind, indices_tensor=indices)
     call.run(op, indices=indices)

@@ -62,7 +62,7 @@ def find_activations(graph: Graph) -> None:
 
 
 def _formula_of(end: Node) -> tuple[Node, list[Node]] | None:
-    """The nearest tensor that a node is a function of, with a curve in it, and the nodes between."""
+    """The nearest tensor that a node is a curved function of, and the nodes between."""
     formula: list[Node] = []
     inputs = {end}
     while len(formula) < 12:
@@ -104,9 +104,11 @@ def _rms_epsilon(x: Any, factor: Any) -> float | None:
 def find_attention(graph: Graph) -> None:
     """softmax(query @ keys * scale + mask, -1) @ values, with nobody else reading the scores."""
     for node in until_mutation(graph):
-        if calls(node, aten._softmax.default, aten._safe_softmax.default) and is_float(node):
-            if rank(node) >= 3 and arguments(node)[1] in (-1, rank(node) - 1):
-                _replace_attention(node)
+        is_softmax = calls(node, aten._softmax.default, aten._safe_softmax.default) and is_float(
+            node
+        )
+        if is_softmax and rank(node) >= 3 and arguments(node)[1] in (-1, rank(node) - 1):
+            _replace_attention(node)
 
 
 def _keeps_elements(node: Node) -> bool:

@@ -1,18 +1,19 @@
 """Orders a graph's work into few, long segments, and writes the graph that calls them."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import TypeAlias
 
-import torch
 from torch.fx import Graph, Node
 
 from lanewise.torch._constants import Constant, is_constant
 from lanewise.torch._nodes import Size
 from lanewise.torch._rules import Operation
+from lanewise.torch._saved import restore, saved_order
 from lanewise.torch._segment import Segment, bases_of
 
 # A node that PyTorch runs, or the operations of a segment.
-Stage = Node | list[Operation]
+Stage: TypeAlias = Node | list[Operation]
 
 
 def schedule(
@@ -76,9 +77,9 @@ def write_graph(stages: list[Stage], symbols: Mapping[Size, Node]) -> Graph:
     restored: dict[Node, Node] = {}
 
     def for_pytorch(node: Node) -> Node:
-        if node.op == "placeholder" and node.meta.get("saved"):
+        if node.op == "placeholder" and (order := saved_order(node)):
             if node not in restored:
-                restored[node] = graph.call_function(restore, (copies[node], node.meta["order"]))
+                restored[node] = graph.call_function(restore, (copies[node], order))
             return restored[node]
         return copies[node]
 
@@ -96,12 +97,12 @@ def write_graph(stages: list[Stage], symbols: Mapping[Size, Node]) -> Graph:
 def _outputs(stages: list[Stage]) -> list[dict[Node, bool]]:
     """For each stage the results that later ones read, and whether PyTorch is among those."""
     is_exact: dict[Node, bool] = {}
-    outputs = []
+    outputs: list[dict[Node, bool]] = []
     for stage in reversed(stages):
         if isinstance(stage, Node):
             outputs.append({})
             for node in stage.all_input_nodes:
-                is_only_saved = stage.op == "output" and node.meta.get("saved")
+                is_only_saved = stage.op == "output" and saved_order(node)
                 is_exact[node] = not is_only_saved
         else:
             made = [node for operation in stage for node in operation.results.values()]
@@ -110,8 +111,3 @@ def _outputs(stages: list[Stage]) -> list[dict[Node, bool]]:
                 for node in bases_of(operation):
                     is_exact.setdefault(node, False)
     return outputs[::-1]
-
-
-def restore(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
-    """Gives a saved tensor the nesting that PyTorch expects of it."""
-    return x.permute(*order).contiguous().permute(*sorted(range(len(order)), key=order.__getitem__))

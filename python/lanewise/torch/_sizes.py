@@ -1,11 +1,14 @@
 """Sizes that vary between calls. PyTorch traces them as expressions of a few symbols."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable
+from types import CodeType
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
+from torch.utils._sympy.printers import PythonPrinter
 
 from lanewise.torch._nodes import Size, Traced, aten, calls, is_traced, traced
 
@@ -14,18 +17,25 @@ class Sizes:
     """Evaluates expressions for one call."""
 
     def __init__(self, symbols: Iterable[Size], values: Iterable[int]) -> None:
-        self._values = dict(zip(symbols, values, strict=True))
-        self._known: dict[Size, int] = {}
+        self._values = dict(zip(map(str, symbols), values, strict=True))
+        self._known: dict[tuple[Size, ...], tuple[int, ...]] = {}
 
     def __call__(self, size: Size) -> int:
-        if isinstance(size, int):
-            return size
-        if size not in self._known:
-            self._known[size] = int(size.xreplace(self._values))
-        return self._known[size]
+        return self.all((size,))[0]
 
-    def all(self, sizes: Iterable[Size]) -> tuple[int, ...]:
-        return tuple(map(self, sizes))
+    def all(self, sizes: tuple[Size, ...]) -> tuple[int, ...]:
+        known = self._known.get(sizes)
+        if known is None:
+            known = eval(_as_python(sizes), {"math": math, "torch": torch}, self._values)
+            self._known[sizes] = known
+        return known
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_python(sizes: tuple[Size, ...]) -> CodeType:
+    """SymPy's own substitution takes a hundred times as long."""
+    text = "".join(f"int({PythonPrinter().doprint(size)})," for size in sizes)
+    return compile(f"({text})", "<sizes>", "eval")
 
 
 def symbols_in(sizes: Iterable[Size]) -> set[Size]:

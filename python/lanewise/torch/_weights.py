@@ -89,12 +89,14 @@ class _Snapshot:
 def _span(tensor: torch.Tensor) -> int:
     if tensor.numel() == 0:
         return 0
-    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return (last + 1) * tensor.element_size()
+    last = sum(
+        (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    return int((last + 1) * tensor.element_size())
 
 
 class Weights:
-    """Those of one segment. Modules of one class share their graphs, so it may have several sets."""
+    """Those of one segment. Modules of one class share graphs, so it may have several sets."""
 
     def __init__(self, sources: list[Node], constants: Mapping[Node, Constant]) -> None:
         self._sources = sources
