@@ -8,6 +8,7 @@ option(LANEWISE_BUILD_CLI "Build the lanewise command" ${PROJECT_IS_TOP_LEVEL})
 option(LANEWISE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LANEWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LANEWISE_BUILD_BENCH "Build the benchmarks against oneDNN" OFF)
+option(LANEWISE_BUILD_PYTHON "Build the Python package for Python_EXECUTABLE" OFF)
 option(LANEWISE_INSTALL "Have install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LANEWISE_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
@@ -55,6 +56,10 @@ endif()
 
 if(LANEWISE_BUILD_BENCH)
     add_subdirectory(bench)
+endif()
+
+if(LANEWISE_BUILD_PYTHON)
+    add_subdirectory(python)
 endif()
 
 if(LANEWISE_BUILD_TESTS)
