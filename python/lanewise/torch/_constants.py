@@ -66,5 +66,5 @@ class Constant:
         result: torch.Tensor = known[node]
         dtype, shape, strides = traced(node)
         if is_source(node) or result.stride() == strides:
-            return result
+            return result.detach()  # A view would keep its parameter alive.
         return torch.empty_strided(shape, strides, dtype=dtype, device="cpu").copy_(result)

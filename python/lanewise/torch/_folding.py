@@ -93,7 +93,7 @@ def quantize_linear_weights(graph: Graph, kind: str) -> None:
             bias, x, weights = arguments(node)[:3]
         else:
             continue
-        takes = all(map(is_float, (node, *node.all_input_nodes))) and not is_constant(node)
+        takes = all(map(is_float, (node, *node.all_input_nodes)))
         if not (takes and is_constant(weights) and 0 not in traced(weights).shape):
             continue
 

@@ -116,7 +116,12 @@ def insert(before: Node, target: Callable[..., Any], *args: object, like: Traced
 def replace(
     node: Node, target: Callable[..., Any], *args: object, stands_for: str, **kwargs: Any
 ) -> None:
-    """Gives the users of a node another call with the same result."""
+    """Gives the users of a node another call with the same result, which only Lanewise can run.
+
+    So it leaves a constant alone: PyTorch computes those.
+    """
+    if node.meta.get("constant"):
+        return
     new = insert(node, target, *args, like=traced(node))
     new.kwargs = kwargs
     new.meta["stands_for"] = stands_for

@@ -76,6 +76,14 @@ def test_gradients_of_activations():
     check(lambda x: [f(x * 3) for f in unary], (3, 5, 7), gradients=True)
 
 
+def test_gradients_may_be_broadcast():
+    def function(x, w):
+        y = F.conv2d(x, w), F.max_pool2d(x, 2), F.group_norm(x, 1), x.tanh(), x.softmax(0)
+        return [each.sum(1) for each in y]
+
+    check(function, (2, 3, 6, 6), (4, 3, 3, 3), gradients=True)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_views_are_read_in_place(dynamic):
     def function(x, w):
