@@ -1,6 +1,7 @@
 #include "cpu/convolution/bands.hpp"
 
 #include "core/epilogue.hpp"
+#include "core/pieces.hpp"
 #include "core/text.hpp"
 #include "cpu/kernels/epilogue.hpp"
 
@@ -19,14 +20,7 @@ bool can_cut(const ops::Problem& problem, int dim) {
 }
 
 void shorten(Tensor& tensor, int dim, Index size) {
-    Dims shape = tensor.shape();
-    std::vector<std::vector<Layout::Piece>> pieces;
-    for (int d = 0; d < tensor.rank(); ++d) {
-        pieces.emplace_back(tensor.layout.pieces(d).begin(), tensor.layout.pieces(d).end());
-    }
-    shape[dim] = size;
-    pieces[dim] = {{size, tensor.layout.stride(dim)}};
-    tensor.layout = Layout::from_pieces(shape, pieces);
+    tensor.layout = with_pieces(tensor.layout, dim, size, {{size, tensor.layout.stride(dim)}});
 }
 
 // A band's place along the batch and along the outermost spatial axis that has several outputs.
@@ -117,8 +111,6 @@ public:
 
 private:
     static constexpr bool transposed = std::is_same_v<Problem, ops::TransposedProblem>;
-
-    // At most `most`, and such that the parts of `total` are nearly equal.
 
     [[nodiscard]] const WindowAxis& along() const { return problem_.window.axes[axis_]; }
     [[nodiscard]] Index src_lines() const { return transposed ? along().output : along().input; }

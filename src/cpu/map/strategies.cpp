@@ -1,5 +1,6 @@
 #include "cpu/map/strategies.hpp"
 
+#include "core/pieces.hpp"
 #include "cpu/map/passes.hpp"
 #include "ops/quantization.hpp"
 
@@ -89,20 +90,6 @@ void spell_out(const ops::ReorderProblem& problem, Passes& passes) {
     passes.map(map.formula, dst_of(problem), map.inputs);
 }
 
-// The term with other pieces for one dimension.
-Term with_pieces(Term term, int axis, Index size, std::vector<Layout::Piece> own) {
-    const Layout& layout = term.tensor.layout;
-    std::vector<std::vector<Layout::Piece>> pieces;
-    pieces.reserve(layout.rank());
-    for (int dim = 0; dim < layout.rank(); ++dim)
-        pieces.emplace_back(layout.pieces(dim).begin(), layout.pieces(dim).end());
-    pieces[axis] = std::move(own);
-    Dims shape = layout.shape();
-    shape[axis] = size;
-    term.tensor.layout = Layout::from_pieces(shape, pieces);
-    return term;
-}
-
 // Nothing if the slice begins inside a block.
 std::optional<Term> slice(Term term, int axis, Index begin, Index size) {
     const auto given = term.tensor.layout.pieces(axis);
@@ -112,7 +99,8 @@ std::optional<Term> slice(Term term, int axis, Index begin, Index size) {
     std::vector pieces(given.begin(), given.end());
     pieces.front().extent = ceil_div(size, block);
     term.offset += begin / block * pieces.front().stride * bytes_of(term.tensor.type);
-    return with_pieces(std::move(term), axis, size, std::move(pieces));
+    term.tensor.layout = with_pieces(term.tensor.layout, axis, size, std::move(pieces));
+    return term;
 }
 
 bool copy_sources(const ops::ConcatProblem& problem, const Term& dst, Passes& passes) {
@@ -145,9 +133,9 @@ void spell_out(const ops::ShuffleProblem& problem, Passes& passes) {
     const Index stride = *even_stride(src.tensor, axis) / bytes_of(src.tensor.type);
     const Index size = src.tensor.size(axis);
     const Index members = size / problem.groups;
-    Map map{
-        {},
-        {with_pieces(src, axis, size, {{members, stride}, {problem.groups, members * stride}})}};
+    src.tensor.layout = with_pieces(src.tensor.layout, axis, size,
+                                    {{members, stride}, {problem.groups, members * stride}});
+    Map map{{}, {src}};
     map.add_epilogue(problem.epilogue);
     passes.map(map.formula, dst_of(problem), map.inputs);
 }

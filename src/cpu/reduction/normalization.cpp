@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "core/pieces.hpp"
 #include "cpu/jit/float_mode.hpp"
 #include "cpu/reduction/formulas.hpp"
 #include "cpu/reduction/slabs.hpp"
@@ -82,20 +83,18 @@ Index least_slab_size(const Problem& problem) {
 std::optional<Tensor> sample_of(const Problem& problem) {
     const Layout& layout = problem.src.layout;
     if (!problem.by_channel || problem.terms() < least_sampled_terms) return std::nullopt;
-    Pieces pieces;
     int thinned = -1;
     Index longest = 1;
     for (int dim = 0; dim < layout.rank(); ++dim) {
-        const auto& own = pieces.emplace_back(layout.pieces(dim).begin(), layout.pieces(dim).end());
+        const auto own = layout.pieces(dim);
         if (!problem.reduced[dim] || own.size() != 1 || layout.size(dim) < sample_step) continue;
         if (own.front().stride > longest) thinned = dim;
         longest = std::max(longest, own.front().stride);
     }
     if (thinned < 0) return std::nullopt;
-    Dims shape = layout.shape();
-    shape[thinned] /= sample_step;
-    pieces[thinned] = {{shape[thinned], longest * sample_step}};
-    return Tensor{problem.src.type, Layout::from_pieces(shape, pieces)};
+    const Index size = layout.size(thinned) / sample_step;
+    return Tensor{problem.src.type,
+                  with_pieces(layout, thinned, size, {{size, longest * sample_step}})};
 }
 
 class SlabNormalization final : public SlabRoutine {
