@@ -14,28 +14,28 @@ namespace {
 using Bits = std::uint64_t;
 using Register = Machine::Register;
 
-float real(Index bits) { return std::bit_cast<float>(static_cast<std::int32_t>(bits)); }
+float float_of(Index bits) { return std::bit_cast<float>(static_cast<std::int32_t>(bits)); }
 Index bits_of(float value) { return std::bit_cast<std::int32_t>(value); }
 
 float decode_f16(Index bits) {
     const int exponent = static_cast<int>(bits >> 10 & 31);
     const auto fraction = static_cast<float>(bits & 1023);
     float size = fraction * 0x1p-24F;
-    if (exponent > 0) size = (fraction + 1024) * real(Index{exponent + 102} << 23);
-    if (exponent == 31) size = real(fraction == 0 ? 0x7F800000 : 0x7FC00000);
+    if (exponent > 0) size = (fraction + 1024) * float_of(Index{exponent + 102} << 23);
+    if (exponent == 31) size = float_of(fraction == 0 ? 0x7F800000 : 0x7FC00000);
     return (bits & 0x8000) != 0 ? -size : size;
 }
 
 Index encode_f16(Index bits) {
     const Index sign = bits >> 16 & 0x8000;
     const Index size = bits & 0x7FFFFFFF;
-    if (std::isnan(real(size))) return sign | 0x7E00;
-    if (real(size) < 0x1p-14F) return sign | std::lrint(real(size) * 0x1p24F);
+    if (std::isnan(float_of(size))) return sign | 0x7E00;
+    if (float_of(size) < 0x1p-14F) return sign | std::lrint(float_of(size) * 0x1p24F);
     return sign | std::min<Index>(((size + 0xFFF + (size >> 13 & 1)) >> 13) - (112 << 10), 0x7C00);
 }
 
 Index encode_bf16(Index bits) {
-    if (std::isnan(real(bits))) return (bits >> 16 & 0xFFFF) | 0x40;
+    if (std::isnan(float_of(bits))) return (bits >> 16 & 0xFFFF) | 0x40;
     return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 & 0xFFFF;
 }
 
@@ -60,14 +60,14 @@ struct Sweep {
     template <class Function>
     void reals(Function function) const {
         for (std::size_t i = 0; i < result.size(); ++i) {
-            result[i] = bits_of(function(real(a[i]), real(b[i]), real(c[i])));
+            result[i] = bits_of(function(float_of(a[i]), float_of(b[i]), float_of(c[i])));
         }
     }
 
     template <class Function>
     void compare(bool of_reals, Function function) const {
         integers([&](Index x, Index y) {
-            return of_reals ? function(real(x), real(y)) : function(x, y);
+            return of_reals ? function(float_of(x), float_of(y)) : function(x, y);
         });
     }
 };
@@ -82,8 +82,9 @@ bool sweep_reals(Op op, const Sweep& all) {
         case Op::sqrt: all.reals([](float a, float, float) { return std::sqrt(a); }); break;
         case Op::round: all.reals([](float a, float, float) { return std::nearbyint(a); }); break;
         case Op::scale:
-            all.integers(
-                [](Index a, Index b) { return bits_of(std::ldexp(real(a), static_cast<int>(b))); });
+            all.integers([](Index a, Index b) {
+                return bits_of(std::ldexp(float_of(a), static_cast<int>(b)));
+            });
             break;
         default: return false;
     }
@@ -112,7 +113,7 @@ void sweep(Op op, bool of_reals, const Sweep& all) {
         case Op::not_equal: return all.compare(of_reals, std::not_equal_to{});
         case Op::to_f32:
             return all.integers([](Index a, Index) { return bits_of(static_cast<float>(a)); });
-        case Op::to_i32: return all.integers([](Index a, Index) { return to_i32(real(a)); });
+        case Op::to_i32: return all.integers([](Index a, Index) { return to_i32(float_of(a)); });
         case Op::decode_f16:
             return all.integers([](Index a, Index) { return bits_of(decode_f16(a)); });
         case Op::encode_f16: return all.integers([](Index a, Index) { return encode_f16(a); });
@@ -313,7 +314,8 @@ private:
                 const Index word =
                     in[first_register + (slot >> paired)][first + (place & (width - 1))];
                 const Index half = word >> (slot & paired) * 16 & 0xFFFF;
-                factors.at(operand).push_back(type == f16 ? decode_f16(half) : real(half << 16));
+                factors.at(operand).push_back(type == f16 ? decode_f16(half)
+                                                          : float_of(half << 16));
             }
         };
         for (const int first : machine_.active_sub_groups()) {
@@ -323,7 +325,7 @@ private:
             for (int row = 0; row < matrix->m; ++row) {
                 for (int column = 0; column < matrix->n; ++column, ++place) {
                     const int lane = first + (*place & (width - 1));
-                    double sum = real(in[a_registers + b_registers + (*place >> shift)][lane]);
+                    double sum = float_of(in[a_registers + b_registers + (*place >> shift)][lane]);
                     for (int k = 0; k < matrix->k; ++k) {
                         sum += double{factors[0][row * matrix->k + k]} *
                                factors[1][k * matrix->n + column];
@@ -341,77 +343,6 @@ private:
 };
 
 }  // namespace
-
-Machine::Machine(const Kernel& running, const Table& table)
-    : kernel(running),
-      device(table),
-      lanes(running.group_size),
-      registers_(running.registers.size()) {
-    if (lanes > device.max_group_size || lanes > static_cast<int>(max_lanes) ||
-        kernel.shared_bytes > device.shared_bytes ||
-        kernel.sub_group_size != device.sub_group_size) {
-        fault(0, "it does not fit " + device.name);
-    }
-    for (int lane = 0; lane < lanes; ++lane) everyone.set(lane);
-}
-
-void Machine::start(Index number) {
-    group = number;
-    active = everyone;
-    for (Register& each : registers_) each.written.reset();
-}
-
-const Register& Machine::read(const Operand& operand) {
-    if (!operand.is_constant()) {
-        const Register& found = unchecked(operand);
-        if (found.written != active)
-            forbid(active & ~found.written, "it reads an unwritten register");
-        return found;
-    }
-    const Index value =
-        operand.type == Type::i64 ? operand.bits : static_cast<std::int32_t>(operand.bits);
-    Register& constant = constants_[value];
-    constant.values.resize(lanes, value);
-    return constant;
-}
-
-const Register& Machine::read_specified(const Operand& operand, const Lanes& where) {
-    const Register& found = read(operand);
-    forbid(found.unspecified & where, "it needs a value that is unspecified");
-    return found;
-}
-
-Register& Machine::write(const Operand& operand) {
-    Register& found = unchecked(operand);
-    found.values.resize(lanes);
-    found.written = active;
-    found.unspecified.reset();
-    return found;
-}
-
-std::vector<int> Machine::active_sub_groups() const {
-    std::vector<int> firsts;
-    const bool all = active == everyone;
-    for (int first = 0; first < lanes; first += kernel.sub_group_size) {
-        for (int lane = first; !all && lane < first + kernel.sub_group_size; ++lane) {
-            if (active[lane] != active[first]) fault(lane, "only a part of its sub-group is here");
-        }
-        if (active[first]) firsts.push_back(first);
-    }
-    return firsts;
-}
-
-void Machine::fault(int lane, const std::string& what) const {
-    internal_error(text("kernel {}, group {}, lane {}: {}{}", kernel.name, group, lane, what,
-                        instruction ? ", in: " + instruction->to_string(kernel) : ""));
-}
-
-void Machine::forbid(const Lanes& culprits, const char* what) const {
-    if (culprits.none()) return;
-    int lane = 0;
-    while (!culprits[lane]) ++lane;
-    fault(lane, what);
-}
 
 void simulate(const Kernel& kernel, const Table& device, const Simulation& simulation) {
     Interpreter(kernel, device, simulation).run();

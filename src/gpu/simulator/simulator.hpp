@@ -20,12 +20,11 @@ struct Simulation {
 // - a message that the device lacks, that is misaligned or breaks a rule of its surface, or that
 //   strays from Parameter::bytes or from shared memory;
 // - a race on shared memory, async copies included;
-// - a read of a register that was never written, or an unspecified value that reaches global
-// memory,
-//   an address or a branch;
+// - a read of a register that was never written;
+// - an unspecified value that reaches global memory, an address or a branch;
 // - a barrier or a sub-group's instruction that only some of its lanes reach;
-// - a kernel that is too large for the device, or a pointer with less than its parameter's
-// alignment.
+// - a kernel that is too large for the device;
+// - a pointer with less than its parameter's alignment.
 void simulate(const Kernel& kernel, const Table& device, const Simulation& simulation);
 
 // The workspace is the simulator's own, and starts as NaNs.
