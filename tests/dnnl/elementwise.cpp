@@ -146,8 +146,8 @@ void reorder(Case& test) {
     const bool quantizes = test.chance(0.4);
     test.use_grid(quantizes || test.chance(0.3));
     test.tolerance.exact = true;
-    // oneDNN rounds twice on its way to 8-bit floats.
-    if (dst.type == dnnl_f8_e4m3 || dst.type == dnnl_f8_e5m2) test.simplify();
+    const bool to_f8 = dst.type == dnnl_f8_e4m3 || dst.type == dnnl_f8_e5m2;
+    if (to_f8) test.simplify();  // oneDNN rounds twice on its way there.
 
     Call call(test, "reorder");
     const bool at_run_time = !is_tagged && !quantizes && test.chance(0.1);
@@ -159,7 +159,9 @@ void reorder(Case& test) {
     if (at_run_time) to = call.at_run_time(1);
     if (quantizes) {
         const int mask = test.pick({0, 1, src.rank() > 1 ? 2 : 0, src.rank() > 1 ? 3 : 1});
-        call.scale(test.pick({DNNL_ARG_FROM, DNNL_ARG_TO}), src, mask);
+        // An f8 dst gets scales under which some of it overflows.
+        const double unit = !to_f8 ? 1 : dst.type == dnnl_f8_e4m3 ? 0x1p-7 : 0x1p-14;
+        call.scale(to_f8 ? DNNL_ARG_TO : test.pick({DNNL_ARG_FROM, DNNL_ARG_TO}), src, mask, unit);
         if (is_integer(src.type) && test.chance(0.4)) call.shift(DNNL_ARG_FROM, src, 0);
         if (is_integer(dst.type) && test.chance(0.4)) call.shift(DNNL_ARG_TO, dst, 0);
     }
