@@ -16,8 +16,6 @@ struct ZeroPoints {
     Index channels = 0;
     Index period = 0;
 
-    explicit operator bool() const { return a || b; }
-
     // Writes a part of Brgemm's zero row. `values` are A's zero points, if it has any.
     void write_row(const std::byte* values, Interval k, std::byte* row) const;
 };

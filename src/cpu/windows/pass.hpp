@@ -10,7 +10,6 @@ namespace lanewise::cpu::windows {
 class Pass {
 public:
     using AxisSet = std::bitset<3>;
-    static constexpr AxisSet all_axes{0b111};
     static constexpr AxisSet down{0b011};
     static constexpr AxisSet sideways{0b100};
 
