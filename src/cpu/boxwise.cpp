@@ -26,6 +26,10 @@ public:
         return most;
     }
 
+    [[nodiscard]] const Packer* packer() const override {
+        return routines_.empty() ? nullptr : routines_.front()->packer();
+    }
+
 private:
     std::vector<std::unique_ptr<Routine>> routines_;
 };

@@ -12,21 +12,28 @@ inline Index image_bytes(const ops::Problem& problem) {
            problem.dst.elements() * bytes_of(problem.dst.type);
 }
 
-// The strides of a convolution's src, and of the tensors behind its epilogue's views. The channels
-// of src may be blocked by group.
+// The strides of a convolution's src, and of the tensors behind its epilogue's views. Where
+// channels lie in blocks, `src_group` and a view's `channel` lead only from block to block.
 struct Images {
     explicit Images(const ops::ConvolutionProblem& problem)
-        : src(ops::image_strides(problem.src.layout, problem.src.type)) {
-        const auto channels = problem.src.layout.pieces(1);
-        src_group = channels.size() == 2 ? channels.front().stride * bytes_of(problem.src.type)
-                                         : problem.group_inputs * src.channel;
+        : src(ops::image_strides(problem.src.layout, problem.src.type)),
+          src_group(problem.group_inputs * mean_channel_stride(problem.src, src)) {
         for (const Tensor* tensor : epilogue_tensors(problem)) {
             views.push_back(ops::image_strides(tensor->layout, tensor->type));
+            views.back().channel = mean_channel_stride(*tensor, views.back());
         }
     }
 
+    static bool is_blocked(const Tensor& image) { return image.layout.pieces(1).size() == 2; }
+
+    static Index mean_channel_stride(const Tensor& image, const ops::ImageStrides& strides) {
+        if (!is_blocked(image)) return strides.channel;
+        const auto pieces = image.layout.pieces(1);
+        return pieces.front().stride / pieces.back().extent * bytes_of(image.type);
+    }
+
     ops::ImageStrides src;
-    Index src_group = 0;
+    Index src_group;
     std::vector<ops::ImageStrides> views;
 };
 

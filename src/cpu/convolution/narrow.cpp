@@ -55,8 +55,14 @@ struct NarrowShape {
         const Caches& caches = planner.caches();
         call_lines = height.output;
         call_blocks = blocks;
+        pass_blocks = blocks;
         const bool weights_crowd_l1 = blocks > 1 && blocks * block_bytes > caches.l1;
-        if (2 * bytes <= 3 * caches.l2 || weights_crowd_l1) {
+        if (Images::is_blocked(problem.src)) {
+            // Each block is an image of its own, to be read in the order of its memory.
+            const Index room = 2 * caches.l1 / ceil_div(bytes, lines * blocks);
+            call_lines = std::max<Index>(room, 1);
+            pass_blocks = call_blocks = std::clamp<Index>(room / height.output, 1, blocks);
+        } else if (2 * bytes <= 3 * caches.l2 || weights_crowd_l1) {
             call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
             keep_windows_in_l1(problem.window, planner);
         } else if (!prefetch_if_hidden(problem) && arithmetic < memory) {
@@ -106,6 +112,7 @@ struct NarrowShape {
     Index block_bytes = 0;
     Index call_lines = 0;  // The most that one call of the kernel takes.
     Index call_blocks = 0;
+    Index pass_blocks = 0;  // The most that go through the lines together.
     Index ahead_step = 0;
     double cycles = 0;
 };
@@ -183,8 +190,11 @@ public:
         const Index slices = even_slices(tasks, tiles, shape_.blocks);
         const Index runs = std::min(tiles, tasks / slices);
         team.for_each(runs * slices, workers, [&](Index task, std::byte* scratch) {
-            compute(buffers, share(tiles, runs, task / slices),
-                    share(shape_.blocks, slices, task % slices), scratch);
+            const Interval slice = share(shape_.blocks, slices, task % slices);
+            for (Index block = slice.begin; block < slice.end; block += shape_.pass_blocks) {
+                compute(buffers, share(tiles, runs, task / slices),
+                        intersect(slice, {block, block + shape_.pass_blocks}), scratch);
+            }
         });
     }
 

@@ -1,5 +1,6 @@
 #include "cpu/convolution/pixel_block.hpp"
 
+#include <bit>
 #include <cstring>
 #include <tuple>
 #include <utility>
@@ -27,13 +28,16 @@ Index wrapping_multiply_add(Index a, Index b, Index c) {
     return static_cast<Index>(Unsigned(a) * Unsigned(b) + Unsigned(c));
 }
 
-// The channels that follow each other in src. Only a copy of it has zeros behind the last.
-Index readable_channels(const ops::ConvolutionProblem& problem) {
-    return problem.groups == 1 ? problem.src.layout.padded_size(1) : problem.group_inputs;
+// The channels of a tap that src holds. Where a tap is longer than its channels, only a copy of src
+// is padded, and with zeros.
+Index readable_channels(const ops::ConvolutionProblem& problem, Index tap_length) {
+    if (problem.groups > 1) return problem.group_inputs;
+    return std::min(problem.src.layout.padded_size(1), tap_length);
 }
 
 // K runs through the filter's depth, height, width and input channels. A row of the filter is one
-// segment where its taps are neighbours in src, and otherwise one segment for each tap.
+// segment where its taps are neighbours in src, and otherwise one for each tap and block of
+// channels.
 class SegmentFinder {
 public:
     SegmentFinder(const ops::ConvolutionProblem& problem, const Images& images, Index tap_length,
@@ -46,12 +50,18 @@ public:
           first_row_(chunk.empty() ? 0 : chunk.begin / row_length_),
           first_w_(chunk.empty() ? 0 : chunk.begin % row_length_ / tap_length),
           first_d_(first_row_ / rows_),
-          readable_(readable_channels(problem)) {
+          readable_(readable_channels(problem, tap_length)) {
         for (int axis = 0; axis < 3; ++axis) {
             tap_stride_[axis] = wrapping_multiply_add(problem.window.axes[axis].dilation,
                                                       images.src.space[axis], 0);
         }
-        taps_adjacent_ = readable_ == tap_length && tap_stride_[2] == tap_length * element_;
+        if (problem.groups == 1 && Images::is_blocked(problem.src)) {
+            const auto pieces = problem.src.layout.pieces(1);
+            block_bits_ = std::countr_zero(static_cast<Unsigned>(pieces.back().extent));
+            block_gap_ = (pieces.front().stride - pieces.back().extent) * element_;
+        }
+        taps_adjacent_ =
+            block_gap_ == 0 && readable_ == tap_length && tap_stride_[2] == tap_length * element_;
     }
 
     // Writes those of the chunk for pixels with these taps inside.
@@ -87,10 +97,15 @@ private:
         Index w = std::max(widths.begin, k < chunk_.begin ? first_w_ : 0);
         for (Index at = inside.begin; at < inside.end; at = k + ++w * tap_length_) {
             const Index tap = k + w * tap_length_;
-            *end++ = {.a = wrapping_multiply_add(w, tap_stride_[2],
-                                                 wrapping_multiply_add(at - tap, element_, row)),
-                      .b = at - chunk_.begin,
-                      .count = std::min(inside.end, tap + readable_) - at};
+            const Index pixel = wrapping_multiply_add(w, tap_stride_[2], row);
+            const Index last = std::min(inside.end - tap, readable_);
+            for (Index channel = at - tap; channel < last; channel += end++->count) {
+                const Index block = channel >> block_bits_;
+                *end = {
+                    .a = wrapping_multiply_add(1, channel * element_ + block * block_gap_, pixel),
+                    .b = tap + channel - chunk_.begin,
+                    .count = std::min(last, (block + 1) << block_bits_) - channel};
+            }
         }
         return end;
     }
@@ -105,6 +120,8 @@ private:
     Index first_d_;
     Index readable_;
     std::array<Index, 3> tap_stride_{};
+    int block_bits_ = 60;  // Blocks of channels are a power of two long.
+    Index block_gap_ = 0;  // The bytes between them.
     bool taps_adjacent_ = false;
 };
 
@@ -168,9 +185,11 @@ void PixelBlock::find_runs(Interval pixels) {
         run.image += carry;
     }
 
+    // A chunk of K seldom cuts a row of the filter, so runs that are alike along the width are the
+    // likeliest to share its segments.
     const auto key = [](const Run& r) {
-        return std::tie(r.taps[0].begin, r.taps[0].end, r.taps[1].begin, r.taps[1].end,
-                        r.taps[2].begin, r.taps[2].end, r.image, r.at[0], r.at[1], r.at[2]);
+        return std::tie(r.taps[2].begin, r.taps[2].end, r.taps[1].begin, r.taps[1].end,
+                        r.taps[0].begin, r.taps[0].end, r.image, r.at[0], r.at[1], r.at[2]);
     };
     std::sort(runs_, end, [&](const Run& a, const Run& b) { return key(a) < key(b); });
     listed_.runs = end - runs_;
@@ -242,7 +261,7 @@ bool PixelBlock::has_seven_bits(Index /*k*/) const {
     };
     const ops::ImageStrides& strides = images_.src;
     const Index area = height.output * width.output;
-    const Index channels = readable_channels(problem_);
+    const Index channels = readable_channels(problem_, tap_length_);
     for (Index at = listed_.pixels.begin; at < listed_.pixels.end; at += area - at % area) {
         const Index first = at % area;
         const Index last = std::min(area, first + listed_.pixels.end - at) - 1;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cpu/boxwise.hpp"
 #include "cpu/convolution/bands.hpp"
 #include "cpu/convolution/filters.hpp"
 #include "cpu/gemm/layouts.hpp"
@@ -11,8 +12,6 @@ namespace lanewise::cpu {
 namespace {
 
 using ops::ConvolutionProblem;
-
-constexpr ProductLayouts channels_last{.src_k_dim = 1, .column_dim = 1};
 
 // A narrow src is widened, a band at a time, unless the target multiplies its type as it is: the
 // product would convert each element once for every tap and panel. The choice must not depend on
@@ -26,19 +25,46 @@ DataType product_type(const ConvolutionProblem& problem, const jit::Target& targ
     return rounds_to_bf16(target, problem.math, src, weights, uses) ? bf16 : f32;
 }
 
-bool fits(const ConvolutionProblem& problem) { return channels_last.fit(problem); }
+// The layouts that strategies read in place: channels last, and some with blocks of one vector.
+using Layouts = ProductLayouts (*)(const ConvolutionProblem&, const jit::Target&);
 
-ConvolutionProblem simplify(ConvolutionProblem problem) {
-    channels_last.simplify(problem);
+ProductLayouts usual_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
+    return {
+        .src_k_dim = 1, .column_dim = 1, .column_block = problem.groups == 1 ? target.lanes : 0};
+}
+
+ProductLayouts direct_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
+    ProductLayouts layouts = usual_layouts(problem, target);
+    if (problem.src.type == f32) layouts.src_block = layouts.column_block;
+    return layouts;
+}
+
+ProductLayouts narrow_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
+    ProductLayouts layouts = usual_layouts(problem, target);
+    if (problem.group_inputs == 1 && problem.group_outputs == 1)
+        layouts.src_block = layouts.column_block = target.lanes;
+    return layouts;
+}
+
+template <Layouts layouts = usual_layouts>
+bool fits(const ConvolutionProblem& problem, const jit::Target& target) {
+    return layouts(problem, target).fit(problem);
+}
+
+template <Layouts layouts = usual_layouts>
+ConvolutionProblem simplify(ConvolutionProblem problem, const jit::Target& target) {
+    layouts(problem, target).simplify(problem);
     return problem;
 }
 
+template <Layouts layouts = usual_layouts>
 bool fits_product(const ConvolutionProblem& problem, const jit::Target& target) {
-    return fits(problem) && problem.src.type == product_type(problem, target);
+    return fits<layouts>(problem, target) && problem.src.type == product_type(problem, target);
 }
 
+template <Layouts layouts = usual_layouts>
 ConvolutionProblem for_product(ConvolutionProblem problem, const jit::Target& target) {
-    channels_last.simplify(problem);
+    layouts(problem, target).simplify(problem);
     if (const DataType type = product_type(problem, target); type != problem.src.type) {
         problem.src = Tensor::channels_last(type, problem.src.shape());
     }
@@ -61,18 +87,30 @@ Index channel_block(const ConvolutionProblem& problem, const jit::Target& target
 }
 
 bool fits_direct(const ConvolutionProblem& problem, const jit::Target& target) {
-    return fits_product(problem, target) && channel_block(problem, target) == 0;
+    return fits_product<direct_layouts>(problem, target) && channel_block(problem, target) == 0;
 }
 
 ConvolutionProblem for_direct(ConvolutionProblem problem, const jit::Target& target) {
     const Index block = channel_block(problem, target);
-    problem = for_product(std::move(problem), target);
+    problem = for_product<direct_layouts>(std::move(problem), target);
     if (block > 0) problem.src.layout = Layout::channels_blocked(problem.src.shape(), block);
     return problem;
 }
 
-template <ConvolutionStrategy (*inner)(), auto takes = fits, auto prepare = simplify>
+template <ConvolutionStrategy (*inner)()>
+ConvolutionStrategy with_zeroed_padding() {
+    const auto build = [](const ConvolutionProblem& problem, Planner& planner) {
+        std::vector<std::unique_ptr<Routine>> routines;
+        routines.push_back(inner().build(problem, planner));
+        if (problem.dst.layout.is_strided()) return std::move(routines.front());
+        return in_sequence(std::move(routines), problem.dst, planner);
+    };
+    return {inner().name, inner().offer, build};
+}
+
+template <ConvolutionStrategy (*bare)(), auto takes = fits<>, auto prepare = simplify<>>
 ConvolutionStrategy any_layout() {
+    constexpr auto inner = with_zeroed_padding<bare>;
     return either<ConvolutionProblem, takes, inner,
                   in_bands<staged<ConvolutionProblem, prepare, inner>>>();
 }
@@ -92,12 +130,13 @@ ConvolutionStrategy by_definition() {
 
 std::span<const ConvolutionStrategy> convolution_strategies() {
     static const std::array list{
-        by_definition<any_layout<pointwise_convolution, fits_product, for_product>>(),
+        by_definition<any_layout<pointwise_convolution, fits_product<>, for_product<>>>(),
         by_definition<planar_convolution>(),
         any_layout<winograd2_convolution>(),
         any_layout<winograd4_convolution>(),
         any_layout<winograd6_convolution>(),
-        by_definition<any_layout<narrow_convolution>>(),
+        by_definition<
+            any_layout<narrow_convolution, fits<narrow_layouts>, simplify<narrow_layouts>>>(),
         by_definition<any_layout<spread_convolution>>(),
         by_definition<planar_depthwise_convolution>(),
         by_definition<any_layout<direct_convolution, fits_direct, for_direct>>(),

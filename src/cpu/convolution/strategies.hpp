@@ -7,8 +7,8 @@ namespace lanewise::cpu {
 
 using ConvolutionStrategy = Strategy<ops::ConvolutionProblem>;
 
-// These take channels-last tensors, with any strides otherwise: see ProductLayouts. The list
-// wraps each in `any_layout`.
+// These take channels-last tensors, with any strides otherwise, and some blocked ones. The list
+// says which, and wraps each in `any_layout`.
 ConvolutionStrategy pointwise_convolution();
 ConvolutionStrategy winograd2_convolution();
 ConvolutionStrategy winograd4_convolution();

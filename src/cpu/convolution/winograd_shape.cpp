@@ -109,7 +109,13 @@ double WinogradShape::group_cycles(const ops::ConvolutionProblem& problem,
         real(positions) * real(tiles) / real(block) * gemm.cycles(target, block);
     const double again =
         weights_fit ? 0 : real(blocks - 1) / weights_bandwidth(planner, weight_bytes());
-    const double weights = real(weight_bytes()) * (1 / core.memory_bandwidth + again);
+
+    // Small weights belong to small networks, which stay in L3, and are prefetched at twice the
+    // rate of a plain stream.
+    const Index near = std::min(weight_bytes(), planner.caches().l2 / problem.groups);
+    const double weights = real(near) / (2 * core.l3_bandwidth) +
+                           real(weight_bytes() - near) / core.memory_bandwidth +
+                           real(weight_bytes()) * again;
 
     // The transforms overlap with nothing. They compute each vector of each position, and pass it
     // through L2 or beyond.

@@ -19,11 +19,6 @@ constexpr Index most_axis_taps = 32;
 constexpr Index panel_budget = Index{25} * 1024;
 constexpr double block_budget = 600 * 1024;  // For a task's sums, and for its tile.
 
-double tile_pixels(const Division& d) {
-    return real(d.largest_stage[0]) * real(d.tile_extent(0)) * real(d.tile_extent(1)) *
-           real(d.tile_extent(2));
-}
-
 Index row_bytes(const Division& d) { return d.unit_groups * d.row_inputs * f32_bytes; }
 
 // As many pixels as keep a panel and the lines of a register tile's rows in the L1 cache. Windows
@@ -50,7 +45,7 @@ void choose_taps(Division& d) {
     for (int i = 0; i < 3; ++i) d.tap_box[i] = even_part(axes[i].taps, most_axis_taps);
     const Index rows = std::clamp<Index>(d.rows, 1, d.lanes == Lanes::outputs ? few_rows : 4);
     const auto fits = [&] {
-        return tile_pixels(d) * real(rows * row_bytes(d)) <= block_budget &&
+        return d.tile_pixels() * real(rows * row_bytes(d)) <= block_budget &&
                real(d.taps() * rows * d.line_bytes) <= block_budget;
     };
     for (Index& taps : d.tap_box) {
@@ -87,7 +82,7 @@ double choose_block(Division& d, Index lanes) {
     if (d.lanes == Lanes::outputs) d.row_step = lanes;
     while (d.row_step > fewest_rows && d.smallest_blocks() < many_threads) d.row_step /= 2;
     if (d.taps_outermost) d.row_step = rows;
-    const double tile_row = tile_pixels(d) * real(row_bytes(d));
+    const double tile_row = d.tile_pixels() * real(row_bytes(d));
     const double sheet_row = real(d.taps() * d.line_bytes);
     const auto [images, planes, lines, columns] = d.largest_stage;
     const double panel = real(images * planes * lines * columns * d.kernel(0).b_step);

@@ -168,6 +168,11 @@ Index Division::tile_extent(int i) const {
     return std::clamp<Index>(axis.input, 1, span);
 }
 
+double Division::tile_pixels() const {
+    return real(largest_stage[0]) * real(tile_extent(0)) * real(tile_extent(1)) *
+           real(tile_extent(2));
+}
+
 ImageTile Division::input_tile(Planner& planner, Index pixel_bytes, bool in_place) const {
     TileCopy::Tile tile =
         dense_tile(*this, {stage[0], tile_extent(0), tile_extent(1), tile_extent(2)},

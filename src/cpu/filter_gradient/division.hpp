@@ -53,6 +53,7 @@ struct Division {
     // The tiles that hold a stage's part of the images, for a task's rows and for one panel. Along
     // an axis with one tap to a box, the input's tile holds only the pixels that this tap reads.
     [[nodiscard]] Index tile_extent(int i) const;
+    [[nodiscard]] double tile_pixels() const;  // Of the input's, for any batch.
     [[nodiscard]] ImageTile input_tile(Planner& planner, Index pixel_bytes, bool in_place) const;
     [[nodiscard]] ImageTile output_tile(Planner& planner, Index pixel_bytes, bool in_place) const;
 
@@ -90,7 +91,8 @@ struct Division {
     Index most_rows = 1;
     Index most_panels = 1;
     Index row_step = 1;
-    Index longest_run = 0;  // The stages that may be added in sequence.
+    Index longest_run = 0;      // The stages that may be added in sequence.
+    bool lists_sources = true;  // Whether its kernel prefetches the next stage from a list.
     double cycles = 0;
 
     Index most_splits = 1;  // For any batch.

@@ -74,8 +74,8 @@ FilterGradientStrategy completed() {
 std::span<const FilterGradientStrategy> filter_gradient_strategies() {
     static const std::array list{
         completed<direct_filter_gradient>(),      completed<few_outputs_filter_gradient>(),
-        completed<per_channel_filter_gradient>(), completed<winograd2_filter_gradient>(),
-        completed<winograd4_filter_gradient>(),
+        completed<per_channel_filter_gradient>(), completed<depthwise_filter_gradient>(),
+        completed<winograd2_filter_gradient>(),   completed<winograd4_filter_gradient>(),
     };
     return list;
 }

@@ -12,6 +12,7 @@ using FilterGradientStrategy = Strategy<ops::FilterGradientProblem>;
 FilterGradientStrategy direct_filter_gradient();       // Vectors along the output channels.
 FilterGradientStrategy few_outputs_filter_gradient();  // Along the input channels.
 FilterGradientStrategy per_channel_filter_gradient();  // Across the groups.
+FilterGradientStrategy depthwise_filter_gradient();    // Likewise, for groups of one channel.
 FilterGradientStrategy winograd2_filter_gradient();
 FilterGradientStrategy winograd4_filter_gradient();
 

@@ -147,6 +147,7 @@ TileBox Summation::filters_box(const FilterBlock& block) const {
 
 void Summation::list_sources(const Buffers& buffers, const FilterBlock& block, const Stage& pixels,
                              AheadList& ahead) const {
+    if (!division_.lists_sources) return;
     inputs_.list(buffers.src, division_.input_box(block, pixels), ahead);
     outputs_.list(buffers.weights, division_.output_box(pixels, block.units, block.panels), ahead);
 }

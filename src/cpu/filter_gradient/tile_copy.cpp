@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "cpu/gemm/layouts.hpp"
 #include "cpu/kernels/outer_products.hpp"
 #include "ops/problem.hpp"
 
@@ -9,9 +10,6 @@ namespace lanewise::cpu {
 namespace {
 
 using Sweeps = std::array<Sweep, tile_loops>;
-
-// The dimension of the spatial axes that a tensor does not have.
-constexpr int absent_dim = 5;
 
 // Joins each sweep that continues an earlier one to it. All keep their strides, and the first two
 // their places; of the others, those that are left with one element go last.
@@ -102,27 +100,44 @@ TileCopy::Sweeps TileCopy::for_kernel(const Sweeps& sweeps) const {
 
 Index TileCopy::offset_of(const TileBox& box) const {
     Index bytes = 0;
-    for (int i = 0; i < tile_loops; ++i) bytes += box[i].begin * loops_[i].unit;
-    return bytes;
+    if (strided_) {
+        for (int i = 0; i < tile_loops; ++i) bytes += box[i].begin * loops_[i].unit;
+        return bytes;
+    }
+    return offset_at(first_of(box));
+}
+
+TileCopy::Place TileCopy::first_of(const TileBox& box) const {
+    Place index{};
+    for (int i = 0; i < tile_loops; ++i)
+        index[loops_[i].dim] += box[i].begin * (i == group_loop ? loops_[i].step : 1);
+    return index;
+}
+
+// Layout::offset_of checks, and divides for every piece.
+Index TileCopy::offset_at(const Place& index) const {
+    Index offset = 0;
+    for (int dim = 0; dim < layout_.rank(); ++dim) {
+        const auto pieces = layout_.pieces(dim);
+        Index rest = index[dim];
+        for (std::size_t i = pieces.size(); i-- > 1; rest /= pieces[i].extent)
+            offset += rest % pieces[i].extent * pieces[i].stride;
+        if (!pieces.empty()) offset += rest * pieces.front().stride;
+    }
+    return offset * element_bytes_;
 }
 
 // Cuts a box at the ends of the layout's blocks, and calls visit(offset in the tensor, offset in
 // the tile, sweeps) for each part.
 template <class Visit>
 void TileCopy::for_each_part(const TileBox& box, const Visit& visit) const {
-    std::array<Index, absent_dim + 1> index{};
-    for (int i = 0; i < tile_loops; ++i) {
-        if (box[i].empty()) return;
-        index[loops_[i].dim] += box[i].begin * (i == group_loop ? loops_[i].step : 1);
-    }
+    if (std::ranges::any_of(box, &Interval::empty)) return;
+    Place index = first_of(box);
     Sweeps sweeps = usual_;
     const auto cut = [&](const auto& self, int i, Index tile) -> void {
         for (; i < tile_loops && loops_[i].block == 0; ++i) sweeps[i].count = box[i].size();
         if (i == tile_loops) {
-            const auto in_blocks = [&] {
-                return layout_.offset_of(std::span(index).first(layout_.rank())) - layout_.offset();
-            };
-            visit(strided_ ? offset_of(box) : in_blocks() * element_bytes_, tile, sweeps);
+            visit(strided_ ? offset_of(box) : offset_at(index), tile, sweeps);
             return;
         }
         const auto [dim, step, unit, block] = loops_[i];
@@ -185,6 +200,10 @@ bool ImageTile::lies_like_a_tile(const Tensor& tensor) {
     const Layout& layout = tensor.layout;
     return tensor.type == f32 && layout.elements() > 0 && layout.is_strided() &&
            ops::is_contiguous(layout, 1);
+}
+
+bool ImageTile::has_whole_vectors(const Tensor& tensor, Index lanes) {
+    return tensor.type == f32 && has_vectors_along(tensor.layout, 1, lanes);
 }
 
 const std::byte* ImageTile::fetch(const std::byte* image, const TileBox& box,

@@ -47,12 +47,16 @@ public:
     void list(const std::byte* tensor, const TileBox& box, AheadList& ahead) const;
 
     // The bytes from the tensor's element (0, 0, ...) to the first of a box that is not empty, and
-    // from one turn of a loop to the next. The layout must have no blocks.
+    // from one turn of a loop to the next within a block.
     [[nodiscard]] Index offset_of(const TileBox& box) const;
     [[nodiscard]] Index stride(int loop) const { return usual_[loop].src; }
 
 private:
-    using Sweeps = std::array<Sweep, tile_loops>;  // From the tensor to the tile.
+    // The dimension of the spatial axes that a tensor does not have.
+    static constexpr int absent_dim = 5;
+
+    using Sweeps = std::array<Sweep, tile_loops>;     // From the tensor to the tile.
+    using Place = std::array<Index, absent_dim + 1>;  // An index of the tensor.
 
     struct Loop {
         int dim = 0;
@@ -64,6 +68,8 @@ private:
     template <class Visit>
     void for_each_part(const TileBox& box, const Visit& visit) const;
 
+    [[nodiscard]] Place first_of(const TileBox& box) const;
+    [[nodiscard]] Index offset_at(const Place& index) const;
     [[nodiscard]] Sweeps for_kernel(const Sweeps& sweeps) const;
 
     const Layout& layout_;
@@ -80,11 +86,13 @@ private:
 // Presents boxes of an image as tiles: copied to scratch, or where they lie.
 class ImageTile {
 public:
-    // A tile holds up to `images`. Only one that `lies_like_a_tile` can be read `in_place`.
+    // A tile holds up to `images`. Only one that `lies_like_a_tile` can be read `in_place`, or
+    // one that `has_whole_vectors` if each box is one of them.
     ImageTile(Planner& planner, const Tensor& tensor, Index groups, const TileCopy::Tile& tile,
               Index images, bool in_place);
 
     static bool lies_like_a_tile(const Tensor& tensor);
+    static bool has_whole_vectors(const Tensor& tensor, Index lanes);
 
     [[nodiscard]] Index scratch_bytes() const { return scratch_bytes_; }
     [[nodiscard]] Index image_stride() const { return strides_[outer_loop]; }

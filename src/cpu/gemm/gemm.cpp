@@ -6,6 +6,12 @@
 namespace lanewise::cpu {
 namespace {
 
+// Null if the target has none for these types.
+const jit::DotAtom* seven_bit_atom(const jit::Target& target, const jit::DotAtom& exact) {
+    const auto& atom = target.seven_bit_atom;
+    return atom && atom->a == exact.a && atom->b == exact.b ? &*atom : nullptr;
+}
+
 double panel_cycles(const jit::Target& target, const GemmShape& shape, Index panel, Index rows) {
     constexpr double tile_overhead = 30;
     const jit::Core& core = target.core;
@@ -15,9 +21,15 @@ double panel_cycles(const jit::Target& target, const GemmShape& shape, Index pan
     const double height = static_cast<double>(rows) / tiles;
     const auto vectors = static_cast<double>(ceil_div(columns, target.lanes));
 
-    const double group =
-        std::max(DotTile::cycles(target, atom, height, vectors + (shape.zero_points.b ? 1 : 0)),
-                 static_cast<double>(shape.panels.row_bytes(panel)) / core.l2_bandwidth);
+    // Which atom multiplies bytes may depend on their values.
+    const jit::DotAtom* faster = seven_bit_atom(target, atom);
+    const double width = vectors + (shape.zero_points.b ? 1 : 0);
+    const double arithmetic =
+        (DotTile::cycles(target, atom, height, width) +
+         DotTile::cycles(target, faster != nullptr ? *faster : atom, height, width)) /
+        2;
+    const double group = std::max(
+        arithmetic, static_cast<double>(shape.panels.row_bytes(panel)) / core.l2_bandwidth);
     const auto groups = static_cast<double>(ceil_div(shape.panels.k(), atom.k));
     const double zero_row =
         shape.has_zero_row() ? groups * DotTile::cycles(target, atom, 1, vectors, 2) : 0;
@@ -94,8 +106,7 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       ahead_lines_(ahead_lines(panels(), max_rows, full_tile_rows_)),
       zero_row_bytes_(shape_.has_zero_row() ? round_up(shape_.chunks.size(), cache_line) : 0),
       kernels_(fetch_kernels(planner, panels().atom())) {
-    const auto& faster = planner.target().seven_bit_atom;
-    if (faster && faster->a == panels().atom().a && faster->b == panels().atom().b) {
+    if (const jit::DotAtom* faster = seven_bit_atom(planner.target(), panels().atom())) {
         seven_bit_kernels_ = fetch_kernels(planner, *faster);
     }
 }

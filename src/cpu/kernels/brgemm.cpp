@@ -241,9 +241,13 @@ private:
                 return b_.load_scalar({list, row * record_bytes() + (1 + view) * index_bytes});
             };
         } else {
+            // The epilogue goes down the rows of one view after another.
             const Int first = b_.argument(&Arguments::first_row) + progress_.row;
-            tile.row_offset = [this, first](int, Address record, int row) {
-                return (first + row) * b_.load_scalar(Builder::member(record, &View::row_stride));
+            tile.row_offset = [this, first, offset = Int(), stride = Int()](int, Address record,
+                                                                            int row) mutable {
+                if (row > 0) return offset = offset + stride;
+                stride = b_.load_scalar(Builder::member(record, &View::row_stride));
+                return offset = first * stride;
             };
         }
         return tile;

@@ -21,14 +21,14 @@ double fold_cycles(const Stencil& spec, int lanes) {
     }
     const auto bits = [](Index n) { return std::ceil(std::log2(static_cast<double>(n))); };
     if (spec.groups == 1)
-        return 2 * (spec.outputs - 1 + std::max(bits(width) - bits(spec.outputs), 0.0));
+        return 3 * (spec.outputs - 1 + std::max(bits(width) - bits(spec.outputs), 0.0));
     const Index zipped = spec.outputs / width;
     return static_cast<double>(zipped) *
            (2 * static_cast<double>(width - 1) + bits(zipped) * bits(lanes / width));
 }
 
 double tile_cycles(const Target& target, const Stencil& spec, double rows, Index passes) {
-    constexpr double tile_overhead = 25;
+    constexpr double tile_overhead = 45;
     constexpr double turn_cycles = 3;
     constexpr double issue_width = 4;
     const Core& core = target.core;

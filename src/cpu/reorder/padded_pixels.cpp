@@ -49,17 +49,12 @@ struct PadPixels {
         return words;
     }
 
-    // Each pixel lies inside one of the words that start at src, or of those that start two bytes
-    // on.
+    // Four pixels take three words, which then move to the four lanes that are to hold them.
     static Vec spread_triples(Builder& b, Int src) {
-        const int words = 3 * b.lanes() / word_bytes;
-        const Vec word = b.table([](int pixel) { return 3 * pixel / word_bytes; });
-        const Vec is_late = b.table([](int pixel) { return 3 * pixel % word_bytes / 2; });
-        const Vec early = b.permute(b.load(src, {s32, words}), word);
-        const Vec late = b.permute(b.load({src, 2}, {s32, words - 1}), word);
-        const Vec held = b.integer_select(is_late, jit::Compare::equal, 0.0F, early, late);
-        const Vec room_above = b.table([](int pixel) { return pixel % 2 == 0 ? 8 : 0; });
-        return b.shift_right_logical(b.shift_left_by(held, room_above), 8);
+        const Vec words = b.load(src, {s32, 3 * b.lanes() / 4});
+        const Vec quads = b.permute(words, b.table([](int lane) { return lane - lane / 4; }));
+        const Vec pixels = b.permute_bytes(quads, [](int byte) { return byte - byte / 4; });
+        return b.bit_and(pixels, Vec::from_bits(0xFFFFFF));
     }
 };
 

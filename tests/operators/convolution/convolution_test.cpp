@@ -197,6 +197,29 @@ TEST(Convolution, LongDepthwiseFiltersStayInTheStencil) {
     check(make_trial(convolution, random));
 }
 
+// Blocks of one vector are read and written where they lie.
+TEST(Convolution, BlockedImages) {
+    Random random(1);
+    for (const Index block : {4, 8, 16}) {
+        for (const Dims& weights : {Dims{67, 37, 1, 1}, Dims{19, 21, 3, 3}, Dims{35, 1, 3, 3}}) {
+            const Index groups = weights[1] == 1 ? weights[0] : 1;
+            const auto blocked = [&](Index channels) {
+                return Tensor{f32, Layout::channels_blocked({2, channels, 4, 5}, block)};
+            };
+            const Tensor dst = blocked(weights[0]);
+            const Convolution convolution{.src = blocked(groups * weights[1]),
+                                          .weights = filters(weights),
+                                          .dst = dst.layout,
+                                          .padding = {weights[2] / 2},
+                                          .groups = groups,
+                                          .epilogue = {bias(), add(dst)}};
+            check(make_trial(convolution, random,
+                             {random_input(random, Tensor::dense(f32, {weights[0]})),
+                              random_input(random, dst)}));
+        }
+    }
+}
+
 // `direct` pads each pixel to a word.
 TEST(Convolution, ImagesOfUpToThreeBytesAPixel) {
     Random random(1);

@@ -36,6 +36,24 @@ TEST(WeightsGradient, UnevenUseOfPadding) {
     EXPECT_EQ(trial.bias_gradient.value().values.values, std::vector<double>(24, 9));
 }
 
+// Boxes of taps that outnumber the registers, on images that are copied, in place, and in blocks.
+TEST(WeightsGradient, DepthwiseFilters) {
+    const std::vector<std::pair<Dims, Dims>> sources_and_weights = {
+        {{2, 21, 9, 14}, {21, 1, 7, 7}},
+        {{1, 21, 70}, {21, 1, 31}},
+        {{2, 21, 4, 5, 9}, {21, 1, 3, 1, 3}}};
+    for (const auto& [src, weights] : sources_and_weights) {
+        auto gradient = gradient_of(src, weights, 2);
+        check(uniform_trial(gradient));
+        gradient.forward.stride = {2};
+        for (const Index block : {1, 8, 16}) {
+            gradient.forward.src.layout = Layout::channels_blocked(src, block);
+            gradient.dst_gradient = Layout::channels_blocked(result_shape(gradient.forward), block);
+            check(uniform_trial(gradient));
+        }
+    }
+}
+
 TEST(WeightsGradient, AnEmptyBatchGivesZeros) {
     check_answer(uniform_trial(gradient_of({0, 6, 5, 5}, {4, 3, 3, 3})),
                  Array::filled({4, 3, 3, 3}, 0));

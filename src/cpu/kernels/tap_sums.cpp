@@ -1,0 +1,175 @@
+#include "cpu/kernels/tap_sums.hpp"
+
+#include <map>
+
+#include "core/text.hpp"
+
+namespace lanewise::cpu {
+namespace {
+
+using namespace jit;
+using Arguments = TapSums::Arguments;
+
+// TapSums::Inside, as the loops move on.
+struct Range {
+    Range(Builder& b, TapSums::Inside Arguments::* inside)
+        : begin(b.variable(
+              b.load_scalar(Builder::member(b.argument_address(inside), &TapSums::Inside::begin)))),
+          end(b.variable(
+              b.load_scalar(Builder::member(b.argument_address(inside), &TapSums::Inside::end)))) {}
+
+    void when_inside(Builder& b, Index position, const Builder::Body& body) const {
+        b.when(begin <= position, [&] { b.when(end > position, body); });
+    }
+
+    void advance(Index positions) const {
+        begin -= positions;
+        end -= positions;
+    }
+
+    IntVariable begin;
+    IntVariable end;
+};
+
+class SumGenerator {
+public:
+    SumGenerator(Builder& b, const TapSums& spec) : b_(b), spec_(spec), down_(b, &Arguments::down) {
+        const int count = spec.height.taps * spec.width.taps + (spec.has_bias ? 1 : 0);
+        for (int i = 0; i < count; ++i) sums_.push_back(b.vector_variable(0.0F));
+    }
+
+    void generate() {
+        const IntVariable input = b_.variable(b_.argument(&Arguments::input));
+        const IntVariable output = b_.variable(b_.argument(&Arguments::output));
+        b_.repeat(b_.argument(&Arguments::lines), [&] {
+            sum_line(input, output);
+            input += b_.argument(&Arguments::input_line_stride) * spec_.height.stride;
+            output += b_.argument(&Arguments::output_line_stride);
+            down_.advance(spec_.height.stride);
+        });
+        store();
+    }
+
+private:
+    struct Place {
+        IntVariable input;
+        IntVariable output;
+        IntVariable left;
+        Range across;
+    };
+
+    // Pixels whose windows meet an edge go one by one.
+    void sum_line(Int input, Int output) {
+        const Place at{b_.variable(input), b_.variable(output),
+                       b_.variable(b_.argument(&Arguments::pixels)), Range(b_, &Arguments::across)};
+        const Index last = position_of(TapSums::unroll - 1, spec_.width.taps - 1);
+        b_.loop(at.left > 0, [&] {
+            const IntVariable at_edge = b_.variable(1);
+            b_.when(at.left >= TapSums::unroll, [&] {
+                b_.when(at.across.begin <= 0, [&] {
+                    b_.when(at.across.end > last, [&] {
+                        sum_pixels(at, TapSums::unroll);
+                        at_edge.set(0);
+                    });
+                });
+            });
+            b_.when(at_edge != 0, [&] { sum_pixels(at, 1); });
+        });
+    }
+
+    [[nodiscard]] Index position_of(int pixel, Index tap) const {
+        return pixel * spec_.width.stride + tap * spec_.width.dilation;
+    }
+
+    void sum_pixels(const Place& at, int pixels) {
+        const Elements channels{f32, spec_.channels};
+        struct Use {
+            int tap;
+            Vec factor;
+        };
+        std::map<Index, std::vector<Use>> uses;  // By position.
+        for (int pixel = 0; pixel < pixels; ++pixel) {
+            const Vec factor = b_.load({at.output, Int(pixel) * spec_.output_bytes, 0}, channels);
+            if (spec_.has_bias) sums_.back() += factor;
+            for (int tap = 0; tap < spec_.width.taps; ++tap)
+                uses[position_of(pixel, tap)].push_back({tap, factor});
+        }
+        for (int row = 0; row < spec_.height.taps; ++row) {
+            const Index down = row * spec_.height.dilation;
+            down_.when_inside(b_, down, [&] {
+                const Int line = at.input + b_.argument(&Arguments::input_line_stride) * down;
+                for (const auto& entry : uses) {
+                    const auto multiply = [&] {
+                        const Vec x =
+                            b_.load({line, Int(entry.first) * spec_.input_bytes, 0}, channels);
+                        for (const auto& [tap, factor] : entry.second) {
+                            const VecVariable& sum = sums_[row * spec_.width.taps + tap];
+                            sum.set(b_.fma(x, factor, sum));
+                        }
+                    };
+                    pixels == 1 ? at.across.when_inside(b_, entry.first, multiply) : multiply();
+                }
+            });
+        }
+        prefetch(at, pixels);
+        at.input += Int(pixels * spec_.width.stride) * spec_.input_bytes;
+        at.output += Int(pixels) * spec_.output_bytes;
+        at.left -= pixels;
+        at.across.advance(pixels * spec_.width.stride);
+    }
+
+    // The positions in the middle of a window that the next window does not have there.
+    static Interval middle(const TapSums::Axis& axis) {
+        const Index count = std::min<Index>({axis.stride, axis.taps, 2});
+        const Index first = (axis.taps - count + 1) / 2;
+        return {first, first + count};
+    }
+
+    void prefetch(const Place& at, int pixels) {
+        const Int output = at.output + b_.argument(&Arguments::output_ahead);
+        for (int pixel = 0; pixel < pixels; ++pixel)
+            b_.prefetch({output, Int(pixel) * spec_.output_bytes, 0}, 2);
+        const Interval rows = middle(spec_.height);
+        const Interval taps = middle(spec_.width);
+        for (Index row = rows.begin; row < rows.end; ++row) {
+            const Int line =
+                at.input + b_.argument(&Arguments::input_ahead) +
+                b_.argument(&Arguments::input_line_stride) * (row * spec_.height.dilation);
+            for (int pixel = 0; pixel < pixels; ++pixel) {
+                for (Index tap = taps.begin; tap < taps.end; ++tap)
+                    b_.prefetch({line, Int(position_of(pixel, tap)) * spec_.input_bytes, 0}, 2);
+            }
+        }
+    }
+
+    void store() {
+        const auto add = [&](Address to, Vec sum) { b_.store(to, sum + b_.load(to)); };
+        const Int sums = b_.argument(&Arguments::sums);
+        for (int row = 0; row < spec_.height.taps; ++row) {
+            b_.when(b_.argument(&Arguments::rows) > row, [&] {
+                for (int i = row * spec_.width.taps; i < (row + 1) * spec_.width.taps; ++i)
+                    add({sums, i * b_.vector_bytes()}, sums_[i]);
+            });
+        }
+        if (!spec_.has_bias) return;
+        const Int bias = b_.argument(&Arguments::bias);
+        b_.when(bias != 0, [&] { add(bias, sums_.back()); });
+    }
+
+    Builder& b_;
+    const TapSums& spec_;
+    Range down_;
+    std::vector<VecVariable> sums_;  // The bias's is the last.
+};
+
+}  // namespace
+
+std::string TapSums::name() const {
+    return text("tap sums {}x{} stride {}x{} dilation {}x{} of {} channels bytes {},{}{}",
+                height.taps, width.taps, height.stride, width.stride, height.dilation,
+                width.dilation, channels, input_bytes, output_bytes, has_bias ? " bias" : "");
+}
+
+void TapSums::generate(Builder& b) const { SumGenerator(b, *this).generate(); }
+
+}  // namespace lanewise::cpu
