@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "heap.hpp"
+#include "lanewise/gpu.hpp"
 #include "lanewise/lanewise.h"
 #include "lanewise/lanewise.hpp"
 #include "lanewise/microkernel.hpp"
@@ -47,7 +48,8 @@ Index allocations_of(const Action& action) {
 }
 
 // Fails each allocation of an action in turn: that one alone, and then all from it on. Nothing may
-// leak. Of more than `most` allocations, it takes so many at even steps.
+// leak. Of more than `most` allocations, it takes so many at even steps; the large suite takes 50
+// times as many.
 void fail_each_allocation(const Action& action, Index most = for_good) {
     action();
     const Index count = allocations_of(action);
@@ -79,7 +81,7 @@ TEST_F(OutOfMemory, InPlanning) {
     }
 }
 
-// A kernel takes thousands of allocations, so only the large suite fails every one.
+// A kernel takes thousands of allocations, which are much alike.
 TEST_F(OutOfMemory, InGeneratingKernels) {
     const CacheCap cap(0);
     for (const Problem& problem : problems()) {
@@ -99,6 +101,14 @@ TEST_F(OutOfMemory, InEachBackEnd) {
         fail_each_allocation([&] { static_cast<void>(make_plan(options).kernels()); },
                              test_seeds(200).end);
     }
+}
+
+TEST_F(OutOfMemory, InPlanningForAGpu) {
+    const gpu::Device table("xe-hpc");
+    const Softmax softmax{.src = Tensor::dense(f32, {8, 40})};
+    const Matmul matmul{.src = softmax.src, .weights = softmax.src.transposed()};
+    fail_each_allocation([&] { gpu::plan(softmax, table); }, test_seeds(20).end);
+    fail_each_allocation([&] { gpu::plan(matmul, table); }, test_seeds(20).end);
 }
 
 TEST_F(OutOfMemory, InMicrokernelsAndDescriptionsOfAPlan) {
