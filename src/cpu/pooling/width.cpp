@@ -20,8 +20,10 @@ struct Band {
         const Index gap = std::max({axis.padding, overhang, Index{1}});
         mostly_padding = gap > 4 * (axis.input + axis.output + lanes);
         pitch = round_up(axis.input + gap, lanes) * f32_bytes;
-        rows = how_many(planner.caches().l1 / 2, pitch, all.outputs(1).count);
-        planes = how_many(planner.caches().l1 / 2, rows * pitch, all.planes.count);
+        const Index budget =
+            2 * planner.caches().l1;  // Setting a band up costs as much as L1 saves.
+        rows = how_many(budget, pitch, all.outputs(1).count);
+        planes = how_many(budget, rows * pitch, all.planes.count);
         padding_at = cache_line + axis.output * f32_bytes;
         rows_at = round_up(padding_at + gap * f32_bytes, cache_line);
         bytes = rows_at + planes * rows * pitch + 2 * planner.target().vector_bytes();
