@@ -20,6 +20,25 @@ bool masks_fields(const Gemv& spec) {
     return !spec.integers && spec.depth > 1 && !is_float(spec.type);
 }
 
+// Whether they are looked up in a vector of all their values, which takes no mask.
+bool looks_up(const Gemv& spec, const Target& target) {
+    return masks_fields(spec) && is_int4(spec.type) && !spec.zero_points && target.permute_wraps &&
+           target.lanes == 16;
+}
+
+// Two vectors' worth of f8 as f16, in order. Those of e4m3 are a 256th of their value, and NaN is
+// the one whose successor carries into the top of the exponent.
+Vec f8_as_halves(Builder& b, const Address& address, DataType type) {
+    const Vec high = b.permute_bytes(b.load(address, {f16}), [](int byte) {
+        return byte / 4 * 4 + (byte % 2 == 1 ? byte % 4 / 2 : 3);
+    });
+    if (type == f8_e5m2) return high;
+    const Vec magnitude = b.bit_and(b.shift_right(high, 1), Vec::from_bits(0x3F803F80));
+    const Vec successor = b.integer_add(magnitude, Vec::from_bits(0x00800080));
+    return b.bit_select(successor, b.bit_select(high, magnitude, Vec::from_bits(0x80008000)),
+                        Vec::from_bits(0x40004000));
+}
+
 int fields_in_half(DataType type) { return 16 / bits_of(type); }
 
 float field_mask(DataType type, int field) {
@@ -40,9 +59,12 @@ struct Unpacking {
 };
 
 Unpacking unpacking_of(const Gemv& spec, const Target& target) {
+    if (looks_up(spec, target)) return {2, 2};
     if (masks_fields(spec)) return {2 + 2.5 / spec.depth, 2 + fields_in_half(spec.type)};
     const double subtraction = spec.zero_points ? 1 : 0;
     if (!is_float(spec.type)) return {subtraction + (is_int4(spec.type) ? 4 : 2), 3};
+    if (spec.type == f8_e4m3) return {subtraction + 5.5, 8};
+    if (spec.type == f8_e5m2) return {subtraction + 2, 2};
     const DotAtom& atom = *target.atom(f32, spec.type);
     return {subtraction + atom.b_operations, atom.temporaries + spec.depth - 1};
 }
@@ -62,6 +84,7 @@ public:
           prefetcher_(b, spec.lookahead, b.argument_address(&Arguments::ahead)) {}
 
     void generate() {
+        if (is_float8(spec_.type)) halves_ = b_.scratch(bytes_before(f16, vectors_));
         const IntVariable run = b_.variable(b_.argument(&Arguments::runs));
         b_.loop(run < b_.argument(&Arguments::runs_end), [&] {
             start_run(run);
@@ -124,7 +147,7 @@ private:
         }
         if (spec_.integers) return;
         if (spec_.zero_points) subtrahends_ = read_zero_points(run);
-        if (!masks_fields(spec_)) return;
+        if (!masks_fields(spec_) || looks_up(spec_, b_.target())) return;
 
         const std::vector<Vec> zero_points = std::exchange(subtrahends_, {});
         for (int field = 0; field < fields_in_half(spec_.type); ++field) {
@@ -155,6 +178,8 @@ private:
             const int present = std::min(spec_.depth, count - k);
             if (spec_.integers) {
                 multiply_integers(k);
+            } else if (looks_up(spec_, b_.target())) {
+                multiply_looked_up(k, present);
             } else if (masks_fields(spec_)) {
                 multiply_fields(k, present);
             } else {
@@ -195,11 +220,35 @@ private:
         }
     }
 
+    // Pairs of vectors of f8 go through the stack as f16, which is cheapest to convert from memory.
+    Vec load_elements(int v) {
+        const Address address(weights_, bytes_before(spec_.type, v));
+        if (!is_float8(spec_.type) || (v / 2 + 1) * 2 * b_.lanes() > spec_.columns)
+            return b_.load_f32(address, elements(spec_.type, v));
+        const Address pair(halves_, v / 2 * b_.vector_bytes());
+        if (v % 2 == 0) b_.store(pair, f8_as_halves(b_, address, spec_.type));
+        const Vec value = b_.load_f32(pair.plus(bytes_before(f16, v % 2)), {f16});
+        return spec_.type == f8_e4m3 ? value * 256.0F : value;
+    }
+
+    void multiply_looked_up(int k, int count) {
+        const Vec values = b_.table([&](int code) {
+            return std::bit_cast<std::uint32_t>(
+                static_cast<float>(spec_.type == s4 ? (code ^ 8) - 8 : code));
+        });
+        std::vector<Vec> words(vectors_);
+        for (int i = 0; i < count; ++i) {
+            multiply(k + i, [&](int v) {
+                words[v] = i == 0 ? load_word(v, false) : b_.shift_right(words[v], 4);
+                return b_.permute(values, words[v]);
+            });
+        }
+    }
+
     void multiply_elements(int k, int count) {
         if (spec_.depth == 1) {
             return multiply(k, [&](int v) {
-                const Vec weights =
-                    b_.load_f32({weights_, bytes_before(spec_.type, v)}, elements(spec_.type, v));
+                const Vec weights = load_elements(v);
                 return spec_.zero_points ? weights - subtrahends_[v] : weights;
             });
         }
@@ -314,85 +363,8 @@ private:
     Prefetcher prefetcher_;
     std::vector<VecVariable> sums_;
     std::vector<Vec> subtrahends_;  // By field and vector.
-    Int stacked_;                   // Their address, if the registers cannot hold them.
-};
-
-class DotsGenerator {
-public:
-    DotsGenerator(Builder& b, const Dots& spec)
-        : b_(b),
-          spec_(spec),
-          column_(b.argument(&Arguments::weights)),
-          prefetcher_(b, spec.lookahead, b.argument_address(&Arguments::ahead)) {}
-
-    void generate() {
-        const std::vector<Vec> sums = sum_columns(0, b_.lanes());
-        Int totals = b_.argument(&Arguments::totals);
-        for (const Vec& sum : sums) {
-            b_.store(totals, b_.load(totals) + sum);
-            totals = totals + b_.argument(&Arguments::totals_stride);
-        }
-        prefetcher_.save();
-    }
-
-private:
-    // For each row, a vector whose lane i holds a part of the sum of column first + i % count.
-    std::vector<Vec> sum_columns(int first, int count) {
-        if (first >= spec_.columns) return std::vector<Vec>(spec_.rows);
-        if (count == Dots::together) multiply(std::min(count, spec_.columns - first));
-        if (count == 1) {
-            const auto column = sums_.begin() + Index{first % Dots::together} * spec_.rows;
-            return {column, column + spec_.rows};
-        }
-        const int half = count / 2;
-        std::vector<Vec> low = sum_columns(first, half);
-        const std::vector<Vec> high = sum_columns(first + half, half);
-        for (int row = 0; row < spec_.rows; ++row) {
-            const Vec even = b_.interleave_even(low[row], high[row], half);
-            low[row] = even + b_.interleave_odd(low[row], high[row], half);
-        }
-        return low;
-    }
-
-    // Takes the next columns along the whole run.
-    void multiply(int count) {
-        std::vector<IntVariable> columns;
-        sums_.clear();
-        for (int i = 0; i < count; ++i) {
-            columns.push_back(b_.variable(column_));
-            column_ = column_ + b_.argument(&Arguments::weights_stride);
-            for (int row = 0; row < spec_.rows; ++row) sums_.push_back(b_.vector_variable(0.0F));
-        }
-        const IntVariable src = b_.variable(b_.argument(&Arguments::src));
-        const auto step = [&](int elements) {
-            std::vector<Vec> weights(count);
-            for (int i = 0; i < count; ++i)
-                weights[i] = b_.load_f32(columns[i], {spec_.type, elements});
-            for (int row = 0; row < spec_.rows; ++row) {
-                const Vec x = b_.load({src, row * spec_.src.stride()});
-                for (int i = 0; i < count; ++i) {
-                    const VecVariable& sum = sums_[i * spec_.rows + row];
-                    sum.set(b_.fma(x, weights[i], sum));
-                }
-            }
-        };
-        const IntVariable left = b_.variable(
-            b_.load_scalar(Builder::member(b_.argument(&Arguments::runs), &Run::count)));
-        b_.loop(left >= b_.lanes(), [&] {
-            step(b_.lanes());
-            prefetcher_.turn();
-            for (const IntVariable& column : columns) column += b_.lanes() * bytes_of(spec_.type);
-            src += b_.vector_bytes();
-            left -= b_.lanes();
-        });
-        if (spec_.tail > 0) b_.when(left > 0, [&] { step(spec_.tail); });
-    }
-
-    Builder& b_;
-    const Dots& spec_;
-    Int column_;
-    Prefetcher prefetcher_;
-    std::vector<VecVariable> sums_;  // By column and row.
+    Int halves_;
+    Int stacked_;  // Their address, if the registers cannot hold them.
 };
 
 std::string part_name(const char* label, const std::optional<Gemv::Part>& part) {
@@ -416,7 +388,8 @@ int Gemv::registers(const Target& target) const {
     const auto vectors = static_cast<int>(ceil_div(columns, target.lanes));
     const int sums = sets * rows * vectors;
     if (integers) return sums + 2 * vectors + 3 + integers->atom.temporaries;
-    const int held = (depth > 1 ? 1 : 0) + (masks_fields(*this) || zero_points ? 1 : 0);
+    const bool masks = masks_fields(*this) && !looks_up(*this, target);
+    const int held = (depth > 1 ? 1 : 0) + (masks || zero_points ? 1 : 0);
     return sums + (rows > 1 ? vectors : 1) + held * vectors + 1 +
            unpacking_of(*this, target).registers;
 }
@@ -452,12 +425,5 @@ std::string Gemv::name() const {
 }
 
 void Gemv::generate(Builder& b) const { GemvGenerator(b, *this).generate(); }
-
-std::string Dots::name() const {
-    return text("dots {}x{} of {} by {} tail {} {}", rows, columns, src.capacity, name_of(type),
-                tail, lookahead.name());
-}
-
-void Dots::generate(Builder& b) const { DotsGenerator(b, *this).generate(); }
 
 }  // namespace lanewise::cpu
