@@ -76,6 +76,19 @@ TEST(Builder, PermutesByLaneNumbers) {
     });
 }
 
+TEST(Builder, StreamsAWholeVector) {
+    for_each_target([](const Target& target) {
+        const Lanes src = counting(target.lanes);
+        alignas(256) std::array<Lane, 65> dst{};
+        const auto copy = [](Builder& b) {
+            b.stream(b.argument(&Arguments::dst), b.load(b.argument(&Arguments::src)));
+        };
+        run(target, copy, {src.data(), dst.data(), 0});
+        EXPECT_EQ(Lanes(dst.begin(), dst.begin() + target.lanes), src);
+        EXPECT_EQ(dst.at(target.lanes), 0U);
+    });
+}
+
 TEST(Builder, Transposes) {
     for_each_target([](const Target& target) {
         const Index lanes = target.lanes;

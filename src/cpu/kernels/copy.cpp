@@ -5,10 +5,14 @@
 #include "core/text.hpp"
 #include "core/types.hpp"
 #include "cpu/kernels/walk.hpp"
+#include "cpu/kernels/weave.hpp"
 
 namespace lanewise::cpu {
 
+using jit::Address;
 using jit::Builder;
+using jit::Int;
+using jit::IntVariable;
 using jit::Vec;
 
 namespace {
@@ -47,7 +51,7 @@ std::vector<Vec> transpose(Builder& b, std::vector<Vec> vectors, int wanted) {
 }
 
 Pointers load_ahead(Builder& b) {
-    const jit::Address ahead = b.argument_address(&CopyKernel::Arguments::ahead);
+    const Address ahead = b.argument_address(&CopyKernel::Arguments::ahead);
     return {b.load_scalar(Builder::member(ahead, &CopyKernel::Ahead::src)),
             b.load_scalar(Builder::member(ahead, &CopyKernel::Ahead::dst))};
 }
@@ -62,8 +66,8 @@ std::vector<int> column_steps(const Builder& b, const CopyKernel& kernel, int ve
 }
 
 // Elements of several neighbouring columns, converted, and side by side in each lane.
-Vec load_columns(Builder& b, const Conversion& conversion, jit::Int& src, jit::Int stride,
-                 int height, int together) {
+Vec load_columns(Builder& b, const Conversion& conversion, Int& src, Int stride, int height,
+                 int together) {
     const DataType to = conversion.to;
     const DataType from = conversion.from == s8 && to == s8 ? u8 : *conversion.from;
     Vec lanes;
@@ -78,58 +82,36 @@ Vec load_columns(Builder& b, const Conversion& conversion, jit::Int& src, jit::I
     return lanes;
 }
 
-// Moves `count` whole vectors. Taken as one list, element i of them comes from element `origin(i)`.
-void copy_permuted(Builder& b, const Conversion& conversion, Pointers at, Walk step, int count,
-                   const std::function<int(int)>& origin) {
-    const int lanes = b.lanes();
-    std::vector<Vec> given(count);
-    for (Vec& vector : given) {
-        vector = convert(b, b.load(at.src, {*conversion.from}), *conversion.from, conversion.to);
-        at.src = at.src + step.src;
+// Copies a vector's length of each of the few rows or columns of a woven tensor. The rows and the
+// columns are as for a transposition.
+void copy_woven(Builder& b, const CopyKernel& kernel, Pointers at, const Walk& rows,
+                const Walk& columns) {
+    const bool weaves = kernel.woven == CopyKernel::Woven::dst;
+    const DataType from = kernel.packed ? s32 : *kernel.conversion.from;
+    const DataType to = kernel.packed ? s32 : kernel.conversion.to;
+    std::vector<Vec> vectors(weaves ? kernel.column_tail : kernel.row_tail);
+    for (Vec& vector : vectors) {
+        vector = convert(b, b.load(at.src, {from}), from, to);
+        at.src = at.src + (weaves ? columns.src : b.lanes() * bytes_of(from));
     }
-    for (int first = 0; first < count * lanes; first += lanes, at.dst = at.dst + step.dst) {
-        const Vec places = b.table([&](int lane) { return origin(first + lane) % lanes; });
-        Vec result;
-        for (int i = 0; i < count; ++i) {
-            const Vec taken =
-                b.table([&](int lane) { return origin(first + lane) / lanes == i ? ~0U : 0; });
-            const Vec part = b.bit_and(b.permute(given[i], places), taken);
-            result = i == 0 ? part : b.bit_or(result, part);
-        }
-        b.store(at.dst, result, {conversion.to});
+    (weaves ? weave : unweave)(b, vectors, kernel.packed ? 4 / kernel.per_lane() : 4);
+    for (const Vec vector : vectors) {
+        b.store(at.dst, vector, {to});
+        at.dst = at.dst + (weaves ? b.lanes() * bytes_of(to) : rows.dst);
     }
-}
-
-// Copies a block of a woven tensor, if it fills whole vectors.
-bool copy_woven(Builder& b, const CopyKernel& kernel, Pointers at, const Walk& rows,
-                const Walk& columns, int height, int width) {
-    const int lanes = b.lanes();
-    if (kernel.woven == CopyKernel::Woven::dst && height == lanes && width == kernel.column_tail) {
-        copy_permuted(b, kernel.conversion, at, {0, columns.src, columns.dst * lanes}, width,
-                      [&](int i) { return i % width * lanes + i / width; });
-        return true;
-    }
-    if (kernel.woven != CopyKernel::Woven::src || height != kernel.row_tail || width % lanes != 0)
-        return false;
-    for (Index column = 0; column < width; column += lanes) {
-        const Pointers from{at.src + rows.src * (column * height), at.dst + columns.dst * column};
-        copy_permuted(b, kernel.conversion, from, {0, rows.src * lanes, rows.dst}, height,
-                      [&](int i) { return i % lanes * height + i / lanes; });
-    }
-    return true;
 }
 
 // Prefetches a block in the order of its memory, which the hardware can then follow too. The
 // squares of a transposition hop from run to run, and would wait for each line.
 class Lookahead {
 public:
-    Lookahead(Builder& b, jit::Int first, jit::Int stride, int lines)
+    Lookahead(Builder& b, Int first, Int stride, int lines)
         : b_(b), run_(b.variable(first)), stride_(stride), lines_(lines) {}
 
-    // At least as much as a square holds.
-    void advance() const {
-        const Index square = b_.lanes() * b_.vector_bytes();
-        for (Index done = 0; lines_ > 0 && done < square; done += lines_ * cache_line) {
+    // By at least so many vectors.
+    void advance(int vectors) const {
+        const Index bytes = vectors * b_.vector_bytes();
+        for (Index done = 0; lines_ > 0 && done < bytes; done += lines_ * cache_line) {
             for (int line = 0; line < lines_; ++line) b_.prefetch({run_, line * cache_line}, 2);
             run_ += stride_;
         }
@@ -137,49 +119,139 @@ public:
 
 private:
     Builder& b_;
-    jit::IntVariable run_;
-    jit::Int stride_;
+    IntVariable run_;
+    Int stride_;
     int lines_;
 };
 
-// Narrow elements fill their lanes before the shuffles, which thus move whole vectors of them.
-void copy_squares(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, Walk columns) {
-    const DataType to = kernel.conversion.to;
-    rows.src = bytes_of(*kernel.conversion.from);
-    columns.dst = bytes_of(to);
-    const auto copy = [&](jit::Int& src, jit::Address dst, int height, int width, int together) {
+// A plane whose rows are adjacent in src, and whose columns are in dst.
+class Transposition {
+public:
+    Transposition(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, Walk columns)
+        : b_(b),
+          kernel_(kernel),
+          plane_(plane),
+          rows_{rows.count, bytes_of(*kernel.conversion.from), rows.dst},
+          columns_{columns.count, columns.src, bytes_of(kernel.conversion.to)},
+          next_src_(b, plane.src + load_ahead(b).src, columns.src, kernel.src_lines),
+          next_dst_(b, plane.dst + load_ahead(b).dst, rows.dst, kernel.dst_lines) {}
+
+    // Narrow elements fill their lanes before the shuffles, which thus move whole vectors of them.
+    void by_lanes() {
+        const int lanes = b_.lanes();
+        const int together = kernel_.per_lane();
+        walk(b_, plane_, rows_, {lanes, kernel_.row_tail, 1}, [&](Pointers band, int height) {
+            walk(b_, band, columns_, column_steps(b_, kernel_, 1), [&](Pointers at, int width) {
+                if (is_woven(height, width)) {
+                    for (Index column = 0; column < width; column += lanes) {
+                        const Pointers from{at.src + rows_.src * (column * height),
+                                            at.dst + columns_.dst * column};
+                        copy_woven(b_, kernel_, from, rows_, columns_);
+                    }
+                    return;
+                }
+                const int words = width / together;
+                const bool is_whole = height == lanes && words == lanes;
+                if (is_whole) next_src_.advance(lanes);
+                if (words > 0) square(at.src, at.dst, height, words, together);
+                if (is_whole) next_dst_.advance(lanes);
+                if (width % together > 0)
+                    square(at.src, {at.dst, Index{4} * words}, height, width % together, 1);
+            });
+        });
+    }
+
+    void packed() {
+        const int side = b_.lanes() * kernel_.per_lane();
+        if (kernel_.woven != Woven::neither) {
+            walk(b_, plane_, kernel_.woven == Woven::dst ? rows_ : columns_, {side},
+                 [&](Pointers at, int /*step*/) { copy_woven(b_, kernel_, at, rows_, columns_); });
+            return;
+        }
+        const int granule = kernel_.packed_granule(b_.lanes());
+        const Int buffer = b_.scratch(side * b_.vector_bytes());
+        walk(b_, plane_, rows_, {side, kernel_.row_tail, granule}, [&](Pointers band, int height) {
+            walk(b_, band, columns_, {side, kernel_.column_tail, granule},
+                 [&](Pointers at, int width) { packed_square(at, buffer, height, width); });
+        });
+    }
+
+private:
+    using Woven = CopyKernel::Woven;
+
+    // Whether a block of a woven tensor fills whole vectors.
+    [[nodiscard]] bool is_woven(int height, int width) const {
+        if (kernel_.woven == Woven::dst)
+            return height == b_.lanes() && width == kernel_.column_tail;
+        return kernel_.woven == Woven::src && height == kernel_.row_tail && width % b_.lanes() == 0;
+    }
+
+    void store(const Address& dst, Vec row, jit::Elements elements) {
+        const bool is_whole = elements.count * bytes_of(elements.type) == b_.vector_bytes();
+        kernel_.streams&& is_whole ? b_.stream(dst, row) : b_.store(dst, row, elements);
+    }
+
+    void square(Int& src, Address dst, int height, int width, int together) {
         std::vector<Vec> vectors(width);
-        const Pointers ahead = load_ahead(b);
+        const Pointers ahead = load_ahead(b_);
         for (Vec& vector : vectors) {
             const bool is_bound_by_loads =
-                together == 1 && rows.src.value() == 4 && height == b.lanes();
-            if (is_bound_by_loads && kernel.src_lines == 0) b.prefetch({src, ahead.src, 0}, 1);
-            vector = load_columns(b, kernel.conversion, src, columns.src, height, together);
+                together == 1 && rows_.src.value() == 4 && height == b_.lanes();
+            if (is_bound_by_loads && kernel_.src_lines == 0)
+                b_.prefetch({src, ahead.src, 0}, kernel_.streams ? 2 : 1);
+            vector = load_columns(b_, kernel_.conversion, src, columns_.src, height, together);
         }
-        for (const Vec row : transpose(b, vectors, height)) {
-            b.store(dst, row, {together > 1 ? s32 : to, width});
+        for (const Vec row : transpose(b_, vectors, height)) {
+            store(dst, row, {together > 1 ? s32 : kernel_.conversion.to, width});
             // The hardware does not follow so many streams of stores.
-            if (width == b.lanes() && kernel.dst_lines == 0)
-                b.prefetch({dst.base, ahead.dst, 0}, 1);
-            dst.base = dst.base + rows.dst;
+            if (width == b_.lanes() && kernel_.dst_lines == 0 && !kernel_.streams)
+                b_.prefetch({dst.base, ahead.dst, 0}, 1);
+            dst.base = dst.base + rows_.dst;
         }
-    };
-    const int together = kernel.per_lane();
-    const Lookahead next_src(b, plane.src + load_ahead(b).src, columns.src, kernel.src_lines);
-    const Lookahead next_dst(b, plane.dst + load_ahead(b).dst, rows.dst, kernel.dst_lines);
-    walk(b, plane, rows, {b.lanes(), kernel.row_tail, 1}, [&](Pointers band, int height) {
-        walk(b, band, columns, column_steps(b, kernel, 1), [&](Pointers at, int width) {
-            if (copy_woven(b, kernel, at, rows, columns, height, width)) return;
-            const int lanes = width / together;
-            const bool is_whole = height == b.lanes() && lanes == b.lanes();
-            if (is_whole) next_src.advance();
-            if (lanes > 0) copy(at.src, at.dst, height, lanes, together);
-            if (is_whole) next_dst.advance();
-            if (width % together > 0)
-                copy(at.src, {at.dst, Index{4} * lanes}, height, width % together, 1);
+    }
+
+    // It has more vectors than there are registers. So the squares of quads are transposed into a
+    // buffer, and from there the quads themselves.
+    void packed_square(Pointers at, Int buffer, int height, int width) {
+        const int together = kernel_.per_lane();
+        const int quad = 4 * together;
+        const Index vector = b_.vector_bytes();
+        const IntVariable src = b_.variable(at.src);
+        walk(b_, {0, buffer}, {width / quad, 0, quad * vector}, [&](Pointers group) {
+            std::vector<Vec> columns(quad);
+            next_src_.advance(quad);
+            for (Vec& column : columns) {
+                if (kernel_.streams) b_.prefetch({src, 2 * cache_line}, 2);
+                column = b_.load(src, {s32, height / together});
+                src += columns_.src;
+            }
+            weave_quads(b_, columns, 4 / together);
+            for (int i = 0; i < quad; ++i) b_.store({group.dst, i * vector}, columns[i]);
         });
-    });
-}
+        const Int band = rows_.dst * quad;
+        const int at_once = 4;
+        walk(b_, {buffer, at.dst}, {quad, vector, rows_.dst}, {at_once}, [&](Pointers first, int) {
+            for (int i = 0; i < at_once; ++i, first.dst = first.dst + rows_.dst) {
+                std::vector<Vec> rows(b_.lanes() / 4);
+                for (int j = 0; j < width / quad; ++j)
+                    rows[j] = b_.load({first.src, (j * quad + i) * vector});
+                weave(b_, rows, quad_bytes);
+                Int dst = first.dst;
+                for (int j = 0; j < height / quad; ++j, dst = dst + band)
+                    store(dst, rows[j], {s32, width / together});
+            }
+            next_dst_.advance(at_once * height / quad);
+        });
+    }
+
+    Builder& b_;
+    const CopyKernel& kernel_;
+    Pointers plane_;
+    Walk rows_;
+    Walk columns_;
+    Lookahead next_src_;
+    Lookahead next_dst_;
+};
 
 void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, Walk columns) {
     const std::optional<DataType> from = kernel.conversion.from;
@@ -189,14 +261,14 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
     if (!kernel.scattered) columns.dst = bytes_of(to);
     const int together = kernel.per_lane();
     const auto copy = [&](Pointers at, int step) {
-        if (!gathered && !kernel.scattered && step >= b.lanes() * together) {
+        if (kernel.prefetches && !gathered && !kernel.scattered && step >= b.lanes() * together) {
             const Pointers ahead = load_ahead(b);
             prefetch_run(b, {at.src, ahead.src, 0}, step * columns.src.value());
             prefetch_run(b, {at.dst, ahead.dst, 0}, step * columns.dst.value());
         }
         for (int column = 0; column < step;) {
-            const jit::Address src(at.src, columns.src * column, 0);
-            const jit::Address dst(at.dst, columns.dst * column, 0);
+            const Address src(at.src, columns.src * column, 0);
+            const Address dst(at.dst, columns.dst * column, 0);
             const bool in_words = together > 1 && step - column >= together;
             const int count = std::min((step - column) / (in_words ? together : 1), b.lanes());
             Vec value;
@@ -233,7 +305,7 @@ Vec convert(Builder& b, Vec x, DataType from, DataType to) {
     return given.end > wanted.end ? b.integer_minimum(x, integer(wanted.end - 1)) : x;
 }
 
-void prefetch_run(Builder& b, const jit::Address& address, Index bytes) {
+void prefetch_run(Builder& b, const Address& address, Index bytes) {
     for (Index at = 0; at < bytes; at += cache_line) b.prefetch(address.plus(at), 1);
 }
 
@@ -246,10 +318,11 @@ int CopyKernel::per_lane() const {
 std::string CopyKernel::name() const {
     constexpr std::array sources{"copy", "gather", "transpose"};
     constexpr std::array weaves{"", "_woven_src", "_woven_dst"};
-    return text("{}{}_{}_to_{}_tail{}x{}{}{}{}", sources[static_cast<int>(source)],
+    return text("{}{}_{}_to_{}_tail{}x{}{}{}{}{}{}{}", sources[static_cast<int>(source)],
                 scattered ? "_scatter" : "", conversion.from ? name_of(*conversion.from) : "zeros",
                 name_of(conversion.to), row_tail, column_tail, narrow ? "_narrow" : "",
-                weaves[static_cast<int>(woven)],
+                prefetches ? "" : "_cached", weaves[static_cast<int>(woven)],
+                packed ? "_packed" : "", streams ? "_streaming" : "",
                 src_lines + dst_lines > 0 ? text("_ahead{}x{}", src_lines, dst_lines) : "");
 }
 
@@ -261,7 +334,9 @@ void CopyKernel::generate(Builder& b) const {
     walk(b, start, sweep(&Arguments::planes), [&](Pointers plane) {
         const Walk rows = sweep(&Arguments::rows);
         const Walk columns = sweep(&Arguments::columns);
-        (source == Source::transposed ? copy_squares : copy_rows)(b, *this, plane, rows, columns);
+        if (source != Source::transposed) return copy_rows(b, *this, plane, rows, columns);
+        Transposition transposition(b, *this, plane, rows, columns);
+        packed ? transposition.packed() : transposition.by_lanes();
     });
 }
 

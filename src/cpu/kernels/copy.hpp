@@ -55,6 +55,8 @@ struct CopyKernel {
     int column_tail = 0;     // Past whole vectors of per_lane() columns in each lane.
     bool narrow = false;     // Whether rows are so short that the inner loop should go down them.
 
+    bool prefetches = true;  // Only if adjacent.
+
     // If transposed: whether one tensor weaves a few rows or columns together without gaps, as an
     // image does its colours. The tail says how many.
     enum class Woven : std::uint8_t { neither, src, dst };
@@ -64,6 +66,16 @@ struct CopyKernel {
     // and is prefetched in the order of its memory. A power of two up to 16.
     int src_lines = 0;
     int dst_lines = 0;
+
+    // If transposed: whether it moves whole vectors of narrow elements, unconverted. It then takes
+    // only multiples of packed_granule(), and its tails are those past whole vectors. If it is
+    // woven, it takes the tail by whole vectors.
+    bool packed = false;
+
+    // If transposed: whether its whole vectors of dst are aligned, and pass the caches.
+    bool streams = false;
+
+    [[nodiscard]] int packed_granule(int lanes) const { return std::max(lanes, 4 * per_lane()); }
 
     // How many columns share a lane.
     [[nodiscard]] int per_lane() const;

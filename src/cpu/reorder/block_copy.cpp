@@ -56,7 +56,60 @@ BlockCopy::BlockCopy(const jit::Target& target, Conversion conversion, Sweep row
     columns_ = swapped_ ? rows : columns;
     spec_ = swapped_ ? swapped.spec : straight.spec;
     cycles_ = std::min(straight.cycles, swapped.cycles);
+    if (transposes() && conversion.from == conversion.to && spec_.per_lane() > 1)
+        choose_packing(target.lanes);
     choose_lead();
+}
+
+void BlockCopy::choose_packing(int lanes) {
+    constexpr Index most_vectors = 16;
+    const Index side = Index{lanes} * spec_.per_lane();
+    const Index granule = spec_.packed_granule(lanes);
+    const auto weaves = [&](Sweep few, Index stride, Index Sweep::* own) {
+        return few.count < side && few.count <= most_vectors && stride == few.count * few.*own &&
+               (few.count == 3 || std::has_single_bit(static_cast<std::size_t>(few.count)));
+    };
+    CopyKernel spec{.conversion = spec_.conversion, .source = Source::transposed, .packed = true};
+    if (weaves(columns_, rows_.dst, &Sweep::dst)) {
+        spec.woven = CopyKernel::Woven::dst;
+        spec.column_tail = static_cast<int>(columns_.count);
+        packed_granule_ = {side, columns_.count};
+    } else if (weaves(rows_, columns_.src, &Sweep::src)) {
+        spec.woven = CopyKernel::Woven::src;
+        spec.row_tail = static_cast<int>(rows_.count);
+        packed_granule_ = {rows_.count, side};
+    } else {
+        spec.row_tail = static_cast<int>(rows_.count % side / granule * granule);
+        spec.column_tail = static_cast<int>(columns_.count % side / granule * granule);
+        packed_granule_ = {granule, granule};
+    }
+    if (rows_.count >= packed_granule_[0] && columns_.count >= packed_granule_[1])
+        packed_spec_ = spec;
+}
+
+void BlockCopy::fetch_kernel(Planner& planner) {
+    kernel_ = planner.kernel(spec_);
+    if (packs()) packed_ = planner.kernel(packed_spec_);
+}
+
+void BlockCopy::copy_packed(const CopyKernel::Arguments& all) const {
+    const auto copy = [&](KernelRef<CopyKernel::Arguments> kernel, Interval rows,
+                          Interval columns) {
+        if (rows.empty() || columns.empty()) return;
+        kernel({all.src + rows.begin * rows_.src + columns.begin * columns_.src,
+                all.dst + rows.begin * rows_.dst + columns.begin * columns_.dst, all.planes,
+                rows_.first(rows.size()), columns_.first(columns.size()), all.ahead});
+    };
+    // A weave takes its few rows or columns once.
+    const auto most = [&](Index count, Index granule, CopyKernel::Woven few) {
+        if (packed_spec_.woven == few) return count < granule ? 0 : granule;
+        return count & -granule;
+    };
+    const Index rows = most(all.rows.count, packed_granule_[0], CopyKernel::Woven::src);
+    const Index columns = most(all.columns.count, packed_granule_[1], CopyKernel::Woven::dst);
+    copy(packed_, {0, rows}, {0, columns});
+    copy(kernel_, {0, rows}, {columns, all.columns.count});
+    copy(kernel_, {rows, all.rows.count}, {0, all.columns.count});
 }
 
 // It prefetches along the innermost loop that is long enough.
@@ -82,8 +135,13 @@ void BlockCopy::look_ahead(Index src_run, Index dst_run) {
         return static_cast<int>(std::bit_floor(
             static_cast<std::size_t>(std::min<Index>(ceil_div(bytes, cache_line), 16))));
     };
-    spec_.src_lines = lines(src_run);
-    spec_.dst_lines = lines(dst_run);
+    packed_spec_.src_lines = spec_.src_lines = lines(src_run);
+    packed_spec_.dst_lines = spec_.dst_lines = lines(dst_run);
+}
+
+void BlockCopy::stream() {
+    (packs() ? packed_spec_ : spec_).streams = true;
+    ahead_.src = 4 * cache_line;
 }
 
 }  // namespace lanewise::cpu

@@ -1,5 +1,7 @@
 #include "cpu/reorder/box_copy.hpp"
 
+#include <bit>
+
 #include "core/text.hpp"
 #include "cpu/boxwise.hpp"
 #include "cpu/reorder/strategies.hpp"
@@ -12,10 +14,12 @@ constexpr Index tile_bytes = 32768;
 // Sweeps that run across one tensor's lines get at least so much of a tile.
 constexpr Index tile_side_bytes = 128;
 
-// The bytes that follow each other in a tile that is prefetched.
-constexpr Index src_run = 512;
+// A tile that is prefetched has runs of so many bytes in src, and of so many columns.
+constexpr Index src_run = 256;
 constexpr Index dst_run = 256;
-constexpr Index longest_whole_run = 1024;
+
+// One that streams is a square wide, and has runs of so many bytes in src.
+constexpr Index streamed_run = 16384;
 
 // Elements that stay as they are move in words: halves of s64, or a word's worth of narrow ones.
 Conversion in_words(Conversion conversion, Box& box) {
@@ -49,20 +53,28 @@ BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
     const Index bytes = std::max(src_bytes, bytes_of(conversion.to));
     const auto traffic = static_cast<double>(box.elements() * bytes);
     const Sweep columns = box.take_by_dst();
-    const Sweep rows = box.take_by_src();
+    Sweep rows = box.take_by_src();
     planes_ = box.take_by_dst();
 
-    copy_ = BlockCopy(target, conversion, rows, columns);
+    // Where runs change places, the inner loop goes over the fewer streams.
+    if (columns.src == src_bytes && planes_.dst == columns.count * columns.dst &&
+        planes_.count <= rows.count)
+        std::swap(rows, planes_);
+
+    BlockCopy& copy = cached_.copy;
+    copy = BlockCopy(target, conversion, rows, columns);
+    if (!copy.transposes() && 2 * traffic <= static_cast<double>(planner.caches().l2))
+        copy.stop_prefetching();
     tiles_ = Tiles<3>(box, {planes_, rows, columns});
-    cycles_ = copy_.cycles() * static_cast<double>(planes_.count * box.elements()) +
+    cycles_ = copy.cycles() * static_cast<double>(planes_.count * box.elements()) +
               traffic / target.core.l2_bandwidth;
 
     // Where the two tensors run different ways, the tile is about square.
     const bool crossed = rows.src != 0 && std::abs(rows.src) < std::abs(columns.src);
     const Index elements = tile_bytes / bytes;
     const Index side = tile_side_bytes / src_bytes;
-    const auto [row_granule, column_granule] = copy_.granule(target.lanes);
-    auto& [depth, height, width] = sizes_;
+    const auto [row_granule, column_granule] = copy.granule(target.lanes);
+    auto& [depth, height, width] = cached_.sizes;
     width =
         how_many(elements, crossed ? std::min(rows.count, side) : 1, columns.count, column_granule);
     height = how_many(elements, width, rows.count, row_granule);
@@ -70,29 +82,53 @@ BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
         height = how_many(elements, width * planes_.count, rows.count, row_granule);
     }
 
-    // Beyond L2 a large transposition waits for its loads, unless its bytes keep it busy. Short
-    // runs of dst stay whole.
-    looks_ahead_ = crossed && copy_.transposes() && bytes_of(conversion.to) > 1 &&
-                   std::min(rows.count, columns.count) >= 32 &&
-                   traffic > static_cast<double>(planner.caches().l2);
-    if (looks_ahead_) {
-        const bool is_whole = columns.count * columns.dst <= longest_whole_run;
+    const bool is_large = crossed && copy.transposes() &&
+                          (bytes_of(conversion.to) > 1 || copy.packs()) &&
+                          std::min(rows.count, columns.count) >= 32;
+
+    // Beyond L3, reading the lines of dst would take a third of the time.
+    const auto starts_lines = [](const Sweep& sweep) { return sweep.dst % cache_line == 0; };
+    if (is_large && target.streams_lines && (bytes_of(conversion.to) == 4 || copy.packs()) &&
+        traffic > static_cast<double>(std::max(planner.caches().l3 / 4, 4 * planner.caches().l2)) &&
+        box.dst % cache_line == 0 && starts_lines(rows) && starts_lines(planes_) &&
+        std::ranges::all_of(box.sweeps, starts_lines)) {
+        const Tiles<3>::Sizes sizes{1, how_many(streamed_run, src_bytes, rows.count, row_granule),
+                                    std::min(columns.count, column_granule)};
+        streaming_ = {copy, sizes, tiles_.across(sizes)};
+        streaming_->copy.stream();
+    }
+
+    // Beyond L2 a transposition waits for its loads, unless its bytes keep it busy.
+    cached_.looks_ahead = is_large && traffic > static_cast<double>(planner.caches().l2);
+    if (cached_.looks_ahead) {
         height = how_many(src_run, src_bytes, rows.count, row_granule);
-        width = is_whole ? columns.count
-                         : how_many(dst_run, columns.dst, columns.count, column_granule);
-        copy_.look_ahead(height * src_bytes, is_whole ? 0 : width * columns.dst);
+        width = how_many(dst_run, 1, columns.count, column_granule);
+        const bool is_whole = width == columns.count && !copy.packs();  // Then dst is one run.
+        copy.look_ahead(height * src_bytes, is_whole ? 0 : width * columns.dst);
     }
     depth = how_many(elements, width * height, planes_.count);
-    across_ = tiles_.across(sizes_);
+    cached_.across = tiles_.across(cached_.sizes);
+}
+
+void BoxCopy::fetch_kernels(Planner& planner) {
+    cached_.copy.fetch_kernel(planner);
+    if (streaming_) streaming_->copy.fetch_kernel(planner);
+}
+
+void BoxCopy::copy_tile(const Way& way, Index task, const std::byte* src, std::byte* dst) const {
+    const Tiles<3>::Tile tile = tiles_.at(task, src, dst, way.sizes, way.across);
+    const Tiles<3>::Tile next =
+        way.looks_ahead ? tiles_.at(task + 1, src, dst, way.sizes, way.across) : tile;
+    const auto& [planes, rows, columns] = tile.part;
+    way.copy(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()),
+             {next.src - tile.src, next.dst - tile.dst});
 }
 
 void BoxCopy::run_task(Index task, const std::byte* src, std::byte* dst) const {
-    const Tiles<3>::Tile tile = tiles_.at(task, src, dst, sizes_, across_);
-    const Tiles<3>::Tile next =
-        looks_ahead_ ? tiles_.at(task + 1, src, dst, sizes_, across_) : tile;
-    const auto& [planes, rows, columns] = tile.part;
-    copy_(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()),
-          {next.src - tile.src, next.dst - tile.dst});
+    if (!streaming_) return copy_tile(cached_, task, src, dst);
+    if (std::bit_cast<Index>(dst) % cache_line == 0) return copy_tile(*streaming_, task, src, dst);
+    const Interval own = share(tiles_.count(cached_.sizes), tasks(), task);
+    for (Index tile = own.begin; tile < own.end; ++tile) copy_tile(cached_, tile, src, dst);
 }
 
 void BoxCopy::run(const Buffers& buffers, const Team& team) const {
@@ -101,7 +137,10 @@ void BoxCopy::run(const Buffers& buffers, const Team& team) const {
     });
 }
 
-std::string BoxCopy::describe() const { return text("tiles of {}", join(sizes_, "x")); }
+std::string BoxCopy::describe() const {
+    return text("tiles of {}{}", join(cached_.sizes, "x"),
+                streaming_ ? text(", or {} past the caches", join(streaming_->sizes, "x")) : "");
+}
 
 Strategy<ops::ReorderProblem> direct_reorder() { return boxwise<BoxCopy, boxes_of>("direct"); }
 

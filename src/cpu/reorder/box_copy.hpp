@@ -17,22 +17,31 @@ public:
         : BoxCopy({problem.src.type, problem.dst.type}, box, planner) {}
 
     [[nodiscard]] Offer offer() const { return {.cycles = cycles_}; }
-    void fetch_kernels(Planner& planner) { copy_.fetch_kernel(planner); }
+    void fetch_kernels(Planner& planner);
 
     void run(const Buffers& buffers, const Team& team) const override;
     [[nodiscard]] std::string describe() const override;
 
     // The same work in independent parts, for those who deal it to the threads themselves.
-    [[nodiscard]] Index tasks() const { return tiles_.count(sizes_); }
+    [[nodiscard]] Index tasks() const {
+        return tiles_.count((streaming_ ? *streaming_ : cached_).sizes);
+    }
     void run_task(Index task, const std::byte* src, std::byte* dst) const;
 
 private:
+    struct Way {
+        BlockCopy copy;
+        Tiles<3>::Sizes sizes{};
+        Tiles<3>::Sizes across{};
+        bool looks_ahead = false;
+    };
+
+    void copy_tile(const Way& way, Index task, const std::byte* src, std::byte* dst) const;
+
     Sweep planes_;
-    BlockCopy copy_;
     Tiles<3> tiles_;  // Of planes, rows and columns.
-    Tiles<3>::Sizes sizes_{};
-    Tiles<3>::Sizes across_{};
-    bool looks_ahead_ = false;
+    Way cached_;
+    std::optional<Way> streaming_;  // For a dst that starts a cache line.
     double cycles_ = 0;
 };
 

@@ -233,6 +233,17 @@ TEST(Reorder, TransposesOfEveryNarrowShape) {
     }
 }
 
+// Weaves, whole squares, squares of fewer quads, and edges.
+TEST(Reorder, TransposesOfWholeVectorsOfNarrowElements) {
+    for (const DataType type : {u8, bf16}) {
+        for (const Index channels : {2, 3, 4, 8, 16, 32, 117}) {
+            const Dims shape{2, channels, channels < 100 ? 131 : 101};
+            check_layouts(Layout::dense(shape), Layout::channels_last(shape), type);
+            check_layouts(Layout::channels_last(shape), Layout::dense(shape), type);
+        }
+    }
+}
+
 TEST(Reorder, ColoursOfImages) {
     Random random(1);
     for (const Index colours : {2, 3, 4}) {
@@ -247,9 +258,10 @@ TEST(Reorder, ColoursOfImages) {
 }
 
 TEST(HeavyReorder, TransposesLargerThanTheCache) {
-    for (const Dims& shape : {Dims{1003, 1101}, Dims{150, 7001}}) {
+    for (const Dims& shape : {Dims{1003, 1101}, Dims{150, 7001}, Dims{592, 4301}}) {
         check_layouts(Layout::dense(shape), Layout::ordered(shape, {1, 0}));
     }
+    check_layouts(Layout::dense({1100, 1090}), Layout::ordered({1100, 1090}, {1, 0}), u8);
 }
 
 TEST(Reorder, BlocksThatDoNotDivideEachOther) {
