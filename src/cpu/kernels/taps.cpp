@@ -42,10 +42,10 @@ private:
 
     void outputs(int axis) {
         if (axis == 3) return all_lanes();
-        const auto visit = [&](Int out) {
+        const auto visit = [&](Int out, Int entry, Int dst_offset) {
             Int first = outputs_[axis] = out;
             if (kernel_.taps[axis] != Taps::same) {
-                entries_[axis] = field(axis, &Axis::table) + out * field(axis, &Axis::pitch);
+                entries_[axis] = entry;
                 first = b_.load_scalar(Builder::member(entries_[axis], &Entry::first));
             }
             const Source from =
@@ -53,16 +53,18 @@ private:
                          : Source{b_.argument(&Arguments::src), b_.argument(&Arguments::codes)};
             sources_[axis] = {from.src + first * field(axis, &Axis::src),
                               from.codes + first * field(axis, &Axis::codes)};
-            dst_offsets_[axis] = axis == 0 ? 0
-                                           : dst_offsets_[axis - 1] +
-                                                 offset_in(b_.argument(&Arguments::views), axis);
+            dst_offsets_[axis] = dst_offset;
             outputs(axis + 1);
         };
-        if (axis == 0) return visit(0);
+        if (axis == 0) return visit(0, field(0, &Axis::table), 0);
         const IntVariable out = b_.variable(0);
+        const IntVariable entry = b_.variable(field(axis, &Axis::table));
+        const IntVariable dst_offset = b_.variable(dst_offsets_[axis - 1]);
         b_.loop(out < field(axis, &Axis::outputs), [&] {
-            visit(out);
+            visit(out, entry, dst_offset);
             out += 1;
+            entry += field(axis, &Axis::pitch);
+            dst_offset += stride_in(b_.argument(&Arguments::views), axis);
         });
     }
 
@@ -72,11 +74,13 @@ private:
         return b_.load_scalar(Builder::member(axes.plus(axis * Index{sizeof(Axis)}), member));
     }
 
-    // Of the output along the second or the third axis.
-    Int offset_in(const Address& view, int axis) {
+    // Along the second or the third axis.
+    Int stride_in(const Address& view, int axis) {
         const auto stride = axis == 1 ? &View::line_stride : &View::row_stride;
-        return outputs_[axis] * b_.load_scalar(Builder::member(view, stride));
+        return b_.load_scalar(Builder::member(view, stride));
     }
+
+    Int offset_in(const Address& view, int axis) { return outputs_[axis] * stride_in(view, axis); }
 
     Int count(int axis) { return b_.load_scalar(Builder::member(entries_[axis], &Entry::count)); }
 
@@ -93,8 +97,10 @@ private:
 
     Vec read_src(Source at, int vector) {
         const Int stride = lane_stride(kernel_.src, &Arguments::src_lane);
-        return b_.gather_f32({at.src, stride * (Index{vector} * b_.lanes()), 0}, stride,
-                             elements(kernel_.src.type, vector));
+        const Address address(at.src, stride * (Index{vector} * b_.lanes()), 0);
+        const Elements which = elements(kernel_.src.type, vector);
+        return kernel_.keeps_bits ? b_.gather(address, stride, which)
+                                  : b_.gather_f32(address, stride, which);
     }
 
     Vec read_codes(Source at, int vector) {
@@ -336,7 +342,8 @@ private:
 
 std::string TapKernel::name() const {
     constexpr std::array modes{"scaled", "weighted", "max", "route"};
-    std::string line = text("taps_{}{}_", hasty ? "hasty_" : "", modes[static_cast<int>(mode)]);
+    std::string line = text("taps_{}{}{}_", hasty ? "hasty_" : "", keeps_bits ? "bits_" : "",
+                            modes[static_cast<int>(mode)]);
     for (const Taps each : taps) line += "-123n"[static_cast<int>(each)];
     line += text("_{}{}_stream{}{}", step, one_tile ? "" : text("n+{}", rest), streamed_bytes,
                  blocked ? "_blocked" : "");

@@ -83,6 +83,10 @@ struct TapKernel {
     // which it leaves in `checksum`, is not NaN.
     bool hasty = false;
 
+    // For a maximum of one tap or of u8, whose bits are ordered as f32: nothing is converted. The
+    // low byte of -inf is 0.
+    bool keeps_bits = false;
+
     Access src{};
     std::optional<Access> codes{};  // Of s64 only if adjacent.
     std::optional<Access> indices{};

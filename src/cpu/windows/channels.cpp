@@ -149,6 +149,10 @@ private:
             if (tile[axis] > longest_table) tile[axis] = longest_table / 4;
         }
 
+        // With no rows to share a table, the images and the blocks of channels do.
+        width_outermost_ = outputs_[0] * outputs_[1] == 1;
+        if (width_outermost_) tile[2] = std::min(outputs_[2], longest_table);
+
         double taps = 1;
         for (const auto& axis : filter_.axes) taps *= axis->usual_taps;
         const auto bytes = [&] {

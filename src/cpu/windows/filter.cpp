@@ -252,29 +252,45 @@ public:
     }
 
     [[nodiscard]] Interval fill(const Table& table, Interval range) const override {
-        return fill_table(*this, table, range);
+        return gradient_ || inputs == 0 || range.empty() ? fill_table(*this, table, range)
+                                                         : fill_forward(table, range);
     }
 
+    // These are the gradient's.
     [[nodiscard]] Taps taps(Index out) const {
-        if (gradient_) {
-            const Index first =
-                first_from(linear_ ? std::nextafter(real(out - 1), HUGE_VAL) : real(out));
-            return {first, first_from(real(out + 1)) - first};
-        }
-        const double position = axis_.position(out);
-        const auto first = static_cast<Index>(position);
-        return {first, real(first) < position ? 2 : 1};
+        const Index first =
+            first_from(linear_ ? std::nextafter(real(out - 1), HUGE_VAL) : real(out));
+        return {first, first_from(real(out + 1)) - first};
     }
 
     [[nodiscard]] float weight(Index out, Index input, Index /*count*/) const {
         if (!linear_) return 1;
-        if (gradient_) std::swap(out, input);
-        return static_cast<float>(1 - std::abs(axis_.position(out) - real(input)));
+        return static_cast<float>(1 - std::abs(axis_.position(input) - real(out)));
     }
 
     static Index place(Index /*out*/, Index /*input*/) { return 0; }
 
 private:
+    // In one dimension an entry may serve a single vector, so it must cost no more.
+    [[nodiscard, gnu::flatten]] Interval fill_forward(const Table table, Interval range) const {
+        const ops::ResamplingAxis axis = axis_;
+        Interval read{static_cast<Index>(axis.position(range.begin)), 0};
+        std::byte* at = table.entries;
+        for (Index out = range.begin; out < range.end; ++out, at += table.pitch) {
+            const double position = axis.position(out);
+            const auto first = static_cast<Index>(position);
+            const double fraction = position - real(first);
+            auto& entry = *reinterpret_cast<TapKernel::Entry*>(at);
+            entry.first = first - read.begin;
+            entry.count = fraction > 0 ? 2 : 1;
+            read.end = first + entry.count;
+            auto* weights = reinterpret_cast<float*>(&entry + 1);
+            weights[0] = static_cast<float>(1 - fraction);
+            weights[1] = static_cast<float>(fraction);
+        }
+        return read;
+    }
+
     // The first forward output that lies at a position or behind it. It searches from an estimate.
     [[nodiscard]] Index first_from(double position) const {
         const auto is_before = [&](Index out) { return axis_.position(out) < position; };

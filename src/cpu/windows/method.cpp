@@ -74,6 +74,10 @@ void Method::run(const Buffers& buffers, const Team& team) const {
 
     team.for_each(tasks, team.workers_for(cycles_), [&](Index task, std::byte* scratch) {
         std::array<Interval, 4> parts;
+        if (width_outermost_) {
+            const Index others = tasks / across[3];
+            task = task % others * across[3] + task / others;
+        }
         for (int i = 3; i >= 0; --i) {
             Index begin = 0;
             if (across[i] > 1) {

@@ -69,6 +69,9 @@ protected:
     // Whether kernels compute on lanes that nothing writes, which must not hold slow subnormals.
     bool clears_scratch_ = false;
 
+    // Whether tasks go through all images and channels before they move along the width.
+    bool width_outermost_ = false;
+
 private:
     double cycles_ = 0;
     Index scratch_bytes_ = 0;

@@ -104,7 +104,11 @@ void Pass::fetch_kernel(Planner& planner, const Epilogue& steps, bool streams) {
     for (Step& step : problem.epilogue) {
         if (has_operand(step.kind)) step.operand = stand_in();
     }
-    spec_.epilogue = EpilogueSpec(f32, problem, 1);
+    const DataType type = spec_.src.type;
+    spec_.keeps_bits = spec_.mode == Mode::maximum && !spec_.indices && steps.empty() &&
+                       problem.dst.type == type &&
+                       (type == u8 || std::ranges::max(spec_.taps) <= Taps::one);
+    spec_.epilogue = EpilogueSpec(spec_.keeps_bits ? type : f32, problem, 1);
     kernel_ = planner.kernel(spec_);
 
     // An epilogue may read dst, and so cannot run twice.
