@@ -10,7 +10,9 @@ BLOCKS = list(PAGES["blocks"]("python"))
 
 
 @pytest.mark.parametrize("page", sorted({block.page for block in BLOCKS}), ids=lambda p: p.name)
-def test_the_blocks_of_a_page_run(page, tmp_path, monkeypatch):
+def test_the_blocks_of_a_page_run(
+    page: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for block in BLOCKS:
