@@ -222,6 +222,20 @@ TEST(WeightOnly, NibblesGroupsAndZeroPointsMeanWhatTheHeaderSays) {
     check_answer(quantized_trial(matmul, values), {{1, 2}, {10 - 600, -20 - 4500}});
 }
 
+// Each pattern lies in an even column and in an odd one.
+TEST(WeightOnly, EveryPatternOfF8IsExact) {
+    for (const DataType type : {f8_e4m3, f8_e5m2}) {
+        const Matmul matmul{.src = Tensor::dense(f32, {1, 1}),
+                            .weights = Tensor::dense(type, {1, 512})};
+        Array weights = Array::filled({1, 512}, 0);
+        for (Index i = 0; i < weights.size(); ++i) weights[i] = decode((i + i / 256) % 256, type);
+        check({.plan = planner(matmul),
+               .src = make_input(matmul.src, Array::filled({1, 1}, 1)),
+               .weights = make_input(matmul.weights, weights),
+               .expected = Expected{weights}});
+    }
+}
+
 // Folded out of an f32 sum, the zero points would leave rounding errors behind.
 TEST(WeightOnly, WeightsThatEqualTheirZeroPointsGiveExactZeros) {
     Random random(1);
