@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, GraphModule, Node
 
 import lanewise
-from lanewise.torch._constants import mark_constants
+from lanewise.torch._constants import distrust_buffers, mark_constants
 from lanewise.torch._folding import fold_batch_norms, quantize_linear_weights
 from lanewise.torch._fusion import fuse
 from lanewise.torch._interpolate import keep_interpolations
@@ -47,6 +47,7 @@ def compile_captured(
         return lambda graph, _: _Compiled(graph, kind, weights, observer)
 
     keep_interpolations(module)
+    distrust_buffers(module, inputs)
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=compiler("inference"),
         fw_compiler=compiler("forward"),

@@ -1,13 +1,25 @@
 """The nodes of an inference graph that change only when the weights do."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node, map_arg
+from torch.fx import Graph, GraphModule, Node, map_arg
 
 from lanewise.torch._nodes import is_pure, is_traced, mutates, traced
 from lanewise.torch._sizes import symbols_of
+
+
+def distrust_buffers(captured: GraphModule, inputs: Sequence[Any]) -> None:
+    """Keeps matrices that were made in inference mode from being constants, unless parameters.
+
+    They have no version, and such a buffer is often a cache that changes by one row at a time.
+    Vectors, such as running statistics, change as a whole.
+    """
+    for node, x in zip(captured.graph.find_nodes(op="placeholder"), inputs, strict=False):
+        is_buffer = isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter)
+        if is_buffer and x.is_inference() and x.dim() > 1:
+            node.meta.get("tensor_dict", {}).pop("_dynamo_static_input_type", None)
 
 
 def mark_constants(graph: Graph, static_inputs: Collection[int]) -> None:

@@ -109,7 +109,7 @@ _FORMS: dict[Any, Callable[..., list[Form]]] = {
     aten.reciprocal.default: _step("pow", -1),
     aten.pow.Tensor_Scalar: _power,
     aten.abs.default: _step("abs"),
-    aten.neg.default: _step("linear", -1),
+    aten.neg.default: lambda x: _multiply(x, -1),
     aten._prelu_kernel.default: lambda x, slopes: [Form(x, [Step("prelu", operand=slopes)])],
     aten.add.Tensor: _add,
     aten.add.Scalar: _add,
