@@ -40,7 +40,6 @@ int run_softmax(void* library) {
     lanewise_softmax softmax{};
     softmax.struct_size = sizeof softmax;
     softmax.src = tensor;
-    softmax.axis = 1;
     lanewise_plan* plan = nullptr;
     LOADED(lanewise_plan_softmax)(&softmax, nullptr, nullptr, &plan);
     lanewise_arguments arguments{};

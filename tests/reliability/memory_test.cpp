@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,7 @@ namespace {
 constexpr std::size_t mebibyte = std::size_t{1} << 20U;
 
 std::size_t resident_bytes() {
+    malloc_trim(0);  // The tests' heap would keep the pages of their own largest tensors.
     std::size_t size = 0;
     std::size_t resident = 0;
     std::ifstream("/proc/self/statm") >> size >> resident;
@@ -49,19 +51,15 @@ TEST(HeavyMemory, StaysFlatOverManyShapes) {
     constexpr std::size_t capacity = 2 * mebibyte;
     const Index warm = 1000;
     const Index count = warm + static_cast<Index>(test_seeds(2000).end);
-    std::size_t live = 0;
-    std::size_t resident = 0;
-    on_threads(1, [&](int) {
-        const CacheCap cap(capacity);
-        go_through_shapes(0, warm);
-        live = live_bytes() - code_cache_statistics().bytes;
-        resident = resident_bytes();
-        go_through_shapes(warm, count);
-        EXPECT_LE(code_cache_statistics().bytes, capacity);
-        EXPECT_LE(live_bytes(), live + capacity + mebibyte / 2);
-        EXPECT_LE(resident_bytes(), resident + capacity);
-        RecordProperty("resident_growth", static_cast<int>(resident_bytes() - resident));
-    });
+    const CacheCap cap(capacity);
+    go_through_shapes(0, warm);
+    const std::size_t live = live_bytes() - code_cache_statistics().bytes;
+    const std::size_t resident = resident_bytes();
+    go_through_shapes(warm, count);
+    EXPECT_LE(code_cache_statistics().bytes, capacity);
+    EXPECT_LE(live_bytes(), live + capacity + mebibyte / 2);
+    EXPECT_LE(resident_bytes(), resident + capacity);
+    RecordProperty("resident_growth", static_cast<int>(resident_bytes() - resident));
 }
 
 // Below a mebibyte for each thread, a tile is still growing to the size of a cache.
