@@ -57,6 +57,15 @@ int ahead_lines(const Panels& panels, Index rows, Index tile_rows) {
     return needed > 1 || panels.row_bytes(0) > 2 * cache_line ? 2 : 1;
 }
 
+// Updates the worker's note, and tells whether the block's packed weights come from beyond L2.
+bool note_weights(const Gemm::Block& block, Index panels) {
+    if (block.packer != nullptr) return false;
+    if (block.resident == nullptr) return true;
+    const bool cold = *block.resident != block.weights;
+    if (block.panels.end == panels) *block.resident = block.weights;
+    return cold;
+}
+
 }  // namespace
 
 void ChunkProduct::strided(const std::byte* a, Index stride, Index rows, Segments segments) {
@@ -173,11 +182,8 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
         arguments.ahead_step =
             std::min(ahead_step(span.bytes, tiles, k), ahead_lines_ * cache_line);
     };
-    const bool is_resident = block.resident != nullptr && *block.resident == block.weights;
-    const bool cold = block.packer == nullptr && !is_resident;
+    const bool cold = note_weights(block, panels().count());
     if (!cold) prefetch(block.next_rows, block.panels.size() * panels().k());
-    if (block.resident != nullptr && block.panels.end == panels().count())
-        *block.resident = block.weights;
 
     for (Index first = block.panels.begin; first < block.panels.end; first += panel_group_) {
         const Interval group{first, std::min(first + panel_group_, block.panels.end)};
