@@ -55,11 +55,17 @@ Problem make_pooling(const Statement& line) {
 Problem make_resampling(const Statement& line) {
     using enum Resampling::Kind;
     constexpr std::array kinds{nearest_exact, nearest, linear};
-    return in_direction(
+    Problem problem = in_direction(
         line, Resampling{.src = read_image(line, "c"),
                          .kind = kinds[line.choice("alg", {"nearest_exact", "nearest", "linear"})],
                          .output_size = line.integers("out"),
                          .align_corners = line.flag("align")});
+
+    // oneDNN computes a position in f32, so its weights err by the last bits of the input's size.
+    for (const std::int64_t size : line.integers("in")) {
+        if (line.text("alg") == "linear") problem.tolerance += 0x1p-22 * static_cast<double>(size);
+    }
+    return problem;
 }
 
 Problem make_response_norm(const Statement& line) {
