@@ -75,7 +75,7 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     Index block_rows = budget / std::max<Index>(row_bytes + partial_bytes, 1);
     Index passes_over_a = 1;
     if (block_rows < std::min(rows, fewest_rows)) {
-        limits.panel_step = std::min(panels.count(), panels_on_a_chunk);
+        limits.panel_step = even_part(panels.count(), panels_on_a_chunk);
         passes_over_a = ceil_div(panels.count(), limits.panel_step);
         block_rows = budget / (shape.chunks.size() * bytes_of(panels.atom().a) +
                                limits.panel_step * partial_bytes);

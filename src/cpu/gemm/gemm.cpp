@@ -38,11 +38,19 @@ double panel_cycles(const jit::Target& target, const GemmShape& shape, Index pan
                                height * vectors * shape.epilogue.cycles(target.lanes));
 }
 
-// The bytes that a turn of the inner loop must prefetch to cover `bytes` in a product of this size.
-Index ahead_step(Index bytes, double tiles, Index k) {
-    constexpr double haste = 1.2;  // Rows that skip taps have fewer turns.
-    const double turns = std::max(tiles * static_cast<double>(k) / Brgemm::unroll, 1.0);
-    return static_cast<Index>(haste * static_cast<double>(bytes) / turns) + 1;
+// About how many turns of the inner loop so many tiles take. Rows that skip taps have fewer.
+Index turns_of(const Panels& panels, double tiles, Index k) {
+    constexpr double haste = 1.2;
+    return static_cast<Index>(
+        std::max(tiles * real(k) / (haste * Brgemm::unroll * panels.atom().k), 1.0));
+}
+
+std::optional<Lookahead> lookahead_for(const GemmShape& shape, Index tiles) {
+    constexpr int most_steps = 4;
+    if (!shape.far_weights) return {};
+    const Index turns = turns_of(shape.panels, real(tiles), shape.chunks.size());
+    const int steps = Lookahead::covering(shape.plain_chunk(nullptr, 0, 0), turns, 1).steps;
+    return Lookahead{.steps = std::min(steps, most_steps), .gaps = true};
 }
 
 // Enough lines a turn to bring the next chunk of weights during this one, or the next rows of dst
@@ -90,13 +98,21 @@ void ChunkProduct::run(Index rows, Segments segments) {
 }
 
 void StridedRows::multiply(ChunkProduct& product) const {
-    const Brgemm::Segment whole{product.k().begin * element_bytes_, 0, product.k().size()};
+    const Brgemm::Segment whole{product.k().begin * step_, 0, product.k().size()};
     product.strided(a_, stride_, rows(), {&whole, 1});
 }
 
 int GemmShape::tile_rows(const jit::Target& target, Index panel) const {
     return Brgemm::tallest_tile(target, panels.atom(), panels.columns(panel),
                                 zero_points.b.has_value());
+}
+
+Region GemmShape::plain_chunk(const std::byte* weights, Index panel, Index chunk) const {
+    const auto [k_stride, n_stride] = *far_weights;
+    const Interval k = chunks[chunk];
+    const std::byte* first = weights + k.begin * k_stride + panel * panels.width() * n_stride;
+    if (n_stride < k_stride) return {first, panels.columns(panel) * n_stride, k_stride, k.size()};
+    return {first, k.size() * k_stride, n_stride, panels.columns(panel)};
 }
 
 double GemmShape::cycles(const jit::Target& target, Index rows) const {
@@ -113,6 +129,7 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
       ahead_lines_(ahead_lines(panels(), max_rows, full_tile_rows_)),
+      lookahead_(lookahead_for(shape_, ceil_div(max_rows, full_tile_rows_))),
       zero_row_bytes_(shape_.has_zero_row() ? round_up(shape_.chunks.size(), cache_line) : 0),
       kernels_(fetch_kernels(planner, panels().atom())) {
     if (const jit::DotAtom* faster = seven_bit_atom(planner.target(), panels().atom())) {
@@ -126,6 +143,8 @@ PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& a
     const Index segment = shape_.listed_rows ? shape_.usual_segment : panels().k();
     const bool is_short =
         ceil_div(segment, atom.k) <= most_unrolled_groups && shape_.chunks.count() == 1;
+    const bool is_panel =
+        shape_.weights_step == panels().row_bytes(0) && panels().n() == panels().width();
     const auto spec_for = [&](int columns) {
         return Brgemm{
             .atom = atom,
@@ -137,28 +156,34 @@ PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& a
             .epilogue = shape_.epilogue,
             .usual_count = is_short ? segment : 0,
             .has_zero_row = shape_.has_zero_row(),
-            .b_zero_points = shape_.zero_points.b};
+            .b_zero_points = shape_.zero_points.b,
+            .transposed_a = shape_.a_step != 0,
+            .strided_b = shape_.weights_step != 0 && !is_panel,
+            .lookahead = lookahead_};
     };
     return {planner, panels(), spec_for};
 }
 
 Index Gemm::scratch_bytes(bool plain_weights) const {
-    const Index packed_chunk = plain_weights ? panels().offset(0, shape_.chunks.size()) : 0;
+    const bool packs = plain_weights && shape_.weights_step == 0;
+    const Index packed_chunk = packs ? panels().offset(0, shape_.chunks.size()) : 0;
     return panel_group_ * stack_bytes_ + zero_row_bytes_ + round_up(packed_chunk, cache_line);
 }
 
 std::string Gemm::describe() const {
-    return text("tiles of {}x{}, K in {} chunks of {}", full_tile_rows_, panels().columns(0),
-                shape_.chunks.count(), shape_.chunks[0].size());
+    return text("tiles of {}x{}, K in {} chunks of {}{}{}", full_tile_rows_, panels().columns(0),
+                shape_.chunks.count(), shape_.chunks[0].size(),
+                shape_.a_step != 0 ? ", src transposed" : "",
+                shape_.weights_step != 0 ? ", plain weights in place" : "");
 }
 
-Span Gemm::chunk_of(const std::byte* weights, Index panel, Index chunk) const {
-    const Interval k = shape_.chunks[chunk];
-    const Index begin = panels().offset(panel, k.begin);
-    return {weights + begin, panels().offset(panel, k.end) - begin};
-}
-
-Span Gemm::chunk_after(const Block& block, Interval group, Index panel, Index chunk) const {
+Region Gemm::chunk_after(const Block& block, Interval group, Index panel, Index chunk) const {
+    const auto chunk_of = [&](const std::byte* weights, Index its_panel, Index its_chunk) {
+        if (block.packer != nullptr) return shape_.plain_chunk(weights, its_panel, its_chunk);
+        const Interval k = shape_.chunks[its_chunk];
+        const Index begin = panels().offset(its_panel, k.begin);
+        return Region{weights + begin, panels().offset(its_panel, k.end) - begin};
+    };
     if (panel + 1 < group.end) return chunk_of(block.weights, panel + 1, chunk);
     if (chunk + 1 < shape_.chunks.count()) return chunk_of(block.weights, group.begin, chunk + 1);
     if (group.end < block.panels.end) return chunk_of(block.weights, group.end, 0);
@@ -166,9 +191,23 @@ Span Gemm::chunk_after(const Block& block, Interval group, Index panel, Index ch
     return chunk_of(block.weights, group.end % panels().count(), 0);
 }
 
+void Gemm::aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index panel, Interval k,
+                        std::byte* packed_chunk) const {
+    arguments.b_step = panels().row_bytes(panel);
+    if (block.packer == nullptr) {
+        arguments.b = block.weights + panels().offset(panel, k.begin);
+    } else if (shape_.weights_step == 0) {
+        (*block.packer)(block.weights, panel, k, packed_chunk);
+        arguments.b = packed_chunk;
+    } else {
+        arguments.b_step = shape_.weights_step;
+        arguments.b = block.weights + k.begin * shape_.weights_step + panel * panels().row_bytes(0);
+    }
+}
+
 void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratch) const {
     const Chunks& chunks = shape_.chunks;
-    const double tiles = static_cast<double>(rows.rows()) / full_tile_rows_ / panels().atom().k;
+    const double tiles = static_cast<double>(rows.rows()) / full_tile_rows_;
     std::byte* zero_row = scratch + panel_group_ * stack_bytes_;
     std::byte* packed_chunk = zero_row + zero_row_bytes_;
     const bool seven_bit_rows = seven_bit_kernels_ && rows.has_seven_bits(panels().k());
@@ -177,13 +216,18 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
     Brgemm::Arguments& arguments = product.arguments_;
     arguments.partial_stride = partial_bytes_;
     arguments.zero_row = zero_row;
-    const auto prefetch = [&](Span span, Index k) {
-        arguments.ahead = span.bytes > 0 ? span.data : scratch;
-        arguments.ahead_step =
-            std::min(ahead_step(span.bytes, tiles, k), ahead_lines_ * cache_line);
+    arguments.a_step = shape_.a_step;
+    const auto prefetch = [&](Region region, Index k) {
+        const Index turns = turns_of(panels(), tiles, k);
+        if (region.width == 0) region.data = scratch;
+        if (lookahead_) arguments.lookahead = lookahead_->start(region, turns);
+        arguments.ahead = region.data;
+        arguments.ahead_step = std::min(static_cast<Index>(real(region.width) / real(turns)) + 1,
+                                        ahead_lines_ * cache_line);
     };
-    const bool cold = note_weights(block, panels().count());
-    if (!cold) prefetch(block.next_rows, block.panels.size() * panels().k());
+    const bool cold = note_weights(block, panels().count()) || lookahead_.has_value();
+    if (!cold)
+        prefetch({block.next_rows.data, block.next_rows.bytes}, block.panels.size() * panels().k());
 
     for (Index first = block.panels.begin; first < block.panels.end; first += panel_group_) {
         const Interval group{first, std::min(first + panel_group_, block.panels.end)};
@@ -199,12 +243,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
             }
 
             for (Index panel = group.begin; panel < group.end; ++panel) {
-                if (block.packer != nullptr) {
-                    (*block.packer)(block.weights, panel, product.k_, packed_chunk);
-                    arguments.b = packed_chunk;
-                } else {
-                    arguments.b = block.weights + panels().offset(panel, product.k_.begin);
-                }
+                aim_at_chunk(arguments, block, panel, product.k_, packed_chunk);
                 if (cold) prefetch(chunk_after(block, group, panel, chunk), product.k_.size());
                 arguments.partial =
                     scratch + (panel - first) * stack_bytes_ + addition.level * partial_bytes_;

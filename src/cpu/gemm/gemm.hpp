@@ -66,11 +66,11 @@ private:
     Index rows_;
 };
 
-// Rows a fixed number of bytes apart, each with its elements adjacent.
+// Rows a fixed number of bytes apart, whose elements are `step` bytes apart.
 class StridedRows final : public RowSource {
 public:
-    StridedRows(const std::byte* a, Index stride, Index rows, Index element_bytes)
-        : RowSource(rows), a_(a), stride_(stride), element_bytes_(element_bytes) {}
+    StridedRows(const std::byte* a, Index stride, Index rows, Index step)
+        : RowSource(rows), a_(a), stride_(stride), step_(step) {}
 
     void multiply(ChunkProduct& product) const override;
 
@@ -81,7 +81,7 @@ public:
 private:
     const std::byte* a_;
     Index stride_;
-    Index element_bytes_;
+    Index step_;
 };
 
 // What is known of a product before any kernel is fetched.
@@ -93,9 +93,21 @@ struct GemmShape {
     ZeroPoints zero_points{};
     Index usual_segment = 0;  // Its length, if the rows have several.
 
+    // If not 0, the bytes from one element to the next along K: in an A whose rows are adjacent,
+    // and in plain weights that are read where they lie. See Brgemm::transposed_a.
+    Index a_step = 0;
+    Index weights_step = 0;
+
+    // The strides along K and N, in bytes, of plain weights that are packed from beyond L2. They
+    // are prefetched.
+    std::optional<std::array<Index, 2>> far_weights{};
+
     [[nodiscard]] bool has_zero_row() const { return zero_points.a || panels.atom().flip_a; }
 
     [[nodiscard]] int tile_rows(const jit::Target& target, Index panel) const;
+
+    // Where a chunk of a panel lies in far weights.
+    [[nodiscard]] Region plain_chunk(const std::byte* weights, Index panel, Index chunk) const;
 
     // The cycles for a block of rows by all panels, with the operands in the L2 cache.
     [[nodiscard]] double cycles(const jit::Target& target, Index rows) const;
@@ -133,16 +145,17 @@ public:
     [[nodiscard]] Index scratch_bytes(bool plain_weights) const;
     [[nodiscard]] std::string describe() const;
 
-    // Packed weights that are not resident are prefetched a chunk ahead, and the next block's
+    // Weights that are not resident are prefetched a chunk ahead, and the next block's
     // during the last chunk. Otherwise the next rows are, all along.
     void multiply(const RowSource& rows, const Block& block, std::byte* scratch) const;
 
 private:
     [[nodiscard]] PanelKernels<Brgemm> fetch_kernels(Planner& planner,
                                                      const jit::DotAtom& atom) const;
-    [[nodiscard]] Span chunk_of(const std::byte* weights, Index panel, Index chunk) const;
-    [[nodiscard]] Span chunk_after(const Block& block, Interval group, Index panel,
-                                   Index chunk) const;
+    void aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index panel, Interval k,
+                      std::byte* packed_chunk) const;
+    [[nodiscard]] Region chunk_after(const Block& block, Interval group, Index panel,
+                                     Index chunk) const;
 
     GemmShape shape_;
     Index panel_group_;
@@ -151,6 +164,7 @@ private:
     int full_tile_rows_;
     int last_tile_rows_;
     int ahead_lines_;
+    std::optional<Lookahead> lookahead_;
     Index zero_row_bytes_;
     PanelKernels<Brgemm> kernels_;
     std::optional<PanelKernels<Brgemm>> seven_bit_kernels_;

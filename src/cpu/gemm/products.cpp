@@ -80,14 +80,30 @@ private:
         if (products_.blocking.weights_fit)
             block.resident = reinterpret_cast<const std::byte**>(scratch);
 
-        // The wider of src and dst.
         const Index rows = task.rows.size();
-        const Index a_bytes = gemm_.panels().k() * element_bytes_;
-        const Index dst_bytes = gemm_.panels().n() * views[0].column_stride;
-        block.next_rows = a_bytes >= dst_bytes
-                              ? following_rows(a, a_stride, rows, a_bytes)
-                              : following_rows(views[0].data, views[0].row_stride, rows, dst_bytes);
-        gemm_.multiply(StridedRows(a, a_stride, rows, element_bytes_), block, scratch + cache_line);
+        block.next_rows = next_rows(task, a, block);
+        const Index a_step = products_.shape.a_step != 0 ? products_.shape.a_step : element_bytes_;
+        gemm_.multiply(StridedRows(a, a_stride, rows, a_step), block, scratch + cache_line);
+    }
+
+    // What follows the largest of a task's src, dst and, if each product has its own, plain
+    // weights.
+    [[nodiscard]] Span next_rows(const TaskGrid::Task& task, const std::byte* a,
+                                 const Gemm::Block& block) const {
+        const Index rows = task.rows.size();
+        const Index k = gemm_.panels().k();
+        const Index n = gemm_.panels().n();
+        const View& dst = block.views[0];
+        if (block.packer != nullptr && rows < std::min(k, n) && !products_.loops.loops().empty()) {
+            const Index stride = products_.loops.loops().back().strides[Products::plain_weights];
+            if (products_.blocking.weights_fit)
+                return following_rows(block.weights, stride, 1, gemm_.panels().bytes());
+        }
+        if (k * element_bytes_ < n * dst.column_stride)
+            return following_rows(dst.data, dst.row_stride, rows, n * dst.column_stride);
+        if (const Index step = products_.shape.a_step)
+            return following_rows(a, step, k, rows * element_bytes_);
+        return following_rows(a, products_.rows.strides[Products::src], rows, k * element_bytes_);
     }
 
     Products products_;

@@ -13,11 +13,13 @@ using Segment = Brgemm::Segment;
 constexpr Index index_bytes = sizeof(Index);
 
 // Rows that are read in step: through one shared index where addressing allows, else by a moving
-// pointer each.
+// pointer each. Rows that are `adjacent` bytes apart need only the first one's pointer.
 class RowCursor {
 public:
-    RowCursor(Builder& b, const std::vector<Int>& rows, Int offset)
-        : indexed_(b.target().indexed_addressing), rows_(rows) {
+    RowCursor(Builder& b, const std::vector<Int>& rows, Int offset, Index adjacent)
+        : indexed_(b.target().indexed_addressing && adjacent == 0),
+          adjacent_(adjacent),
+          rows_(rows) {
         if (indexed_) {
             moving_.push_back(b.variable(offset));
         } else {
@@ -26,16 +28,18 @@ public:
     }
 
     [[nodiscard]] Address at(int row, Index bytes) const {
+        if (adjacent_ > 0) return {moving_.front(), row * adjacent_ + bytes};
         return indexed_ ? Address(rows_[row], moving_.front(), bytes)
                         : Address(moving_[row], bytes);
     }
 
-    void advance(Index bytes) const {
+    void advance(Int bytes) const {
         for (const IntVariable& variable : moving_) variable += bytes;
     }
 
 private:
     bool indexed_;
+    Index adjacent_;
     std::vector<Int> rows_;
     std::vector<IntVariable> moving_;
 };
@@ -45,6 +49,7 @@ struct Progress {
     IntVariable row;  // Counted from the call's first.
     IntVariable ahead;
     Int start;  // The address of -F(za).
+    std::optional<Prefetcher> prefetcher{};
 };
 
 // Generates one register tile.
@@ -57,8 +62,8 @@ public:
           progress_(progress),
           rows_(rows),
           vectors_(static_cast<int>(ceil_div(spec.columns, b.lanes()))),
-          a_step_(atom_.k * bytes_of(atom_.a)),
-          b_step_(atom_.lane_bytes() * vectors_ * b.lanes()) {}
+          a_step_(spec.transposed_a ? 0 : atom_.k * bytes_of(atom_.a)),
+          b_step_(spec.strided_b ? 0 : atom_.lane_bytes() * vectors_ * b.lanes()) {}
 
     void generate() {
         DotTile tile = make_tile([&](int, int v) {
@@ -94,7 +99,8 @@ private:
     void sum_segments(DotTile& tile, const std::vector<Int>& a_rows, Index Segment::* offset) {
         const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
         b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
-            multiply(tile, RowCursor(b_, a_rows, field(segment, offset)), segment);
+            const Index adjacent = spec_.transposed_a ? bytes_of(atom_.a) : 0;
+            multiply(tile, RowCursor(b_, a_rows, field(segment, offset), adjacent), segment);
             segment += Index{sizeof(Segment)};
         });
         tile.merge_sets();
@@ -132,26 +138,45 @@ private:
         } else {
             const Int stride = b_.argument(&Arguments::a_stride);
             rows.push_back(a + progress_.row * stride);
-            for (int row = 1; row < rows_; ++row) rows.push_back(rows.back() + stride);
+            for (int row = 1; row < rows_ && !spec_.transposed_a; ++row)
+                rows.push_back(rows.back() + stride);
         }
         return rows;
     }
 
+    // The bytes of B for one element along K.
+    Int b_element_bytes() {
+        return spec_.strided_b ? b_.argument(&Arguments::b_step) : b_step_ / atom_.k;
+    }
+
+    Vec load_b(Int panel, int v, int group) {
+        if (v == vectors_) return Vec::from_bits(0x01010101);
+        const Address address(panel, group * b_step_ + v * b_.lanes() * atom_.lane_bytes());
+        if (!spec_.strided_b) return b_.dot_load_b(atom_, address);
+        return b_.load_f32(address,
+                           {atom_.b, std::min(b_.lanes(), spec_.columns - v * b_.lanes())});
+    }
+
     void multiply(DotTile& tile, const RowCursor& a, Int segment) {
-        const Index element_bytes = b_step_ / atom_.k;
+        const Int element_bytes = b_element_bytes();
         const IntVariable panel =
             b_.variable(b_.argument(&Arguments::b) + field(segment, &Segment::b) * element_bytes);
         const Int count = field(segment, &Segment::count);
         const Int ahead_step = b_.argument(&Arguments::ahead_step);
+        const Int a_step = spec_.transposed_a ? b_.argument(&Arguments::a_step) : 0;
         const DotTile::Factors factors{
             .a = [&](int row, int group) { return a.at(row, group * a_step_); },
-            .b =
-                [&](int v, int group) {
-                    if (v == vectors_) return Vec::from_bits(0x01010101);
-                    return b_.dot_load_b(atom_, {panel, group * b_step_ + v * b_step_ / vectors_});
+            .b = [&](int v, int group) { return load_b(panel, v, group); },
+            .after_group =
+                [&](int) {
+                    if (spec_.strided_b) panel += element_bytes;
+                    if (!spec_.transposed_a) return;
+                    b_.prefetch(a.at(rows_, cache_line), 2);  // For the tiles below this one.
+                    a.advance(a_step);
                 }};
 
         const auto prefetch_ahead = [&] {
+            if (progress_.prefetcher) return progress_.prefetcher->turn();
             for (Index line = 0; line < spec_.ahead_lines; ++line) {
                 b_.prefetch({progress_.ahead, line * cache_line}, 2);
             }
@@ -161,6 +186,7 @@ private:
             return multiply_in_loops(tile, factors, a, panel, count, prefetch_ahead);
         b_.when(count == spec_.usual_count, [&] {
             const auto after_group = [&](int group) {
+                factors.after_group(group);
                 if (group % Brgemm::unroll == 0) prefetch_ahead();
             };
             tile.multiply({factors.a, factors.b, after_group}, static_cast<int>(spec_.usual_count));
@@ -173,27 +199,30 @@ private:
     // group.
     void multiply_in_loops(DotTile& tile, const DotTile::Factors& factors, const RowCursor& a,
                            const IntVariable& panel, Int count, const Builder::Body& after_turn) {
-        const Index element_bytes = b_step_ / atom_.k;
-        const IntVariable last =
-            b_.variable(panel + count * element_bytes - Brgemm::unroll * b_step_);
+        const auto advance = [&](Index groups) {
+            if (a_step_ > 0) a.advance(groups * a_step_);
+            if (b_step_ > 0) panel += groups * b_step_;
+        };
+        const auto after_group = [&](int group) {
+            prefetch_panel(panel, group);
+            factors.after_group(group);
+        };
+        const IntVariable last = b_.variable(panel + count * b_element_bytes() -
+                                             b_element_bytes() * (Brgemm::unroll * atom_.k));
         if (after_turn) {
             b_.loop(panel <= last, [&] {
-                tile.multiply(
-                    {factors.a, factors.b, [&](int group) { prefetch_panel(panel, group); }},
-                    Brgemm::unroll * atom_.k);
+                tile.multiply({factors.a, factors.b, after_group}, Brgemm::unroll * atom_.k);
                 after_turn();
-                a.advance(Brgemm::unroll * a_step_);
-                panel += Brgemm::unroll * b_step_;
+                advance(Brgemm::unroll);
             });
         }
-        last += (Brgemm::unroll - 1) * b_step_;
+        last += b_element_bytes() * ((Brgemm::unroll - 1) * atom_.k);
         b_.loop(panel <= last, [&] {
             tile.multiply(factors, atom_.k);
-            a.advance(a_step_);
-            panel += b_step_;
+            advance(1);
         });
         for (int rest = 1; rest < atom_.k; ++rest) {
-            b_.when(last - panel == rest * element_bytes - b_step_,
+            b_.when(last - panel == rest * b_step_ / atom_.k - b_step_,
                     [&] { tile.multiply(factors, rest); });
         }
     }
@@ -259,7 +288,10 @@ private:
     const Progress& progress_;
     int rows_;
     int vectors_;
-    Index a_step_;  // The bytes of one group along K, in a row of A and in the panel.
+
+    // The bytes of one group along K, in a row of A and in the panel. Where they are known only at
+    // run time they are 0, and the pointer moves after each group.
+    Index a_step_;
     Index b_step_;
 };
 
@@ -273,17 +305,20 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns,
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}{}{}{}{}{} ahead {} {}", rows, columns, atom.name(),
+    return text("brgemm {}x{} {}{}{}{}{}{}{}{} {} {}", rows, columns, atom.name(),
                 less(b_zero_points), usual_count > 0 ? text(" usually {}", usual_count) : "",
                 has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
-                large_panel ? " large" : "", ahead_lines, epilogue.name());
+                transposed_a ? " transposed" : "", strided_b ? " strided" : "",
+                large_panel ? " large" : "",
+                lookahead ? lookahead->name() : text("ahead {}", ahead_lines), epilogue.name());
 }
 
 void Brgemm::generate(Builder& b) const {
-    const Progress progress{
-        .row = b.variable(0),
-        .ahead = b.variable(b.argument(&Arguments::ahead)),
-        .start = has_zero_row ? b.scratch(4 * round_up(columns, b.lanes())) : 0};
+    Progress progress{.row = b.variable(0),
+                      .ahead = b.variable(b.argument(&Arguments::ahead)),
+                      .start = has_zero_row ? b.scratch(4 * round_up(columns, b.lanes())) : 0};
+    if (lookahead)
+        progress.prefetcher.emplace(b, *lookahead, b.argument_address(&Arguments::lookahead));
     if (has_zero_row) TileGenerator(b, *this, progress, 1).generate_zero_row();
     for (int height = rows; height >= 1; --height) {
         const Address count =
@@ -292,6 +327,7 @@ void Brgemm::generate(Builder& b) const {
                  [&] { TileGenerator(b, *this, progress, height).generate(); });
     }
     b.store_scalar(b.argument_address(&Arguments::ahead), progress.ahead);
+    if (lookahead) progress.prefetcher->save();
 }
 
 }  // namespace lanewise::cpu

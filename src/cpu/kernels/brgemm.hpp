@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cpu/kernels/epilogue.hpp"
+#include "cpu/kernels/lookahead.hpp"
 #include "ops/channel_values.hpp"
 
 namespace lanewise::cpu {
@@ -41,6 +42,11 @@ struct Brgemm {
         const Index* list = nullptr;
 
         const std::byte* b = nullptr;
+
+        // The bytes from one element to the next along K, with `transposed_a` and `strided_b`.
+        Index a_step = 0;
+        Index b_step = 0;
+
         const Segment* segments = nullptr;
         const Segment* segments_end = nullptr;
 
@@ -60,6 +66,7 @@ struct Brgemm {
         // The kernel leaves here how far it came.
         mutable const std::byte* ahead = nullptr;
         Index ahead_step = 0;  // At most `ahead_lines` cache lines.
+        mutable Lookahead::State lookahead{};
 
         // The rows are split evenly: a last tile of one or two rows would be bound by its loads.
         void set_rows(Index total, unsigned tallest) {
@@ -83,6 +90,14 @@ struct Brgemm {
     Index usual_count = 0;  // If not 0, segments of this length have code of their own.
     bool has_zero_row = false;
     std::optional<ops::ChannelValues> b_zero_points{};
+
+    // For atoms of one element. A's rows are adjacent, if the atom broadcasts it; and B is a part
+    // of a plain matrix, which has nothing past its columns.
+    bool transposed_a = false;
+    bool strided_b = false;
+
+    // For memory with gaps, such as plain weights. It takes the place of `ahead_lines`.
+    std::optional<Lookahead> lookahead{};
 
     // The tallest tile of so many columns that the registers hold.
     static int tallest_tile(const jit::Target& target, const jit::DotAtom& atom, int columns,

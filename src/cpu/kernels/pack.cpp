@@ -31,7 +31,7 @@ public:
 
     void generate() {
         const bool transposes = spec_.source == Source::adjacent_rows;
-        if (transposes) each_block(b_.lanes() * (from_ == to_ ? k_ : 1), [&] { transpose_rows(); });
+        if (transposes) transpose_squares();
         if (from_ != to_ || spec_.source == Source::adjacent_columns) {
             each_block(k_, [&] { combine_rows(k_); });
             for (int rows = 1; rows < k_; ++rows)
@@ -52,6 +52,20 @@ private:
         b_.loop(left_ >= rows, [&] {
             body();
             advance(rows);
+        });
+    }
+
+    // The last square ends with the last whole group, and so may overlap the one before it.
+    void transpose_squares() {
+        const int rows = b_.lanes() * (from_ == to_ ? k_ : 1);
+        b_.loop(left_ >= rows, [&] {
+            transpose_rows();
+            const Int groups = (left_ - rows) >> std::countr_zero(static_cast<unsigned>(k_));
+            const IntVariable step = b_.variable(b_.scalar_minimum(groups, rows / k_));
+            b_.when(step == 0, [&] { step.set(rows / k_); });
+            src_ += step * bytes_for(k_, from_);
+            dst_ += step * group_bytes_;
+            left_ -= step * k_;
         });
     }
 

@@ -266,7 +266,11 @@ private:
                 way_.transpose[panel](
                     {region.data, region.stride, squares, packed,
                      way_.transposing.start(take_share(ahead, way_.shares), turns)});
-                done = squares * way_.square;
+
+                // The packer too is quickest at whole squares.
+                const Index depth = panels_.atom().k;
+                done = k.size() % way_.square == 0 ? k.size()
+                                                   : (k.size() - way_.square) / depth * depth;
             }
             std::byte* rest = packed + panels_.offset(panel, done) - panels_.offset(panel);
             routine_.packer_.chunk_packer()(matrix(offsets_), panel, {k.begin + done, k.end}, rest);

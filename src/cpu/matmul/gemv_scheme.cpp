@@ -165,7 +165,7 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
     longest_run = tile.integers ? integer_run : float_run;
     if (plain == Plain::by_columns) {
         longest_run = fixed ? 4 * float_run : std::clamp(in_l1, float_run, float_run * tile.sets);
-    } else if (strides.n == 1 && !problem.constant_weights &&
+    } else if (strides.n == 1 && !problem.constant_weights && panels.count() > 2 &&
                !(fixed ? problem.is_weight_only() : unpack.has_value())) {
         longest_run = std::max<Index>(short_run, ReadRows::granule(planner.target().lanes));
     }
@@ -219,10 +219,18 @@ void GemvScheme::estimate(const MatmulProblem& problem, const Planner& planner) 
     const double memory = bytes / core.memory_bandwidth;
     if (2 * compute < memory) streams = 4;
 
+    const double activations =
+        real(rows.extent) * real(problem.k + problem.n) * real(bytes_of(problem.src.type));
+
     // As measured beside Gemm, whose model this otherwise follows.
-    const double pace = panels.bytes() > planner.caches().l3 / 2 && !tile.exact ? 0.88 : 1.1;
+    double pace = panels.bytes() > planner.caches().l3 / 4 && !tile.exact ? 0.88 : 1.1;
+
+    // Small plain weights tend to be in the cache, so that there is no wait to hide the rows
+    // behind.
+    if (!problem.constant_weights && panels.bytes() <= planner.caches().l2)
+        pace += real(std::min(rows.extent, few_rows)) / 32;
     cycles = pace * static_cast<double>(loops.iterations()) *
-             (task_overhead + overlapped(compute, memory));
+             (task_overhead + overlapped(compute, memory + activations / core.l3_bandwidth));
 }
 
 }  // namespace lanewise::cpu

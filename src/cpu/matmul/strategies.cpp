@@ -12,12 +12,14 @@ namespace {
 
 using ops::MatmulProblem;
 
-ProductLayouts row_major(const MatmulProblem& problem) {
-    return {.src_k_dim = problem.src.rank() - 1, .column_dim = problem.column_dim()};
+ProductLayouts brgemm_layouts(const MatmulProblem& problem, const jit::Target& target) {
+    return {.src_k_dim = reads_transposed_src(problem, target) ? -1 : problem.src.rank() - 1,
+            .column_dim = problem.column_dim()};
 }
 
 bool fits(const MatmulProblem& problem, const jit::Target& target) {
-    return row_major(problem).fit(problem) && problem.src.type == brgemm_src_type(problem, target);
+    return brgemm_layouts(problem, target).fit(problem) &&
+           problem.src.type == brgemm_src_type(problem, target);
 }
 
 // A row that a broadcast repeats is held once.
@@ -31,7 +33,7 @@ Layout dense_but_for_repeats(const Layout& src) {
 
 MatmulProblem simplify(MatmulProblem problem, const jit::Target& target) {
     const Tensor given = problem.src;
-    row_major(problem).simplify(problem);
+    brgemm_layouts(problem, target).simplify(problem);
     problem.src.type = brgemm_src_type(problem, target);
     if (problem.src != given) problem.src.layout = dense_but_for_repeats(given.layout);
     return problem;

@@ -15,8 +15,11 @@ MatmulStrategy brgemm_matmul();
 bool rounds_to_bf16(const ops::MatmulProblem& problem, const jit::Target& target);
 DataType brgemm_src_type(const ops::MatmulProblem& problem, const jit::Target& target);
 
-// It takes the same, but src with any strides. Elements of 4 bits must pair up along K or N, and
-// the scales and zero points that it applies itself must be adjacent along N, or repeat.
+// Whether it also takes this src, whose rows are adjacent.
+bool reads_transposed_src(const ops::MatmulProblem& problem, const jit::Target& target);
+
+// It takes row-major dst, and src with any strides. Elements of 4 bits must pair up along K or N,
+// and the scales and zero points that it applies itself must be adjacent along N, or repeat.
 MatmulStrategy gemv_matmul();
 
 // Whether no other strategy may take the problem. The answer does not depend on the rows.

@@ -48,6 +48,24 @@ TEST(Matmul, BroadcastsBatches) {
     check(both_sides);
 }
 
+// Sizes around a vector, a panel, a square of the packer and a chunk.
+TEST(Matmul, ReadsPlainAndTransposedMatricesWhereTheyLie) {
+    Random random(2);
+    const auto matrices = [](Index rows, Index columns, bool transposed) {
+        return transposed ? Tensor::dense(f32, {2, columns, rows}).transposed()
+                          : Tensor::dense(f32, {2, rows, columns});
+    };
+    for (const auto& [m, k, n] :
+         {std::array<Index, 3>{1, 19, 70}, {7, 5, 64}, {13, 37, 21}, {3, 390, 17}, {9, 3, 1}}) {
+        for (int transposed = 0; transposed < 4; ++transposed) {
+            check(make_trial(Matmul{.src = matrices(m, k, transposed % 2 == 1),
+                                    .weights = matrices(k, n, transposed >= 2),
+                                    .constant_weights = false},
+                             random));
+        }
+    }
+}
+
 TEST(Matmul, EmptySumsAreZero) {
     const Array zeros = Array::filled({16, 16}, 0);
     check_answer(constant_trial(product({16, 0}, {0, 16}), 1, 1), zeros);
