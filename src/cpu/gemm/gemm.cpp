@@ -107,7 +107,7 @@ int GemmShape::tile_rows(const jit::Target& target, Index panel) const {
                                 zero_points.b.has_value());
 }
 
-Region GemmShape::plain_chunk(const std::byte* weights, Index panel, Index chunk) const {
+Ranges GemmShape::plain_chunk(const std::byte* weights, Index panel, Index chunk) const {
     const auto [k_stride, n_stride] = *far_weights;
     const Interval k = chunks[chunk];
     const std::byte* first = weights + k.begin * k_stride + panel * panels.width() * n_stride;
@@ -177,12 +177,12 @@ std::string Gemm::describe() const {
                 shape_.weights_step != 0 ? ", plain weights in place" : "");
 }
 
-Region Gemm::chunk_after(const Block& block, Interval group, Index panel, Index chunk) const {
+Ranges Gemm::chunk_after(const Block& block, Interval group, Index panel, Index chunk) const {
     const auto chunk_of = [&](const std::byte* weights, Index its_panel, Index its_chunk) {
         if (block.packer != nullptr) return shape_.plain_chunk(weights, its_panel, its_chunk);
         const Interval k = shape_.chunks[its_chunk];
         const Index begin = panels().offset(its_panel, k.begin);
-        return Region{weights + begin, panels().offset(its_panel, k.end) - begin};
+        return Ranges{weights + begin, panels().offset(its_panel, k.end) - begin};
     };
     if (panel + 1 < group.end) return chunk_of(block.weights, panel + 1, chunk);
     if (chunk + 1 < shape_.chunks.count()) return chunk_of(block.weights, group.begin, chunk + 1);
@@ -217,7 +217,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
     arguments.partial_stride = partial_bytes_;
     arguments.zero_row = zero_row;
     arguments.a_step = shape_.a_step;
-    const auto prefetch = [&](Region region, Index k) {
+    const auto prefetch = [&](Ranges region, Index k) {
         const Index turns = turns_of(panels(), tiles, k);
         if (region.width == 0) region.data = scratch;
         if (lookahead_) arguments.lookahead = lookahead_->start(region, turns);

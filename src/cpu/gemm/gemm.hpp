@@ -107,7 +107,7 @@ struct GemmShape {
     [[nodiscard]] int tile_rows(const jit::Target& target, Index panel) const;
 
     // Where a chunk of a panel lies in far weights.
-    [[nodiscard]] Region plain_chunk(const std::byte* weights, Index panel, Index chunk) const;
+    [[nodiscard]] Ranges plain_chunk(const std::byte* weights, Index panel, Index chunk) const;
 
     // The cycles for a block of rows by all panels, with the operands in the L2 cache.
     [[nodiscard]] double cycles(const jit::Target& target, Index rows) const;
@@ -154,7 +154,7 @@ private:
                                                      const jit::DotAtom& atom) const;
     void aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index panel, Interval k,
                       std::byte* packed_chunk) const;
-    [[nodiscard]] Region chunk_after(const Block& block, Interval group, Index panel,
+    [[nodiscard]] Ranges chunk_after(const Block& block, Interval group, Index panel,
                                      Index chunk) const;
 
     GemmShape shape_;

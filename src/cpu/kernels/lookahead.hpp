@@ -8,7 +8,7 @@
 namespace lanewise::cpu {
 
 // `rows` ranges of `width` bytes each, `stride` bytes apart.
-struct Region {
+struct Ranges {
     const std::byte* data = nullptr;
     Index width = 0;
     Index stride = 0;
@@ -35,7 +35,7 @@ struct Lookahead {
     };
 
     // The least that covers a region like this one in so many turns.
-    static Lookahead covering(const Region& region, Index turns, int most_streams) {
+    static Lookahead covering(const Ranges& region, Index turns, int most_streams) {
         if (region.width == 0) return {};
         constexpr Index most_lines = 16;
         const Index lines = ceil_div(region.width, cache_line) * region.rows;
@@ -50,7 +50,7 @@ struct Lookahead {
     }
 
     // Sizes are divided as 32-bit numbers, which is much quicker.
-    [[nodiscard]] State start(Region region, Index turns) const {
+    [[nodiscard]] State start(Ranges region, Index turns) const {
         const auto divide = [](Index a, Index b) {
             return Index{static_cast<unsigned>(a + b - 1) / static_cast<unsigned>(b)};
         };

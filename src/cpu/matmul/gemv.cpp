@@ -23,8 +23,8 @@ struct Piece {
 };
 
 // Takes one of so many shares of its rows out of a region.
-Region take_share(Region& region, Index shares) {
-    const Region first{region.data, region.width, region.stride, ceil_div(region.rows, shares)};
+Ranges take_share(Ranges& region, Index shares) {
+    const Ranges first{region.data, region.width, region.stride, ceil_div(region.rows, shares)};
     if (region.rows > 1) {
         region.data += first.rows * first.stride;
         region.rows -= first.rows;
@@ -227,7 +227,7 @@ private:
         }
 
         // What is multiplied some panels after this one: far enough on to arrive in time.
-        [[nodiscard]] Region region_after(Index panel, Interval k,
+        [[nodiscard]] Ranges region_after(Index panel, Interval k,
                                           const TaskGrid::Task& next) const {
             panel += std::min(routine_.panels_ahead(way_.packed), task_.panels.size());
             if (panel < task_.panels.end)
@@ -247,8 +247,8 @@ private:
         }
 
         // It may fetch a part of `ahead`, and leaves the rest.
-        [[nodiscard]] Piece locate(Index panel, Interval k, Region& ahead) const {
-            const Region region = routine_.region(way_.packed, matrix(offsets_), panel, k);
+        [[nodiscard]] Piece locate(Index panel, Interval k, Ranges& ahead) const {
+            const Ranges region = routine_.region(way_.packed, matrix(offsets_), panel, k);
             const Piece as_panel{region.data, panels_.row_bytes(panel),
                                  2 * panels_.atom().lane_bytes()};
             if (way_.packed) return as_panel;
@@ -317,7 +317,7 @@ private:
             for (Index panel = task_.panels.begin; panel < task_.panels.end;
                  ++panel, totals += panel_totals_) {
                 const int columns = panels_.columns(panel);
-                Region ahead = region_after(panel, k, next);
+                Ranges ahead = region_after(panel, k, next);
                 Piece piece = locate(panel, k, ahead);
                 if (scheme_.unpack)
                     piece = unpack(piece, panel, scheme_.unpack->zero_points ? runs : whole);
@@ -362,7 +362,7 @@ private:
     };
 
     // The memory of a piece of a panel.
-    [[nodiscard]] Region region(bool packed, const std::byte* matrix, Index panel,
+    [[nodiscard]] Ranges region(bool packed, const std::byte* matrix, Index panel,
                                 Interval k) const {
         if (packed) {
             const Index begin = panels_.offset(panel, k.begin);
@@ -386,7 +386,7 @@ private:
     [[nodiscard]] Way make_way(Planner& planner, bool packed) const {
         Way way{.packed = packed, .piece = packed ? scheme_.packed_piece : scheme_.plain_piece};
         const Index k = std::clamp<Index>(panels_.k(), 1, way.piece);
-        Region ahead = region(packed, nullptr, 0, {0, k});
+        Ranges ahead = region(packed, nullptr, 0, {0, k});
         Gemv tile = scheme_.tile;
         const int lanes = planner.target().lanes;
         if (!packed && scheme_.plain == Plain::by_columns) {

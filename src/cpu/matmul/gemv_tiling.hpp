@@ -12,7 +12,7 @@ public:
     // A piece of a panel has about `turns` turns of the inner loop for each tile, during which a
     // region like `ahead` is fetched.
     template <class Spec>
-    Tiling(Planner& planner, const GemvScheme& scheme, Spec spec, int turn, const Region& ahead,
+    Tiling(Planner& planner, const GemvScheme& scheme, Spec spec, int turn, const Ranges& ahead,
            Index piece)
         : rows_(spec.rows), columns_(spec.columns), turn_(turn) {
         const Index block = std::min(scheme.limits.rows, scheme.rows.extent);
@@ -33,7 +33,7 @@ public:
         }
     }
 
-    [[nodiscard]] Lookahead::State fetching(const Region& ahead, Index rows, Index columns,
+    [[nodiscard]] Lookahead::State fetching(const Ranges& ahead, Index rows, Index columns,
                                             Index k) const {
         return lookahead_.start(ahead, turns(rows, columns, k));
     }
