@@ -1,10 +1,17 @@
-"""Deep-learning primitives with kernels generated at run time."""
+"""Deep-learning primitives with kernels generated at run time.
+
+The functions take anything that speaks the buffer protocol or DLPack, read it where it lies, and
+return the kind of array that they were given. `grad` has their gradients. `plan` takes an operator
+of `ops`, with packed weights, quantisation and an epilogue of `steps`. `lanewise.torch` is the back
+end of torch.compile.
+"""
 
 import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from lanewise import _core, ops, steps
+from lanewise import _core, grad, ops, steps
+from lanewise._arrays import empty
 from lanewise._core import (
     Packed,
     Parameter,
@@ -16,6 +23,32 @@ from lanewise._core import (
     set_num_threads,
 )
 from lanewise._errors import Error, InvalidArgumentError, OutOfMemoryError, UnsupportedError
+from lanewise._functions import (
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    attention,
+    avg_pool,
+    batch_norm,
+    channel_shuffle,
+    concat,
+    conv,
+    conv_transpose,
+    elementwise,
+    group_norm,
+    interpolate,
+    layer_norm,
+    local_response_norm,
+    log_softmax,
+    matmul,
+    max_pool,
+    prelu,
+    reduce,
+    reorder,
+    rms_norm,
+    softmax,
+    weighted_sum,
+    where,
+)
 from lanewise.steps import Step
 
 __all__ = [
@@ -29,11 +62,37 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "WeightsFormat",
+    "adaptive_avg_pool",
+    "adaptive_max_pool",
+    "attention",
+    "avg_pool",
+    "batch_norm",
+    "channel_shuffle",
+    "concat",
+    "conv",
+    "conv_transpose",
+    "elementwise",
+    "empty",
     "get_num_threads",
+    "grad",
+    "group_norm",
+    "interpolate",
+    "layer_norm",
+    "local_response_norm",
+    "log_softmax",
+    "matmul",
+    "max_pool",
     "ops",
     "plan",
+    "prelu",
+    "reduce",
+    "reorder",
+    "rms_norm",
     "set_num_threads",
+    "softmax",
     "steps",
+    "weighted_sum",
+    "where",
 ]
 __version__ = _core.version()
 

@@ -105,7 +105,7 @@ void refuse_type(std::string_view subject, std::string_view type) {
 }
 
 Array::Array(nb::handle object, ArrayName name, bool written)
-    : object_(object), name_(name), written_(written) {
+    : object_(nb::borrow(object)), name_(name), written_(written) {
     if (is_instance(object, numpy().array_type)) {
         read_numpy();
     } else if (torch() != nullptr && is_instance(object, torch()->tensor_type)) {
@@ -177,7 +177,7 @@ bool Array::read_buffer() {
 }
 
 void Array::import_dlpack() {
-    const nb::object source = is_torch_ ? object_.attr("detach")() : nb::borrow(object_);
+    const nb::object source = is_torch_ ? object_.attr("detach")() : object_;
     if (!nb::hasattr(source, "__dlpack__") || !nb::try_cast(source, imported_, false)) {
         raise_type_error(name_.to_string(), " is a ", class_of(object_),
                          " that shares no strided memory by DLPack or the buffer protocol. Give an "

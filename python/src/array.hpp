@@ -66,7 +66,7 @@ private:
     [[nodiscard]] Layout::Range addresses() const;
     [[nodiscard]] nb::object as_numpy() const;
 
-    nb::handle object_;
+    nb::object object_;
     ArrayName name_;
     bool written_;
     bool is_torch_ = false;

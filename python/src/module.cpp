@@ -66,5 +66,6 @@ NB_MODULE(_core, module) {
     bind_threads(module);
     bind_tensor(module);
     bind_plan(module);
+    bind_function(module);
     bind_program(module);
 }

@@ -71,7 +71,7 @@ void check_names(const Plan& plan, const nb::kwargs& arrays) {
 
 void run_plan(const Plan& plan, const nb::kwargs& arrays) {
     check_names(plan, arrays);
-    std::vector<nb::object> objects;  // Another thread may change a list during the run.
+    std::size_t place = 0;
     std::vector<const Array*> results;
     Run run(plan.parameters().size());
     for (const Parameter& parameter : plan.parameters()) {
@@ -79,12 +79,11 @@ void run_plan(const Plan& plan, const nb::kwargs& arrays) {
         nb::object object = arrays.get(nb::cast(name), nb::none());
         if (object.is_none()) raise_type_error("run: the plan needs ", name);
         if (is_list(parameter.role)) object = object[parameter.number];
-        objects.push_back(object);
         if (parameter.role == Role::weights && nb::isinstance<Packed>(object)) {
             run.give(nb::cast<const Packed&>(object));
             continue;
         }
-        const Array& array = run.borrow(object, {"run", name}, parameter.written);
+        const Array& array = run.borrow(place++, object, {"run", name}, parameter.written);
         check_fit(array, parameter.tensor, parameter.role);
         run.give(parameter.role, array.data());
         if (parameter.written) results.push_back(&array);

@@ -10,12 +10,22 @@ namespace lanewise::python {
 /// Gathers the arrays of one run of a plan, and keeps them borrowed until it is over.
 class Run {
 public:
-    /// For up to `capacity` arrays.
-    explicit Run(std::size_t capacity) : arrays_(capacity) {}
+    /// Each place may hold an array.
+    explicit Run(std::size_t places) : arrays_(places) {}
 
-    /// The result lives as long as the run.
-    const Array& borrow(nb::handle object, ArrayName name, bool written) {
-        return arrays_[count_++].emplace(object, name, written);
+    /// Fills a place, or replaces what it held.
+    const Array& borrow(std::size_t place, nb::handle object, ArrayName name, bool written) {
+        return arrays_[place].emplace(object, name, written);
+    }
+
+    const Array& operator[](std::size_t place) const { return *arrays_[place]; }
+
+    /// A Tensor or None for each place.
+    [[nodiscard]] nb::list tensors() const {
+        nb::list list;
+        for (const std::optional<Array>& array : arrays_)
+            list.append(array ? nb::cast(array->tensor()) : nb::none());
+        return list;
     }
 
     /// Lists get their members in order.
@@ -45,7 +55,6 @@ public:
 
 private:
     std::vector<std::optional<Array>> arrays_;
-    std::size_t count_ = 0;
     std::vector<const void*> sources_;
     Arguments arguments_;
 };

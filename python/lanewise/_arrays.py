@@ -1,0 +1,94 @@
+"""Makes arrays of the kind that the caller uses."""
+
+import importlib
+import math
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lanewise._core import Tensor
+from lanewise._errors import InvalidArgumentError
+
+_CACHE_LINE = 64
+# NumPy aligns to 16 bytes. From this size on, whole cache lines repay the microseconds they cost.
+_WORTH_ALIGNING = 1 << 17
+
+
+def is_row_major(tensor: Tensor) -> bool:
+    return tensor == Tensor(tensor.dtype, tensor.shape)
+
+
+def _usual_strides(tensor: Tensor) -> tuple[int, ...]:
+    """Gives dimensions of size 1 strides too, since PyTorch tells memory formats by them."""
+    shape, strides = tensor.shape, list(tensor.strides)
+    outermost = True
+    for dim, size in enumerate(shape):
+        outermost = outermost and size == 1
+        if outermost:
+            strides[dim] = math.prod(shape)
+        elif size == 1:
+            inner = [(n, s) for n, s in zip(shape[dim:], strides[dim:], strict=True) if n != 1]
+            strides[dim] = math.prod(inner[0]) if inner else 1
+    return tuple(strides)
+
+
+def _numpy_type(name: str) -> np.dtype[Any]:
+    if hasattr(np, name):
+        return np.dtype(name)
+    try:
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+    except ImportError:
+        raise TypeError(f"NumPy has no {name}. Install ml_dtypes, which adds it") from None
+
+
+def _aligned(tensor: Tensor, dtype: np.dtype[Any], strides: tuple[int, ...]) -> Any:
+    memory = np.empty(tensor.nbytes + _CACHE_LINE, np.uint8)
+    offset = -memory.ctypes.data % _CACHE_LINE
+    return np.ndarray(tensor.shape, dtype, memory.data, offset, strides)
+
+
+def allocator(tensor: Tensor, like: object) -> Callable[[], Any]:
+    """What makes an array for the tensor: PyTorch's if `like` is, else NumPy's."""
+    torch = sys.modules.get("torch")
+    strides = _usual_strides(tensor)
+    if torch is not None and isinstance(like, torch.Tensor):
+        dtype = getattr(torch, tensor.dtype)
+        return partial(torch.empty_strided, tensor.shape, strides, dtype=dtype, device=like.device)
+    dtype = _numpy_type(tensor.dtype)
+    if is_row_major(tensor) and tensor.nbytes < _WORTH_ALIGNING:
+        return partial(np.empty, tensor.shape, dtype)
+    strides = tuple(stride * dtype.itemsize for stride in strides)
+    has_gaps = tensor.nbytes != math.prod(tensor.shape) * dtype.itemsize
+    if has_gaps or tensor.nbytes >= _WORTH_ALIGNING:
+        return partial(_aligned, tensor, dtype, strides)
+    return partial(np.ndarray, tensor.shape, dtype, None, 0, strides)
+
+
+def converter(like: object) -> Callable[[Any], Any] | None:
+    """What turns an array from `allocator` into the kind of `like`; None if it stays as it is."""
+    torch = sys.modules.get("torch")
+    if isinstance(like, np.ndarray | np.generic) or (torch and isinstance(like, torch.Tensor)):
+        return None
+    if isinstance(like, memoryview):
+        return memoryview
+    if not hasattr(like, "__array_namespace__"):
+        return None
+    space = like.__array_namespace__()
+    # NumPy does not export the types of ml_dtypes by DLPack.
+    return lambda array: (space.from_dlpack if array.dtype.isbuiltin == 1 else space.asarray)(array)
+
+
+def empty(tensor: Tensor, like: object = None) -> Any:
+    """An uninitialised array with the type, the shape and the strides of a tensor.
+
+    It is PyTorch's if `like` is a torch.Tensor, and else NumPy's. A tensor of 4 bits gets its bytes,
+    as uint8.
+    """
+    if any(stride < 0 for stride in tensor.strides):
+        raise InvalidArgumentError(f"empty: {tensor} has a negative stride")
+    if tensor.dtype in ("int4", "uint4"):
+        tensor = Tensor("uint8", (tensor.nbytes,))
+    return allocator(tensor, like)()
