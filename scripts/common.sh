@@ -9,6 +9,7 @@ build=$root/build/release
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 peers=$cache/peers
 pytorch=$cache/pytorch
+python=$cache/python/bin/python
 
 say() { echo "dev: $*" >&2; }
 
@@ -63,12 +64,15 @@ command_line() { echo "${*@Q}"; }
 
 source "$root/scripts/install.sh"
 
-# Configures $build. The benchmarks are part of it once need_peers has run.
+# Configures $build. The benchmarks are part of it once need_peers has run, and the Python package
+# once need_python has.
 configure() {
     need_build_packages
-    local bench=OFF
+    local bench=OFF package=OFF
     if have_peers; then bench=ON; fi
+    if have_python; then package=ON; fi
     cmake -S "$root" --preset release -DLANEWISE_BUILD_BENCH=$bench -DLANEWISE_PEERS="$peers" \
+        -DLANEWISE_BUILD_PYTHON=$package -DPython_EXECUTABLE="$python" \
         -DLANEWISE_WARNINGS_AS_ERRORS="${LANEWISE_WARNINGS_AS_ERRORS:-OFF}" \
         --log-level=WARNING --no-warn-unused-cli >/dev/null
 }
@@ -78,4 +82,11 @@ configure() {
 build_targets() {
     configure
     cmake --build "$build" --parallel "$jobs" --target "$@" >&2
+}
+
+# Builds the Python package, and lets $python import it from the checkout.
+build_python_package() {
+    need_python
+    build_targets lanewise_python
+    export PYTHONPATH=$build/python
 }

@@ -38,16 +38,21 @@ need_build_packages() {
 
 # need_python_environment NAME REQUIREMENT...
 # Makes $cache/NAME a virtual environment with these packages. Returns 1 if pip cannot get them.
+# With `on_top_of` naming a Python, it has the packages of that one too.
 need_python_environment() {
-    local environment=$cache/$1
+    local environment=$cache/$1 venv=(python3 -m venv)
     shift
     if [[ -x $environment/bin/python && $(cat "$environment/requirements" 2>/dev/null) == "$*" ]]; then
         return
     fi
 
-    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv ca-certificates
+    if [[ -n ${on_top_of:-} ]]; then
+        venv=("$on_top_of" -m venv --system-site-packages)
+    elif ! python3 -c 'import ensurepip' 2>/dev/null; then
+        need_packages python3 python3-venv ca-certificates
+    fi
     say "installing with pip into $environment: $*"
-    python3 -m venv --clear "$environment" >&2 &&
+    "${venv[@]}" --clear "$environment" >&2 &&
         "$environment/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2 &&
         echo "$*" >"$environment/requirements"
 }
@@ -79,13 +84,23 @@ need_peers() {
         'onednn=3.13.*=omp*' 'libxsmm=2.0.*' >&2
 }
 
-# PyTorch and timm, for the benchmarks.
+# PyTorch and timm, for the Python package's tests and the benchmarks.
 need_pytorch() {
     compgen -G "$pytorch/conda-meta/timm-*" >/dev/null && return
     have micromamba || die "this needs PyTorch from conda-forge, and so micromamba on the PATH"
     say "installing PyTorch and timm from conda-forge into $pytorch"
     micromamba create --yes --quiet --prefix "$pytorch" --override-channels --channel conda-forge \
         python=3.12 pytorch-cpu timm >&2
+}
+
+have_python() { [[ -f $cache/python/requirements && -x $python ]]; }
+
+# Makes $python a Python with PyTorch, and with what builds and tests the package.
+need_python() {
+    need_pytorch
+    on_top_of=$pytorch/bin/python need_python_environment python nanobind==3.1.0 build==1.6.1 \
+        pytest==9.2.0 ml_dtypes==0.7.0 onnx==1.24.0 transformers==5.27.1 ||
+        die "pip could not install what the Python package's tests need"
 }
 
 # need_conda_environment NAME WHAT PACKAGE...

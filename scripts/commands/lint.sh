@@ -20,12 +20,13 @@ if ((${#files[@]} == 0)); then
     mapfile -t files <<<"$listed"
 fi
 
-cpp=() python=() shell=()
+cpp=() scripts=() typed=() shell=()
 for file in "${files[@]}"; do
     [[ -f $file ]] || continue
     case $file in
         *.cpp | *.hpp | *.h) cpp+=("$file") ;;
-        *.py) python+=("$file") ;;
+        tests/python/*.py) scripts+=("$file") ;;
+        *.py) scripts+=("$file") typed+=("$file") ;;
         *.sh | dev | .ci/run) shell+=("$file") ;;
     esac
 done
@@ -43,13 +44,18 @@ if ((${#shell[@]})); then
     check shellcheck shellcheck "${shell[@]}"
 fi
 
-if ((${#python[@]})); then
+if ((${#scripts[@]})); then
     need_python_environment lint ruff==0.17.8 mypy==2.5.0
     ruff=$cache/lint/bin/ruff
-    if $fix; then "$ruff" format --quiet "${python[@]}"; fi
-    check "ruff format" "$ruff" format --quiet --diff "${python[@]}"
-    check ruff "$ruff" check --quiet "${python[@]}"
-    check mypy "$cache/lint/bin/mypy" --no-error-summary "${python[@]}"
+    if $fix; then "$ruff" format --quiet "${scripts[@]}"; fi
+    check "ruff format" "$ruff" format --quiet --diff "${scripts[@]}"
+    check ruff "$ruff" check --quiet "${scripts[@]}"
+fi
+
+if ((${#typed[@]})); then
+    need_python
+    check mypy "$cache/lint/bin/mypy" --no-error-summary --python-executable "$python" \
+        --cache-dir "$cache/mypy" "${typed[@]}"
 fi
 
 if ((${#cpp[@]})); then
@@ -61,6 +67,7 @@ if ((${#cpp[@]})); then
         need_packages clang-tidy-19
     fi
     if [[ " ${cpp[*]}" == *" bench/"* ]]; then need_peers; fi
+    if [[ " ${cpp[*]}" == *" python/"* ]]; then need_python; fi
     configure
     if $fix; then clang-format-19 -i "${cpp[@]}"; fi
     check clang-format clang-format-19 --dry-run --Werror "${cpp[@]}"

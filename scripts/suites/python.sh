@@ -1,0 +1,51 @@
+# The Python package and its PyTorch back end; and pip's installs of a wheel, the sdist and a git URL.
+
+need_packages git
+build_python_package
+export OMP_WAIT_POLICY=passive HF_HUB_DISABLE_TELEMETRY=1
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# quietly COMMAND...
+quietly() { "$@" >"$work/log" 2>&1 || die "failed: $*"$'\n'"$(tail -n 40 "$work/log")"; }
+
+# Each build has the flags, the headers and the relative paths of the checkout's, so that ccache has
+# every object.
+settings=(build-dir=build/release "cmake.define.nanobind_DIR=$("$python" -m nanobind --cmake_dir)"
+    "cmake.define.LANEWISE_WARNINGS_AS_ERRORS=${LANEWISE_WARNINGS_AS_ERRORS:-OFF}")
+settings=("${settings[@]/#/-C}")
+
+# expect_install NAME REQUIREMENT
+expect_install() {
+    quietly "$pytorch/bin/python" -m venv --without-pip "$1"
+    quietly "$python" -m pip --python "$1" install --no-compile "${settings[@]}" "$2"
+    quietly "$1/bin/python" -I "$root/tests/python/installed.py"
+    say "pip installs $1"
+}
+
+test_installs() (
+    unset PYTHONPATH
+    export CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$jobs PIP_DISABLE_PIP_VERSION_CHECK=1
+    cd "$work" || exit
+    mkdir repository
+    cp -r "$root"/{.gitignore,CMakeLists.txt,LICENSE,README.md,pyproject.toml,cmake,include,python,src} \
+        repository
+    git=(env -u GIT_DIR -u GIT_INDEX_FILE GIT_CONFIG_GLOBAL=/dev/null git -C repository -c user.name=test -c user.email=)
+    quietly "${git[@]}" init --initial-branch main
+    quietly "${git[@]}" add --all
+    quietly "${git[@]}" commit --message "The working tree"
+
+    quietly "$python" -m build --outdir dist "${settings[@]}" repository
+    expect_install wheel "$work"/dist/lanewise-*.whl
+    expect_install sdist "$work"/dist/lanewise-*.tar.gz
+    expect_install git "git+file://$work/repository"
+)
+
+# The installs are mostly pip's single thread, so they run beside the tests.
+test_installs &
+installs=$!
+status=0
+"$python" -m pytest --quiet --rootdir "$root" --config-file "$root/pyproject.toml" "$root/tests/python" || status=1
+wait $installs || status=1
+((status == 0)) || die "the Python tests failed"
