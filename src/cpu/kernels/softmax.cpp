@@ -84,6 +84,12 @@ private:
         std::vector<Vec> sums;
     };
 
+    // The logarithm of a probability near 1 is minus the sum of the others, which the maximum's own
+    // term of 1 would round away. So `measure` leaves the maxima out of the sum.
+    [[nodiscard]] bool omits_maxima() const {
+        return spec_.log && !spec_.relaxed && spec_.stage == Stage::whole;
+    }
+
     [[nodiscard]] Vec load(const Place& at) const {
         const Vec x = b_.load_f32(at.src, at.elements);
         return spec_.scale ? x * sign_ : x;
@@ -94,7 +100,9 @@ private:
     }
 
     [[nodiscard]] Vec exponential(const Place& at, Vec maximum) const {
-        return exp_weight(b_, shifted(load(at), maximum), spec_.relaxed);
+        const Vec x = shifted(load(at), maximum);
+        const Vec term = exp_weight(b_, x, spec_.relaxed);
+        return omits_maxima() ? b_.select(x, Compare::equal, 0.0F, 0.0F, term) : term;
     }
 
     // A NaN may spoil a maximum, but then it spoils the sum too. The maximum is kept above -inf, so
@@ -115,11 +123,27 @@ private:
                 })};
     }
 
+    [[nodiscard]] std::vector<Vec> count_maxima(const RowTile& tile, const Measures& row) const {
+        return tile.reduce(Reduction::sum, [&](const Place& at) {
+            const Vec x = shifted(load(at), row.maxima[at.stream]);
+            return b_.select(x, Compare::equal, 0.0F, 1.0F, 0.0F);
+        });
+    }
+
     // `weight` relates the exponentials that were kept to the row's maximum.
     void finish(const RowTile& tile, const Measures& row, Vec weight) const {
+        const std::vector<Vec> ties = omits_maxima() ? count_maxima(tile, row) : std::vector<Vec>();
         std::vector<Vec> norms;
-        for (const Vec sum : row.sums) {
-            const Vec norm = spec_.log ? log_positive(b_, sum) : weight / sum;
+        for (std::size_t stream = 0; stream < row.sums.size(); ++stream) {
+            Vec sum = row.sums[stream];
+            Vec norm;
+            if (omits_maxima()) {
+                const Vec excess = sum + (ties[stream] - 1.0F);
+                sum = excess + 1.0F;
+                norm = log_positive(b_, sum) + (excess - (sum - 1.0F)) / sum;
+            } else {
+                norm = spec_.log ? log_positive(b_, sum) : weight / sum;
+            }
             norms.push_back(spec_.masked ? b_.select(sum, Compare::equal, 0.0F, 0.0F, norm) : norm);
         }
         tile.map([&](const Place& at) {
