@@ -36,7 +36,9 @@ def main() -> None:
     numpy: dict[str, Any] = {**common, **arrays, "relu": lanewise.steps.relu()}
     tensors = numpy | {name: torch.from_numpy(array) for name, array in arrays.items()}
 
-    print("| Call | NumPy | NumPy with `out=` | On tensors | PyTorch's own |\n|---|--:|--:|--:|--:|")
+    print(
+        "| Call | NumPy | NumPy with `out=` | On tensors | PyTorch's own |\n|---|--:|--:|--:|--:|"
+    )
     for ours, theirs in CALLS:
         timers = [
             timeit.Timer(f"{ours})", globals=numpy),
@@ -44,7 +46,9 @@ def main() -> None:
             timeit.Timer(f"{ours})", globals=tensors),
             timeit.Timer(theirs, globals=tensors),
         ]
-        times = np.min([[timer.timeit(CALLS_A_ROUND) for timer in timers] for _ in range(rounds)], 0)
+        times = np.min(
+            [[timer.timeit(CALLS_A_ROUND) for timer in timers] for _ in range(rounds)], 0
+        )
         figures = " | ".join(f"{1e6 * time / CALLS_A_ROUND:.1f}" for time in times)
         print(f"| `{ours})` | {figures} |")
 

@@ -84,8 +84,8 @@ def converter(like: object) -> Callable[[Any], Any] | None:
 def empty(tensor: Tensor, like: object = None) -> Any:
     """An uninitialised array with the type, the shape and the strides of a tensor.
 
-    It is PyTorch's if `like` is a torch.Tensor, and else NumPy's. A tensor of 4 bits gets its bytes,
-    as uint8.
+    It is PyTorch's if `like` is a torch.Tensor, and else NumPy's. A tensor of 4 bits gets its
+    bytes, as uint8.
     """
     if any(stride < 0 for stride in tensor.strides):
         raise InvalidArgumentError(f"empty: {tensor} has a negative stride")

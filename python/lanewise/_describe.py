@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from lanewise import ops, steps
 from lanewise._core import Tensor, plan
-from lanewise._dispatch import ALL_FLOATS, BYTES, Dims, Task, with_batch
+from lanewise._dispatch import BYTES, Dims, Task, with_batch
 from lanewise._errors import InvalidArgumentError
 
 Padding: TypeAlias = int | Sequence[int | Sequence[int]]
@@ -49,19 +49,23 @@ def check_product(name: str, first: Tensor, second: Tensor) -> None:
         )
 
 
-def _with_bias(name: str, op: Any, bias: Tensor | None) -> Any:
+def _with_bias(name: str, op: Any, bias: Tensor | None, unbatched: bool) -> Task:
     if bias is None:
-        return op
+        return Task(op, unbatched)
     channels, *space = plan(op).dst.shape[1:]
     if bias.shape != (channels,):
         raise InvalidArgumentError(
             f"{name}: bias has the shape {bias.shape}, but must have {(channels,)}"
         )
-    step = steps.bias(bias.dtype)
-    if bias != Tensor(bias.dtype, bias.shape):
-        step = steps.add(_as_column(bias, len(space)))
-    integers = op.src.dtype in BYTES and bias.dtype not in ALL_FLOATS
-    return dataclasses.replace(op, epilogue=[step], dst="int32" if integers else None)
+    if op.src.dtype in BYTES and bias.dtype == "int32":
+        # An epilogue would round the sums to float32.
+        def add_exactly(result: Any, vector: Any) -> None:
+            result += vector.reshape(channels, *(1,) * len(space))
+
+        return Task(op, unbatched, amend=add_exactly)
+    dense = bias == Tensor(bias.dtype, bias.shape)
+    step = steps.bias(bias.dtype) if dense else steps.add(_as_column(bias, len(space)))
+    return Task(dataclasses.replace(op, epilogue=[step]), unbatched)
 
 
 def _as_column(vector: Tensor, axes: int) -> Tensor:
@@ -89,7 +93,7 @@ def conv(
         groups=groups,
         **_sides("conv", padding),
     )
-    return Task(_with_bias("conv", op, bias), unbatched)
+    return _with_bias("conv", op, bias, unbatched)
 
 
 def conv_transpose(
@@ -113,7 +117,7 @@ def conv_transpose(
         groups=groups,
         **_sides("conv_transpose", padding),
     )
-    return Task(_with_bias("conv_transpose", op, bias), unbatched)
+    return _with_bias("conv_transpose", op, bias, unbatched)
 
 
 def _pool(x: Tensor, sizes: Any, **fields: Any) -> Task:

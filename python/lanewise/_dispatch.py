@@ -40,6 +40,8 @@ class Task(NamedTuple):
     """Whether the operator's images have a first dimension that the arrays lack."""
     further_results: tuple[str | None, ...] = ()
     any_result_type: bool = False
+    amend: Callable[[Any, Any], None] | None = None
+    """What follows the run. It gets the bits of the result and of the last array, in NumPy."""
 
 
 class Recipe(NamedTuple):
@@ -50,10 +52,14 @@ class Recipe(NamedTuple):
     """For each array its role, if the plan reads it, and what converts it, if it does not fit."""
     results: list[tuple[str | None, Callable[[], Any] | None]]
     """For each result its role, unless it is None, and what allocates it."""
+    amend: Callable[[Any, Any], None] | None
     finish: Callable[[Any], Any] | None
+    """What gives a new result the kind of the first array."""
 
 
 class Call(Protocol):
+    """Runs the plan for the arrays and the attributes, and returns the result."""
+
     def __call__(
         self, arrays: tuple[object, ...], attributes: tuple[object, ...], out: Array | None, /
     ) -> Array: ...
@@ -140,7 +146,7 @@ def function(name: str, **inputs: Input) -> Callable[[Callable[..., ops.Operator
             task = described if isinstance(described, Task) else Task(described)
             planned = _plan_for(name, task, out)
 
-            recipe = Recipe(planned, [], [], converter(first))
+            recipe = Recipe(planned, [], [], task.amend, converter(first))
             read = {each.role for each in planned.parameters if not each.written}
             for argument, (role, *_), tensor in given:
                 copy = None

@@ -25,7 +25,7 @@ _X = Input("src")
 _IMAGE = Input("src", FLOATS + BYTES)
 _FACTOR = Input("src", ALL_FLOATS + BYTES)
 _WEIGHTS = Input("weights", ALL_FLOATS + BYTES)
-_BIAS = Input("operands", UP_TO_32_BITS, optional=True)
+_BIAS = Input("operands", (*ALL_FLOATS, "int32"), optional=True)
 AFFINE = {"w": Input("weights", optional=True), "bias": Input("bias", optional=True)}
 STATISTICS = {"mean": Input("mean", optional=True), "variance": Input("variance", optional=True)}
 

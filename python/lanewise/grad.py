@@ -262,9 +262,7 @@ _Three: TypeAlias = Callable[..., tuple[Any, Any, Any]]
 _layer_norm: _Three = _gradients("layer_norm", _describe.layer_norm, x=_X, **AFFINE)
 _rms_norm: _Three = _gradients("rms_norm", _describe.rms_norm, x=_X, **AFFINE)
 _group_norm: _Three = _gradients("group_norm", _describe.group_norm, x=_X, **AFFINE)
-_batch_norm: _Three = _gradients(
-    "batch_norm", _describe.batch_norm, x=_X, **AFFINE, **STATISTICS
-)
+_batch_norm: _Three = _gradients("batch_norm", _describe.batch_norm, x=_X, **AFFINE, **STATISTICS)
 _prelu: Callable[..., tuple[Any, Any]] = _gradients("prelu", _describe.prelu, x=_X, slopes=_W)
 
 

@@ -259,12 +259,11 @@ Layout::Range Array::addresses() const {
     return range;
 }
 
-// A view of the same elements as unsigned integers.
 nb::object Array::as_numpy() const {
     const std::vector<std::size_t> sizes(shape().begin(), shape().end());
     const nb::dlpack::dtype integer{static_cast<std::uint8_t>(Code::UInt),
                                     static_cast<std::uint8_t>(bits_of(type_)), 1};
-    return nb::ndarray<nb::numpy, nb::ro>(data_, rank_, sizes.data(), {}, strides_.data(), integer)
+    return nb::ndarray<nb::numpy>(data_, rank_, sizes.data(), {}, strides_.data(), integer)
         .cast(nb::rv_policy::reference);
 }
 

@@ -36,6 +36,9 @@ public:
 
     [[nodiscard]] Tensor tensor() const;
 
+    /// A NumPy array of unsigned integers on the same elements, which must not outlive this.
+    [[nodiscard]] nb::object as_numpy() const;
+
     /// Raises an error if the two share an element, unless they are the same view. That case
     /// the plan judges.
     void refuse_overlap(const Array& other) const;
@@ -64,7 +67,6 @@ private:
                      std::int64_t unit);
 
     [[nodiscard]] Layout::Range addresses() const;
-    [[nodiscard]] nb::object as_numpy() const;
 
     nb::object object_;
     ArrayName name_;

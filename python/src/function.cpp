@@ -89,6 +89,7 @@ struct Recipe {
         : plan(nb::cast<Plan>(recipe.attr("plan"))),
           inputs(slots_of(recipe.attr("inputs"))),
           results(slots_of(recipe.attr("results"))),
+          amend(recipe.attr("amend")),
           finish(recipe.attr("finish")),
           kind(nb::borrow(first_type)) {}
 
@@ -104,6 +105,7 @@ struct Recipe {
     Plan plan;
     std::vector<Slot> inputs;
     std::vector<Slot> results;
+    nb::object amend;
     nb::object finish;
     nb::object kind;  // Keeps the address in the key from being reused.
     std::uint64_t last_use = 0;
@@ -183,6 +185,8 @@ private:
             }
         }
         run.execute(recipe.plan);
+        if (!recipe.amend.is_none())
+            recipe.amend((fresh[0] ? *fresh[0] : run[count]).as_numpy(), run[count - 1].as_numpy());
 
         const auto result = [&](std::size_t i) -> nb::object {
             if (!results.at(i).is_valid()) return nb::borrow(i == 0 ? out : Py_None);

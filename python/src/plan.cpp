@@ -24,16 +24,27 @@ std::vector<Layout::Piece> varying_dimensions(const Tensor& tensor) {
     return pieces;
 }
 
-// A plan knows an operand only as broadcast to its result.
+// By NumPy's rule.
+bool broadcasts_to(const Tensor& given, const Tensor& wanted) {
+    const auto repeats = [](std::int64_t size, std::int64_t to) { return size == to || size == 1; };
+    return given.rank() <= wanted.rank() &&
+           std::equal(given.shape().rbegin(), given.shape().rend(), wanted.shape().rbegin(),
+                      repeats) &&
+           (wanted.elements() == 0 || given.layout.broadcast_to(wanted.shape()) == wanted.layout);
+}
+
+// A plan may know an input only as it has broadcast it.
 bool fits(const Tensor& given, const Tensor& wanted, Role role) {
     if (bits_of(wanted.type) == 4) {
         return given == Tensor::dense(u8, given.shape()) && given.bytes() == wanted.bytes() &&
                wanted.layout.reach().begin == 0;
     }
     if (given.type != wanted.type) return false;
-    if (role != Role::operands && given.shape() != wanted.shape()) return false;
-    if (wanted.elements() == 0) return true;
-    return given.elements() > 0 && varying_dimensions(given) == varying_dimensions(wanted);
+    if (broadcasts_to(given, wanted)) return true;
+    // A bias runs along a dimension of the operator's choice.
+    return role == Role::operands && given.rank() == 1 &&
+           (wanted.elements() == 0 ||
+            (given.elements() > 0 && varying_dimensions(given) == varying_dimensions(wanted)));
 }
 
 void check_fit(const Array& array, const Tensor& wanted, Role role) {

@@ -120,7 +120,7 @@ ERRORS = [
     (TypeError, "x is object", lambda: lw.reorder(X.astype(object))),
     (TypeError, "x is >f4.*byte order", lambda: lw.reorder(X.astype(">f4"))),
     (TypeError, "format '>f'", lambda: lw.reorder(memoryview(X.astype(">f4")))),
-    (TypeError, "Pack two", lambda: lw.reorder(X.astype(ml_dtypes.int4))),
+    (TypeError, "Pack two", lambda: lw.reorder(np.zeros(2, ml_dtypes.int4))),
     (TypeError, "x is a list.*asarray", lambda: lw.softmax([1.0, 2.0])),
     (TypeError, "w is None", lambda: lw.conv(IMAGE, None)),
     (TypeError, "x is .*CPU", lambda: lw.softmax(torch.ones(3, device="meta"))),
@@ -224,4 +224,6 @@ def test_threads_and_forks_give_the_same_bits_without_pytorch():
         assert lw.get_num_threads() == 3 and "torch" not in sys.modules
     """
     environment = os.environ | {"OMP_NUM_THREADS": "3"}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=120)
+    subprocess.run(
+        [sys.executable, "-Wignore", "-c", script], env=environment, check=True, timeout=120
+    )

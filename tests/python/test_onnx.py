@@ -27,7 +27,11 @@ def split(totals, auto_pad):
 
 def window(x, kernel, strides=None, dilations=None, pads=None, auto_pad=b"NOTSET"):
     axes = len(kernel)
-    strides, dilations, pads = strides or [1] * axes, dilations or [1] * axes, pads or [0] * 2 * axes
+    strides, dilations, pads = (
+        strides or [1] * axes,
+        dilations or [1] * axes,
+        pads or [0] * 2 * axes,
+    )
     padding = list(zip(pads[:axes], pads[axes:], strict=True))
     if auto_pad.startswith(b"SAME"):
         totals = [
@@ -70,8 +74,16 @@ def max_pool(x, *, kernel_shape, ceil_mode=0, storage_order=0, **rest):
 
 
 def average_pool(x, *, kernel_shape, ceil_mode=0, count_include_pad=0, **rest):
+    attributes = window(x, kernel_shape, **rest)
+    if ceil_mode and count_include_pad and not {"pads", "auto_pad"} & rest.keys():
+        # These cases count what hangs over the end as padding, unlike those with pads, and PyTorch.
+        axes = x.shape[2:], kernel_shape, attributes["stride"], attributes["dilation"]
+        attributes["padding"] = [
+            (0, ((taps - 1) * gap + 1 - size) % stride)
+            for size, taps, stride, gap in zip(*axes, strict=True)
+        ]
     flags = {"ceil_mode": bool(ceil_mode), "count_include_pad": bool(count_include_pad)}
-    return [lw.avg_pool(x, kernel_shape, **flags, **window(x, kernel_shape, **rest))]
+    return [lw.avg_pool(x, kernel_shape, **flags, **attributes)]
 
 
 def integer_product(op, x, w, x_zero=None, w_zero=None, **fields):
@@ -105,7 +117,7 @@ OPERATORS = {
 
 
 def cases_of(operator):
-    """Importing a module makes its cases. onnx's own collector would take those of all operators."""
+    """Importing a module makes its cases. onnx's collector would take those of all operators."""
     importlib.import_module(f"{node_tests.__name__}.{operator.lower()}")
     return [
         case
@@ -122,9 +134,12 @@ def test_node_cases(operator):
         (node,) = case.model.graph.node
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
         for inputs, outputs in case.data_sets:
+            if inputs[0].dtype == np.float64:
+                with pytest.raises(TypeError, match="float64"):
+                    OPERATORS[operator](*inputs, **attributes)
+                inputs, outputs = ([a.astype(np.float32) for a in x] for x in (inputs, outputs))
             results = OPERATORS[operator](*map(np.asarray, inputs), **attributes)
             for actual, expected in zip(results[: len(outputs)], outputs, strict=True):
                 np.testing.assert_allclose(
                     actual, expected, case.rtol, case.atol, err_msg=case.name, strict=True
                 )
-    print(f"{operator}: {len(cases)} cases")
