@@ -66,6 +66,7 @@ class Call(Protocol):
 
 
 def with_batch(tensor: Tensor, wanted: bool = True) -> Tensor:
+    """The tensor with a first dimension of size 1, if that is wanted."""
     return Tensor(tensor.dtype, (1, *tensor.shape), (0, *tensor.strides)) if wanted else tensor
 
 

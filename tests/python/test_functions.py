@@ -156,7 +156,7 @@ def test_gradient(name, shapes, reference, arguments, keywords):
     if "softmax" in name:
         arrays = [y.detach().float().numpy()]
     dense = np.random.default_rng(1).standard_normal(y.shape, np.float32)
-    gradients = [*[*layouts(dense)][::2], np.broadcast_to(dense[..., :1], dense.shape)]
+    gradients = [*[*layouts(dense)][::2], np.broadcast_to(dense[:1], dense.shape)]
     for dy, x, *others in zip(gradients, *map(layouts, arrays), strict=True):
         expected = torch.autograd.grad(
             y, inputs, torch.tensor(dy.copy()).double(), retain_graph=True
