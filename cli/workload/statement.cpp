@@ -10,6 +10,8 @@
 namespace lanewise::cli {
 namespace {
 
+constexpr std::size_t most_edits = 2;  // From a word to one that is suggested for it.
+
 // The insertions, deletions and substitutions that turn one word into the other.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
     std::vector<std::size_t> row(b.size() + 1);
@@ -27,9 +29,12 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 // Lower is nearer. A word that spells out a short one, as "padding" does, is nearer than any typo.
 std::pair<std::size_t, std::size_t> remoteness(std::string_view word, std::string_view known) {
-    const std::size_t edits = edit_distance(word, known);
-    const bool abbreviates = word.starts_with(known) || known.starts_with(word);
-    return {abbreviates ? std::min<std::size_t>(edits, 1) : edits, abbreviates ? edits : edits + 1};
+    const std::size_t gap =
+        std::max(word.size(), known.size()) - std::min(word.size(), known.size());
+    if (word.starts_with(known) || known.starts_with(word))
+        return {std::min<std::size_t>(gap, 1), gap};
+    const std::size_t edits = gap > most_edits ? gap : edit_distance(word, known);
+    return {edits, edits + 1};
 }
 
 // Keeps a message readable whatever the file held.
@@ -86,8 +91,7 @@ void fail_unknown(std::string_view noun, std::string_view word, const Words& kno
 
     const std::string& nearest = *std::ranges::min_element(
         known, {}, [&](const std::string& name) { return remoteness(word, name); });
-    const bool is_near =
-        remoteness(word, nearest).first <= std::min<std::size_t>(2, word.size() / 2);
+    const bool is_near = remoteness(word, nearest).first <= std::min(most_edits, word.size() / 2);
     fail("unknown {} '{}'{} (known: {})", noun, printable(word),
          is_near ? fmt::format("; did you mean '{}'?", nearest) : "", list);
 }
