@@ -73,8 +73,8 @@ LANEWISE_API lanewise_status lanewise_brgemm_kernel_create(const lanewise_brgemm
                                                            const lanewise_plan_options* options,
                                                            lanewise_brgemm_kernel** kernel);
 
-/// Sums `count` products, 0 or more. It allocates nothing unless it is interpreted, takes no lock,
-/// runs under the caller's floating-point mode, and checks its pointers only against null.
+/// Sums `count` products, 0 or more. It allocates nothing, takes no lock, runs under the caller's
+/// floating-point mode, and checks its pointers only against null.
 LANEWISE_API lanewise_status lanewise_brgemm_kernel_run(const lanewise_brgemm_kernel* kernel,
                                                         int64_t count,
                                                         const lanewise_brgemm_arguments* arguments);

@@ -97,8 +97,8 @@ typedef struct lanewise_arguments {
 
     const lanewise_executor* executor;
 
-    /// Scratch memory of any alignment. With it a run allocates nothing, unless it is interpreted.
-    /// If it is null, the run reuses a buffer that belongs to the calling thread.
+    /// Scratch memory of any alignment. With it a run allocates nothing. If it is null, the run
+    /// reuses a buffer that belongs to the calling thread.
     void* workspace;
     size_t workspace_bytes;
 } lanewise_arguments;
