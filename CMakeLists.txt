@@ -39,6 +39,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow
                     $<$<BOOL:${LANEWISE_WARNINGS_AS_ERRORS}>:-Werror>)
 
 include(cmake/precompiled.cmake)
+if(LANEWISE_SANITIZE)
+    include(cmake/sanitize.cmake)
+endif()
 if(LANEWISE_INSTALL)
     include(GNUInstallDirs)
 endif()

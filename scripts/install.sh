@@ -36,6 +36,22 @@ need_build_packages() {
         nlohmann-json3-dev libstb-dev libgtest-dev libgmock-dev
 }
 
+# need_unpacked_packages NAME DEBIAN_PACKAGE...
+# Unpacks them under $cache/NAME, for packages that would evict others if they were installed.
+need_unpacked_packages() {
+    local folder=$cache/$1 package
+    shift
+    have apt-get || return 0
+    [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]] || return 0
+    say "unpacking into $folder: $*"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@") ||
+        die "apt could not download: $*. Its lists may need: apt-get update"
+    for package in "$folder"/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+    rm "$folder"/*.deb
+    echo "$*" >"$folder/requirements"
+}
+
 # need_python_environment NAME REQUIREMENT...
 # Makes $cache/NAME a virtual environment with these packages. Returns 1 if pip cannot get them.
 # With `on_top_of` naming a Python, it has the packages of that one too.

@@ -16,15 +16,9 @@ std::atomic<std::size_t> allocated_bytes = 0;
 
 }  // namespace
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define LANEWISE_SANITIZED
-#endif
-#endif
-
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 extern "C" {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(LANEWISE_SANITIZED)
+#ifdef LANEWISE_SANITIZED
 void __sanitizer_malloc_hook(const volatile void*, std::size_t size) { allocated_bytes += size; }
 const char* __asan_default_options() { return "allocator_may_return_null=1"; }
 const char* __tsan_default_options() { return "allocator_may_return_null=1"; }
