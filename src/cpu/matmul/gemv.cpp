@@ -26,7 +26,7 @@ struct Piece {
 Ranges take_share(Ranges& region, Index shares) {
     const Ranges first{region.data, region.width, region.stride, ceil_div(region.rows, shares)};
     if (region.rows > 1) {
-        region.data += first.rows * first.stride;
+        if (region.data != nullptr) region.data += first.rows * first.stride;  // Null in planning.
         region.rows -= first.rows;
     }
     return first;
