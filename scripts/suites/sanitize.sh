@@ -3,6 +3,10 @@
 source "$root/scripts/sanitizers.sh"
 export OMP_WAIT_POLICY=passive
 
+families=("$root"/tests/operators/*)
+tests=(reliability core "${families[@]##*/}" c_api)
+tests=("${tests[@]/%/_tests}")
+
 address_sanitizer() {
     # Of each random test the first problem, unless the caller asks for more.
     [[ -n ${LANEWISE_TEST_SCALE:-} ]] || export LANEWISE_TEST_SEED=${LANEWISE_TEST_SEED:-0}
@@ -10,8 +14,11 @@ address_sanitizer() {
     if grep -qw avx512vl /proc/cpuinfo; then
         export LANEWISE_TEST_TARGETS=${LANEWISE_TEST_TARGETS:-avx512,interpreter}
     fi
-    ctest --test-dir "$root/build/asan" --parallel "$jobs" --output-on-failure --no-tests=error \
-        --label-regex '^(operator|core|c_api|reliability)$' --label-exclude heavy --exclude-regex '^loading'
+    # Beside the heavy tests, those that generate kernels over and over. TSan runs the first two.
+    local slow='Heavy*:SixteenThreads.*:CodeCache.Threads*:OutOfMemory.InGeneratingKernels'
+    slow+=':Callers.FloatingPointControls*'
+    printf '%s\n' "${tests[@]/#/$root/build/asan/bin/}" |
+        xargs -P "$jobs" -I {} env {} --gtest_brief=1 --gtest_filter="-$slow"
 }
 
 # fuzz FUZZER RUNS
@@ -29,7 +36,7 @@ race() {
         --gtest_filter="$3"
 }
 
-build_sanitized asan {operator,core,c_api,reliability}_tests fuzz_{c_api,parsers}
+build_sanitized asan "${tests[@]}" fuzz_{c_api,parsers}
 build_sanitized tsan {core,reliability}_tests
 
 say "ASan and UBSan"
