@@ -14,9 +14,9 @@ address_sanitizer() {
     if grep -qw avx512vl /proc/cpuinfo; then
         export LANEWISE_TEST_TARGETS=${LANEWISE_TEST_TARGETS:-avx512,interpreter}
     fi
-    # Beside the heavy tests, those that generate kernels over and over. TSan runs the first two.
+    # Beside the heavy tests, those that take over ten seconds here. TSan runs the first two.
     local slow='Heavy*:SixteenThreads.*:CodeCache.Threads*:OutOfMemory.InGeneratingKernels'
-    slow+=':Callers.FloatingPointControls*'
+    slow+=':Callers.FloatingPointControls*:FloatMode.*:NoExecutableMemory.GivesTheSame*'
     printf '%s\n' "${tests[@]/#/$root/build/asan/bin/}" |
         xargs -P "$jobs" -I {} env {} --gtest_brief=1 --gtest_filter="-$slow"
 }
