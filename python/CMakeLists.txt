@@ -1,4 +1,4 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 if(NOT nanobind_DIR)
     execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir ERROR_QUIET
                     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -12,7 +12,7 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(lanewise_python NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP ${sources})
 target_compile_options(lanewise_python PRIVATE ${warnings})
-target_link_libraries(lanewise_python PRIVATE lanewise::lanewise ${CMAKE_DL_LIBS})
+target_link_libraries(lanewise_python PRIVATE lanewise::lanewise Python::NumPy ${CMAKE_DL_LIBS})
 target_link_options(lanewise_python PRIVATE LINKER:--exclude-libs,ALL)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lanewise)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._core import Tensor
+from lanewise._core import NumPyAllocator, Tensor
 from lanewise._errors import InvalidArgumentError
 
 _CACHE_LINE = 64
@@ -58,13 +58,11 @@ def allocator(tensor: Tensor, like: object) -> Callable[[], Any]:
         dtype = getattr(torch, tensor.dtype)
         return partial(torch.empty_strided, tensor.shape, strides, dtype=dtype, device=like.device)
     dtype = _numpy_type(tensor.dtype)
-    if is_row_major(tensor) and tensor.nbytes < _WORTH_ALIGNING:
-        return partial(np.empty, tensor.shape, dtype)
     strides = tuple(stride * dtype.itemsize for stride in strides)
     has_gaps = tensor.nbytes != math.prod(tensor.shape) * dtype.itemsize
     if has_gaps or tensor.nbytes >= _WORTH_ALIGNING:
         return partial(_aligned, tensor, dtype, strides)
-    return partial(np.ndarray, tensor.shape, dtype, None, 0, strides)
+    return NumPyAllocator(dtype, tensor.shape, strides)
 
 
 def converter(like: object) -> Callable[[Any], Any] | None:

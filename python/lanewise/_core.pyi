@@ -165,6 +165,11 @@ def plan(op: object, *, target: str | None = None, strategy: str | None = None, 
     another batch or image size.
     """
 
+class NumPyAllocator:
+    def __init__(self, arg0: object, arg1: Sequence[int], arg2: Sequence[int], /) -> None: ...
+
+    def __call__(self) -> object: ...
+
 class Function:
     def __init__(self, name: str, arguments: Sequence[str], prepare: Callable[..., object], /) -> None: ...
 

@@ -1,8 +1,12 @@
 #include "array.hpp"
 
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#include <numpy/arrayobject.h>
+
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 namespace lanewise::python {
@@ -18,14 +22,7 @@ struct ExchangeApi {
     int (*view)(void* object, nb::dlpack::dltensor* tensor);
 };
 
-// The objects in these two are never released, since the interpreter ends before they would be.
-struct NumPy {
-    nb::handle module = nb::module_::import_("numpy").release();
-    nb::handle array_type = nb::getattr(module, "ndarray").release();
-    nb::handle dtype = PyUnicode_InternFromString("dtype");
-    nb::handle known_types = nb::dict().release();  // From dtypes to DataTypes.
-};
-
+// Its objects are never released, since the interpreter ends before they would be.
 struct Torch {
     nb::handle module;
     nb::handle tensor_type = nb::getattr(module, "Tensor").release();
@@ -33,13 +30,6 @@ struct Torch {
     nb::handle is_neg = PyUnicode_InternFromString("is_neg");
     const ExchangeApi* exchange = nullptr;
 };
-
-// No static with a guard, for an import may release the GIL.
-const NumPy& numpy() {
-    static const NumPy* found = nullptr;
-    if (found == nullptr) found = new NumPy;
-    return *found;
-}
 
 // Null until somebody else has imported PyTorch.
 const Torch* torch() {
@@ -97,6 +87,19 @@ std::optional<Code> code_of(std::string_view format) {
 
 }  // namespace
 
+void load_numpy() {
+    if (_import_array() != 0) throw nb::python_error();
+}
+
+nb::object NumPyAllocator::operator()() const {
+    auto* descriptor = reinterpret_cast<PyArray_Descr*>(dtype.inc_ref().ptr());
+    PyObject* array =
+        PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(shape.size()),
+                             shape.data(), strides.data(), nullptr, 0, nullptr);
+    if (array == nullptr) throw nb::python_error();
+    return nb::steal(array);
+}
+
 void refuse_type(std::string_view subject, std::string_view type) {
     raise_type_error(subject, " is ", type,
                      ", which Lanewise does not support. Convert to float32, as by "
@@ -106,7 +109,7 @@ void refuse_type(std::string_view subject, std::string_view type) {
 
 Array::Array(nb::handle object, ArrayName name, bool written)
     : object_(nb::borrow(object)), name_(name), written_(written) {
-    if (is_instance(object, numpy().array_type)) {
+    if (PyArray_Check(object.ptr())) {
         read_numpy();
     } else if (torch() != nullptr && is_instance(object, torch()->tensor_type)) {
         read_torch();
@@ -117,27 +120,29 @@ Array::Array(nb::handle object, ArrayName name, bool written)
         raise_type_error(name.to_string(), " is bool, which is only read. Give a uint8 array");
 }
 
-// The format of a buffer cannot name the types of ml_dtypes, so this goes by the dtype.
+// The buffer protocol would double the cost of a small call, and cannot name the types of
+// ml_dtypes.
 void Array::read_numpy() {
-    constexpr int boolean = -1;
-    const nb::object dtype = nb::getattr(object_, numpy().dtype);
-    nb::handle known = PyDict_GetItem(numpy().known_types.ptr(), dtype.ptr());
-    if (!known.is_valid()) {
-        const DataType type = data_type_of(dtype, name_.to_string());
-        if (bits_of(type) < 8) {
-            raise_type_error(name_.to_string(), " is ", dtype_name(type),
+    auto* array = reinterpret_cast<PyArrayObject*>(object_.ptr());
+    const int number = PyArray_TYPE(array);
+    const nb::handle dtype = reinterpret_cast<PyObject*>(PyArray_DESCR(array));
+    static std::unordered_map<int, DataType> known;
+    const auto found = known.find(number);
+    if (found != known.end() && PyArray_ISNOTSWAPPED(array)) {
+        type_ = found->second;
+    } else {
+        type_ = data_type_of(dtype, name_.to_string());
+        if (bits_of(type_) < 8) {
+            raise_type_error(name_.to_string(), " is ", dtype_name(type_),
                              " with a byte for each element. Pack two into each byte of a uint8 "
                              "array, and give that to a plan");
         }
-        const nb::int_ number(dtype.equal(nb::str("bool")) ? boolean : static_cast<int>(type));
-        numpy().known_types[dtype] = number;
-        known = number;
+        known.emplace(number, type_);
     }
-    const int number = nb::cast<int>(known);
-    is_boolean_ = number == boolean;
-    type_ = is_boolean_ ? u8 : static_cast<DataType>(number);
-    if (PyObject_GetBuffer(object_.ptr(), &buffer_, PyBUF_STRIDES) != 0) throw nb::python_error();
-    take_buffer();
+    is_boolean_ = number == NPY_BOOL;
+    if (written_ && !PyArray_ISWRITEABLE(array)) reject(name_.to_string(), " is read-only");
+    take_layout(PyArray_DATA(array), PyArray_NDIM(array), PyArray_DIMS(array),
+                PyArray_STRIDES(array), bits_of(type_) / 8);
 }
 
 void Array::read_torch() {
@@ -172,7 +177,8 @@ bool Array::read_buffer() {
     if (!type) refuse_type(name_.to_string(), join("a buffer of the format '", format, "'"));
     type_ = *type;
     is_boolean_ = code == Code::Bool;
-    take_buffer();
+    if (written_ && buffer_.readonly != 0) reject(name_.to_string(), " is read-only");
+    take_layout(buffer_.buf, buffer_.ndim, buffer_.shape, buffer_.strides, buffer_.itemsize);
     return true;
 }
 
@@ -191,11 +197,6 @@ void Array::import_dlpack() {
                  .dtype = imported_.dtype(),
                  .shape = const_cast<std::int64_t*>(imported_.shape_ptr()),
                  .strides = const_cast<std::int64_t*>(imported_.stride_ptr())});
-}
-
-void Array::take_buffer() {
-    if (written_ && buffer_.readonly != 0) reject(name_.to_string(), " is read-only");
-    take_layout(buffer_.buf, buffer_.ndim, buffer_.shape, buffer_.strides, buffer_.itemsize);
 }
 
 void Array::take_dlpack(const nb::dlpack::dltensor& tensor) {
@@ -273,7 +274,9 @@ void Array::refuse_overlap(const Array& other) const {
     if (own.end <= theirs.begin || theirs.end <= own.begin) return;
     const bool same = data_ == other.data_ && std::ranges::equal(strides(), other.strides()) &&
                       std::ranges::equal(shape(), other.shape());
-    if (same || !numpy().module.attr("shares_memory")(as_numpy(), other.as_numpy()).is(Py_True))
+    if (same || !nb::module_::import_("numpy")
+                     .attr("shares_memory")(as_numpy(), other.as_numpy())
+                     .is(Py_True))
         return;
     reject(name_.to_string(), " overlaps ", other.name_.argument, ". Give a copy of one");
 }

@@ -58,7 +58,6 @@ private:
     void read_torch();
     bool read_buffer();
     void import_dlpack();
-    void take_buffer();
     void take_dlpack(const nb::dlpack::dltensor& tensor);
 
     /// Null strides are row-major. The others count in `unit`s of an element.
@@ -81,6 +80,18 @@ private:
     Buffer buffer_;
     nb::ndarray<nb::ro> imported_;
 };
+
+/// Makes NumPy arrays without a call into Python.
+struct NumPyAllocator {
+    nb::object dtype;  ///< A numpy.dtype.
+    Dims shape;
+    Dims strides;  ///< In bytes, and without gaps.
+
+    nb::object operator()() const;
+};
+
+/// Must precede any use of the two classes above.
+void load_numpy();
 
 /// Raises the TypeError for an array or a dtype, called `subject`, of a type that Lanewise lacks.
 [[noreturn]] void refuse_type(std::string_view subject, std::string_view type);

@@ -83,6 +83,7 @@ struct Recipe {
     struct Slot {
         std::optional<Role> role;
         nb::object action;
+        const NumPyAllocator* allocator = nullptr;  // The action, if it is one.
     };
 
     Recipe(nb::handle recipe, nb::handle first_type)
@@ -98,6 +99,7 @@ struct Recipe {
         for (const nb::handle slot : list) {
             const auto role = nb::cast<std::optional<std::string>>(slot[0]);
             slots.push_back({role ? std::optional(role_of(*role)) : std::nullopt, slot[1]});
+            nb::try_cast(slots.back().action, slots.back().allocator);
         }
         return slots;
     }
@@ -166,27 +168,28 @@ private:
                       nb::handle out) const {
         const std::size_t count = arrays.size();
         for (std::size_t i = 0; i < count; ++i) {
-            const auto& [role, convert] = recipe.inputs[i];
+            const auto& [role, convert, unused] = recipe.inputs[i];
             if (!role) continue;
             if (!convert.is_none()) run.borrow(i, convert(arrays[i]), {name_, argument(i)}, false);
             run.give(*role, run[i].data());
         }
 
         std::array<nb::object, 3> results;
-        std::array<std::optional<Array>, 3> fresh;
         for (std::size_t i = 0; i < recipe.results.size(); ++i) {
-            const auto& [role, allocate] = recipe.results[i];
+            const auto& [role, allocate, direct] = recipe.results[i];
             if (i == 0 && !out.is_none()) {
                 run.prepare_to_overwrite(run[count]);
                 run.give(*role, run[count].data());
             } else if (role) {
-                results.at(i) = allocate();
-                run.give(*role, fresh[i].emplace(results[i], ArrayName{name_, "result"}).data());
+                results.at(i) = direct != nullptr ? (*direct)() : allocate();
+                run.give(*role, Array(results[i], {name_, "result"}).data());
             }
         }
         run.execute(recipe.plan);
-        if (!recipe.amend.is_none())
-            recipe.amend((fresh[0] ? *fresh[0] : run[count]).as_numpy(), run[count - 1].as_numpy());
+        if (!recipe.amend.is_none()) {
+            const Array sums(out.is_none() ? nb::handle(results[0]) : out, {name_, "result"});
+            recipe.amend(sums.as_numpy(), run[count - 1].as_numpy());
+        }
 
         const auto result = [&](std::size_t i) -> nb::object {
             if (!results.at(i).is_valid()) return nb::borrow(i == 0 ? out : Py_None);
@@ -208,6 +211,9 @@ private:
 }  // namespace
 
 void bind_function(nb::module_& module) {
+    nb::class_<NumPyAllocator>(module, "NumPyAllocator")
+        .def(nb::init<nb::object, Dims, Dims>())
+        .def("__call__", &NumPyAllocator::operator());
     nb::class_<Function>(module, "Function")
         .def(nb::init<std::string, std::vector<std::string>, nb::callable>(),
              nb::sig("def __init__(self, name: str, arguments: collections.abc.Sequence[str], "

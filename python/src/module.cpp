@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "array.hpp"
 #include "lanewise/machine.hpp"
 
 namespace lanewise::python {
@@ -60,6 +61,7 @@ NB_MODULE(_core, module) {
     // Caches hold plans until the process ends.
     nb::set_leak_warnings(false);
     nb::register_exception_translator(translate);
+    load_numpy();
 
     module.doc() = "The compiled part of the package. Use the names that lanewise exports.";
     module.def("version", [] { return nb::str(std::string(lanewise::version()).c_str()); });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <memory_resource>
 #include <optional>
 #include <vector>
 
@@ -11,7 +13,7 @@ namespace lanewise::python {
 class Run {
 public:
     /// Each place may hold an array.
-    explicit Run(std::size_t places) : arrays_(places) {}
+    explicit Run(std::size_t places) : arrays_(places, &memory_) {}
 
     /// Fills a place, or replaces what it held.
     const Array& borrow(std::size_t place, nb::handle object, ArrayName name, bool written) {
@@ -54,7 +56,9 @@ public:
     }
 
 private:
-    std::vector<std::optional<Array>> arrays_;
+    std::array<std::byte, 6 * sizeof(std::optional<Array>)> room_;  // Spares most calls the heap.
+    std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+    std::pmr::vector<std::optional<Array>> arrays_;
     std::vector<const void*> sources_;
     Arguments arguments_;
 };

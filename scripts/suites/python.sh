@@ -12,7 +12,8 @@ quietly() { "$@" >"$work/log" 2>&1 || die "failed: $*"$'\n'"$(tail -n 40 "$work/
 
 # Each build has the flags, the headers and the relative paths of the checkout's, so that ccache has
 # every object.
-settings=(build-dir=build/release "cmake.define.nanobind_DIR=$("$python" -m nanobind --cmake_dir)"
+settings=(build-dir=build/release "cmake.define.nanobind_DIR=$(sed -n 's/^nanobind_DIR:PATH=//p' "$build/CMakeCache.txt")"
+    "cmake.define.Python_NumPy_INCLUDE_DIR=$("$python" -c 'import numpy; print(numpy.get_include())')"
     "cmake.define.LANEWISE_WARNINGS_AS_ERRORS=${LANEWISE_WARNINGS_AS_ERRORS:-OFF}")
 settings=("${settings[@]/#/-C}")
 
