@@ -62,7 +62,7 @@ def train(steps: int) -> nn.Module:
         images, labels = (whole.chunk(processes)[rank] for whole in stripes(step))
         loss = nn.functional.cross_entropy(compiled(images), labels)
         optimizer.zero_grad()
-        loss.backward()
+        torch.autograd.backward(loss)
         optimizer.step()
         if rank == 0 and step % 5 == 0:
             print(f"step {step:3}: loss {loss.item():.4f}")

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,14 +33,16 @@ def call_of(network: Network, forward: Callable[..., Any]) -> Call:
             output = forward(**network.inputs)
         return output if isinstance(output, torch.Tensor) else output[0]
 
-    if network.labels is None:
+    labels = network.labels
+    if labels is None:
         return infer
 
     optimizer = torch.optim.SGD(network.model.parameters(), lr=1e-3, momentum=0.9)
 
-    def train() -> torch.Tensor:
+    def train() -> torch.Tensor | None:
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(forward(**network.inputs), network.labels).backward()
+        loss = torch.nn.functional.cross_entropy(forward(**network.inputs), labels)
+        torch.autograd.backward(loss)
         optimizer.step()
         # The first layer's gradient depends on all others.
         return next(network.model.parameters()).grad
@@ -86,7 +88,8 @@ def exported(task: Task) -> Path:
             torch.onnx.export(
                 network.model, (), folder / "model.onnx", kwargs=inputs, verbose=False
             )
-            np.savez(folder / "inputs.npz", **{name: x.numpy() for name, x in inputs.items()})
+            arrays: dict[str, Any] = {name: x.numpy() for name, x in inputs.items()}
+            np.savez(folder / "inputs.npz", **arrays)
     return folder
 
 
@@ -119,7 +122,7 @@ def openvino(task: Task) -> Call:
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 
-def variants(contender: str, network: str) -> list[Callable[[Task], Call]]:
+def variants(contender: str, network: str) -> Sequence[Callable[[Task], Call]]:
     """A contender's time is the best of these. With none, it sits this network out."""
     if network in TRAINING:
         return {"lanewise": [lanewise], "eager": [eager_channels_last]}.get(contender, [])

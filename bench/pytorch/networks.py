@@ -24,7 +24,8 @@ class Network:
             return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
 
         inputs = {name: convert(x) for name, x in self.inputs.items()}
-        return Network(self.model.to(memory_format=torch.channels_last), inputs, self.labels)
+        model = self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return Network(model, inputs, self.labels)
 
 
 def images(batch: int = 1) -> torch.Tensor:

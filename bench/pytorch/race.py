@@ -68,7 +68,7 @@ class Runner:
         self._process.kill()
         self._process.join()
 
-    def _receive(self) -> Any:
+    def _receive(self) -> Any:  # noqa: ANN401
         try:
             answer = self.connection.recv()
         except (EOFError, ConnectionError):
