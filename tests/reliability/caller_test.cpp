@@ -151,6 +151,17 @@ TEST(HeavyCallers, OnAStackOf128Kilobytes) {
     }
 }
 
+TEST(HeavyCallers, ALongDilatedFilterFitsThatStackToo) {
+    const Plan made = plan(Convolution{.src = Tensor::channels_last(f32, {1, 40, 4001}),
+                                       .weights = Tensor::dense(f32, {16, 40, 63}),
+                                       .dilation = {16},
+                                       .constant_weights = true},
+                           {.strategy = "spread"});
+    Results result;
+    on_stack_of(128 << 10, [&] { result = Inputs(made).run_serially(made); });
+    EXPECT_TRUE(result == Inputs(made).run_serially(made));
+}
+
 TEST(Callers, FloatingPointControlsAreNeitherUsedNorChanged) {
     const CacheCap cap(0);
     for (const Problem& problem : problems()) {

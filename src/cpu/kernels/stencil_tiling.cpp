@@ -114,7 +114,17 @@ double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index seg
     const int slots = std::max(free_registers(target) / sums(target.lanes), 2);
     const Index within_code =
         loops_over_taps() ? most_rows : most_products / (taps * sums(target.lanes));
-    const Index tallest = std::min({most_rows, axis.output, Index{slots - 1}, within_code});
+    Index tallest = std::min({most_rows, axis.output, Index{slots - 1}, within_code});
+
+    // A kernel has up to four copies of what a tile spreads on its stack.
+    constexpr Index most_spread_bytes = 16 << 10;
+    const auto spread_bytes = [&](Index height) {
+        const Index count = std::min<Index>(taps, 64);
+        return target.vector_bytes() *
+               std::min(height * count, (height - 1) * stride + (count - 1) * dilation + 1);
+    };
+    while (spreads && tallest > 1 && spread_bytes(tallest) > most_spread_bytes) --tallest;
+
     const auto line_cycles = [&](int height) {
         rows = height;
         held_taps = static_cast<int>(ceil_div(taps, ceil_div(taps, slots - rows)));

@@ -30,7 +30,7 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
                    Index rows) {
     constexpr Index few_rows = 32;
     const MatrixStrides strides(problem, *problem.weights);
-    if (problem.constant_weights || panels.atom().k != 1 ||
+    if (problem.constant_weights || panels.atom().dot != jit::Dot::f32 || panels.atom().k != 1 ||
         panels.atom().b != problem.weights->type || (strides.n != 1 && problem.n > 1) ||
         strides.k < problem.n) {
         return 0;

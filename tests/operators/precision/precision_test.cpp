@@ -321,6 +321,12 @@ TEST(NarrowFloats, NothingIsReadPastTheEndOfK) {
     check_answer(make_trial(matmul, src, Array::filled({33, 64}, 1)), answer);
 }
 
+TEST(NarrowFloats, SmallPlainWeightsOfF16) {
+    const Matmul matmul{.src = Tensor::dense(f16, {16, 8}), .weights = Tensor::dense(f16, {8, 70})};
+    check_answer(make_trial(matmul, Array::filled({16, 8}, 3), Array::filled({8, 70}, 0.5)),
+                 Array::filled({16, 70}, 12));
+}
+
 TEST(Integers, PairsOfProductsDoNotSaturate) {
     const Convolution convolution{.src = Tensor::channels_last(u8, {1, 2, 1, 1}),
                                   .weights = Tensor::dense(s8, {20, 2, 1, 1})};
