@@ -48,20 +48,14 @@ class Program:
 
 class Builder:
     def __init__(
-        self,
-        sizes: Sizes,
-        inputs: Sequence[Node],
-        layouts: Mapping[Node, tuple[Dims, Dims]],
-        outputs: Mapping[Node, bool],
+        self, sizes: Sizes, inputs: Mapping[Node, tuple[Dims, Dims]], outputs: Mapping[Node, bool]
     ) -> None:
-        """`layouts` has the shape and the strides of each input that is not constant."""
+        """`inputs` has the shape and the strides of each that is not constant."""
         self.sizes = sizes
         self._values: dict[Node, Value] = {}
-        for slot, node in enumerate(inputs, _FIRST_INPUT):
-            shape, strides = layouts.get(node) or traced(node)[1:]
+        for slot, (node, (shape, strides)) in enumerate(inputs.items(), _FIRST_INPUT):
             layout = Layout(type_name(traced(node).dtype), tuple(shape), strides)
-            buffer = Buffer(slot, constant=node if is_constant(node) else None)
-            self._values[node] = Value(buffer, layout)
+            self._values[node] = Value(Buffer(slot), layout)
 
         self._is_exact = outputs
         self._output_slots = {

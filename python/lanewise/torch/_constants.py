@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
 
+from lanewise.torch._memory import aligned
 from lanewise.torch._nodes import is_pure, is_traced, mutates, traced
 from lanewise.torch._sizes import symbols_of
 
@@ -67,7 +68,7 @@ class Constant:
             self._places[node] = len(self._places)
 
     def compute(self, sources: Mapping[Node, torch.Tensor]) -> torch.Tensor:
-        """The result has the strides that were traced."""
+        """The result is aligned, and has the strides that were traced."""
         known: dict[Node, Any] = {source: sources[source] for source in self.sources}
         for node in self._places:
             if node not in known:
@@ -78,5 +79,5 @@ class Constant:
         result: torch.Tensor = known[node]
         dtype, shape, strides = traced(node)
         if is_source(node) or result.stride() == strides:
-            return result.detach()  # A view would keep its parameter alive.
+            return aligned(result.detach())  # A view would keep its parameter alive.
         return torch.empty_strided(shape, strides, dtype=dtype, device="cpu").copy_(result)

@@ -57,7 +57,10 @@ def fold_batch_norms(graph: Graph) -> None:
             )
             folded = x, weights, bias, *attributes
             replace(
-                results(norm)[0], convolution.target, *folded, stands_for="convolution + batch_norm"
+                results(norm)[0],
+                aten.convolution.default,
+                *folded,
+                stands_for="convolution + batch_norm",
             )
 
 
@@ -132,7 +135,7 @@ def _int8_rows(weights: Tensor, scales: Tensor) -> Tensor:
 
 
 def _grouped(weights: Tensor, groups: int) -> Tensor:
-    return weights.float().unflatten(0, (groups, -1))
+    return weights.float().reshape(groups, -1, weights.shape[1])
 
 
 def _int4_scales(weights: Tensor, group: int) -> Tensor:

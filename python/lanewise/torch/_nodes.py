@@ -105,7 +105,7 @@ def name_of(node: Node) -> str:
     return str(node.meta.get("stands_for", name))
 
 
-def insert(before: Node, target: Callable[..., Any], *args: object, like: Traced) -> Node:
+def insert(before: Node, target: Callable[..., Any], *args: Any, like: Traced) -> Node:
     """Adds a call that gives one tensor."""
     with before.graph.inserting_before(before):
         node = before.graph.call_function(target, args)

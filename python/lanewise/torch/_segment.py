@@ -10,6 +10,7 @@ from torch.fx import Node
 from lanewise.torch._arena import borrow_arena
 from lanewise.torch._builder import Builder, Program
 from lanewise.torch._constants import Constant, is_constant
+from lanewise.torch._memory import aligned
 from lanewise.torch._nodes import Size, is_traced
 from lanewise.torch._rules import Call, Operation
 from lanewise.torch._sizes import Sizes, symbols_of
@@ -18,8 +19,6 @@ from lanewise.torch._views import base_of, is_view, view_arguments
 from lanewise.torch._weights import Weights
 
 _MOST_PROGRAMS = 64
-
-_address = torch.Tensor.data_ptr
 
 
 def bases_of(operation: Operation) -> list[Node]:
@@ -45,36 +44,35 @@ class Segment:
         constants = {node: Constant(node) for node in read if is_constant(node)}
         sources = list(dict.fromkeys(x for each in constants.values() for x in each.sources))
         self._weights = Weights(sources, constants)
-        self._tensors = sources + [node for node in read if node not in constants]
+        self._varying = [node for node in read if node not in constants]
         self._source_count = len(sources)
 
         used = (
             x for each in operations for x in (*each.nodes, *each.results.values(), *each.inputs())
         )
         self._symbols = list(_symbols_under(used))
-        self.inputs = self._tensors + [symbols[symbol] for symbol in self._symbols]
+        self.inputs = sources + self._varying + [symbols[symbol] for symbol in self._symbols]
         self._program = functools.lru_cache(_MOST_PROGRAMS)(self._build)
 
     def _build(self, layouts: tuple[Any, ...], *sizes: int) -> Program:
-        varying = dict(zip(self._tensors[self._source_count :], layouts, strict=True))
-        builder = Builder(Sizes(self._symbols, sizes), self._tensors, varying, self._outputs)
+        inputs = dict(zip(self._varying, layouts, strict=True))
+        builder = Builder(Sizes(self._symbols, sizes), inputs, self._outputs)
         for operation in self._operations:
             Call(builder, operation).lower()
         return builder.finish()
 
     def run(self, *inputs: Any) -> list[torch.Tensor]:
-        sources, tensors = self._source_count, len(self._tensors)
-        layouts = tuple([(x.shape, x.stride()) for x in inputs[sources:tensors]])
-        program = self._program(layouts, *inputs[tensors:])
+        start, end = self._source_count, self._source_count + len(self._varying)
+        tensors = list(map(aligned, inputs[start:end]))
+        program = self._program(tuple([(x.shape, x.stride()) for x in tensors]), *inputs[end:])
 
-        addresses = list(map(_address, inputs[:tensors]))
-        supplies = self._weights.supply(program.needs, inputs[:sources], addresses[:sources])
+        supplies = self._weights.supply(program.needs, inputs[:start])
         arena = borrow_arena(program.arena_size)
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
             for shape, strides, dtype in program.outputs
         ]
-        slots = [_address(arena), _address(program.literals), *addresses, *map(_address, outputs)]
+        slots = list(map(torch.Tensor.data_ptr, (arena, program.literals, *tensors, *outputs)))
         program.plans.run(slots + supplies.addresses, supplies.packed, executor())
         return outputs
 

@@ -2,7 +2,6 @@
 
 import torch
 from torch.fx import Graph, Node
-from torch.multiprocessing.reductions import StorageWeakRef
 
 from lanewise.torch._constants import is_constant
 from lanewise.torch._nodes import arguments, aten, calls, is_pure, until_mutation
@@ -22,13 +21,13 @@ def merge_repeats(graph: Graph) -> None:
                 node.replace_all_uses_with(earlier)
 
 
-def _memory_of(nodes: list[Node]) -> set[StorageWeakRef]:
+def _memory_of(nodes: list[Node]) -> set[int]:
     values = [node.meta.get("val") for node in nodes]
     parts = [
         part for each in values for part in (each if isinstance(each, (list, tuple)) else [each])
     ]
     tensors = [part for part in parts if isinstance(part, torch.Tensor)]
-    return {StorageWeakRef(x.untyped_storage()) for x in tensors if x.layout == torch.strided}
+    return {x.untyped_storage()._cdata for x in tensors if x.layout == torch.strided}
 
 
 def drop_copies(graph: Graph) -> None:

@@ -13,6 +13,7 @@ from torch.fx import Node
 import lanewise
 from lanewise import _core
 from lanewise.torch._constants import Constant
+from lanewise.torch._memory import span
 from lanewise.torch._threads import executor
 from lanewise.torch._values import Value
 
@@ -64,7 +65,8 @@ class _Snapshot:
         self._versions = self._read_versions(tensors)
 
         # A write through `.data` or NumPy leaves the version as it is.
-        self._samples = _core.Samples(addresses, [_span(tensor) for tensor in tensors])
+        sizes = [span(tensor) * tensor.element_size() for tensor in tensors]
+        self._samples = _core.Samples(addresses, sizes)
         self.states = [
             (id(tensor), address, tensor.stride(), versioned and tensor._version, digest)
             for tensor, address, versioned, digest in zip(
@@ -86,15 +88,6 @@ class _Snapshot:
         )
 
 
-def _span(tensor: torch.Tensor) -> int:
-    if tensor.numel() == 0:
-        return 0
-    last = sum(
-        (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    return int((last + 1) * tensor.element_size())
-
-
 class Weights:
     """Those of one segment. Modules of one class share graphs, so it may have several sets."""
 
@@ -107,9 +100,8 @@ class Weights:
     def forget(self) -> None:
         self._snapshots.clear()
 
-    def supply(
-        self, needs: Needs, tensors: Sequence[torch.Tensor], addresses: list[int]
-    ) -> Supplies:
+    def supply(self, needs: Needs, tensors: Sequence[torch.Tensor]) -> Supplies:
+        addresses = list(map(torch.Tensor.data_ptr, tensors))
         key = tuple(map(id, tensors))
         # The old one keeps whatever has not changed in the store, until this call returns.
         snapshot = old = self._snapshots.get(key)

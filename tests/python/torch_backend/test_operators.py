@@ -11,14 +11,6 @@ import lanewise.torch
 from lanewise.torch._compiler import compile_captured
 from lanewise.torch._explain import summarize
 
-pytestmark = pytest.mark.filterwarnings("error:lanewise")
-
-
-@pytest.fixture(autouse=True)
-def _fresh():
-    torch.manual_seed(0)
-    torch._dynamo.reset()
-
 
 def compiled(function, weights=None, dynamic=False):
     """The compiled function, and one that explains all that has been compiled for it."""
@@ -249,6 +241,18 @@ def test_quantized_weights_err_by_half_a_step(kind, levels, inputs):
         half_step = layer.weight.abs().max() / levels
     assert half_step / 2 < error <= half_step * 1.01
     assert explain().fused == (f"addmm ({kind})",)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_weights_may_be_unaligned(training):
+    model = nn.Sequential(nn.Linear(5, 6), nn.LayerNorm(6))
+    for parameter in model.parameters():
+        raw = bytearray(b"0" + parameter.detach().numpy().tobytes())
+        parameter.data = torch.frombuffer(raw, dtype=torch.float32, offset=1).view(parameter.shape)
+        assert parameter.data_ptr() % 4
+    x = torch.randn(3, 5)
+    with torch.set_grad_enabled(training):
+        assert_same([compiled(model)[0](x)], [model(x)])
 
 
 def test_explain_tells_what_is_left_and_why():

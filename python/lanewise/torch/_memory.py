@@ -1,0 +1,19 @@
+"""The memory under PyTorch's tensors."""
+
+import torch
+
+
+def span(tensor: torch.Tensor) -> int:
+    """The elements from its first to its last."""
+    if tensor.numel() == 0:
+        return 0
+    pairs = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in pairs)
+
+
+def aligned(tensor: torch.Tensor) -> torch.Tensor:
+    """Itself, or a copy with its strides. Weights that are mapped from a file can lie anywhere."""
+    if tensor.data_ptr() % tensor.element_size() == 0:
+        return tensor
+    copy = tensor.detach().as_strided([span(tensor)], [1]).clone()
+    return copy.as_strided(tensor.shape, tensor.stride())
