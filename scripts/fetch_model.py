@@ -20,7 +20,7 @@ def fetch(repository: str, *names: str) -> Path:
     """The folder in the client's cache that holds these files. If it has them, no hub is asked."""
     cached = [try_to_load_from_cache(repository, name) for name in names]
     if all(isinstance(path, str) for path in cached):
-        return Path(cached[0]).parent
+        return Path(str(cached[0])).parent
 
     # A download retries for minutes before it gives up. This request does not.
     timeout = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)

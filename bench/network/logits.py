@@ -34,7 +34,8 @@ def preprocess(model: Path, photo: Path) -> torch.Tensor:
     """timm's own input for the photo: (3, height, width)."""
     config = json.loads((model / "config.json").read_text())["pretrained_cfg"]
     transform = timm.data.create_transform(**timm.data.resolve_data_config(pretrained_cfg=config))
-    return transform(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"))
+    pixels: torch.Tensor = transform(ImageOps.exif_transpose(Image.open(photo)).convert("RGB"))
+    return pixels
 
 
 def main() -> int:

@@ -39,9 +39,10 @@ def _numpy_type(name: str) -> np.dtype[Any]:
     if hasattr(np, name):
         return np.dtype(name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
     except ImportError:
         raise TypeError(f"NumPy has no {name}. Install ml_dtypes, which adds it") from None
+    return np.dtype(scalar)
 
 
 def _aligned(tensor: Tensor, dtype: np.dtype[Any], strides: tuple[int, ...]) -> Any:
