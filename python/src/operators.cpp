@@ -296,9 +296,10 @@ struct Request {
     const PlanOptions& options;
 };
 
-template <class Gradient>
-Plan plan_gradient(Gradient gradient, const Request& request) {
-    if constexpr (requires { plan(gradient); }) {
+template <template <class> class Gradient, class Operator>
+Plan plan_gradient(const Operator& op, const Request& request) {
+    if constexpr (requires(Gradient<Operator> gradient) { plan(gradient); }) {
+        Gradient<Operator> gradient{op};
         fill(Reader(request.gradient), gradient);
         return plan(gradient, request.options);
     } else {
@@ -313,9 +314,9 @@ Plan plan_as(const Request& request) {
     fill(Reader(request.forward), op);
     if (!request.gradient.is_valid()) return plan(op, request.options);
     const std::string kind = class_of(request.gradient);
-    if (kind == "SrcGradient") return plan_gradient(SrcGradient<Operator>{op}, request);
-    if (kind == "WeightsGradient") return plan_gradient(WeightsGradient<Operator>{op}, request);
-    return plan_gradient(Gradients<Operator>{op}, request);
+    if (kind == "SrcGradient") return plan_gradient<SrcGradient>(op, request);
+    if (kind == "WeightsGradient") return plan_gradient<WeightsGradient>(op, request);
+    return plan_gradient<Gradients>(op, request);
 }
 
 struct Planner {

@@ -67,7 +67,7 @@ public:
     /// There is a place for each of the plan's parameters.
     void append(const Plan& plan, std::vector<Place> places) {
         if (places.size() != plan.parameters().size()) reject("program: a parameter has no place");
-        runs_.push_back({plan, std::move(places)});
+        runs_.emplace_back(plan, std::move(places));
     }
 
     void run(const std::vector<Address>& slots, const std::vector<const Packed*>& packed,
