@@ -39,7 +39,7 @@ function(lanewise_leave_out_gpus)
 endfunction()
 if(LANEWISE_SANITIZE STREQUAL thread)
     cmake_language(DEFER CALL lanewise_leave_out_gpus)
-    add_link_options(LINKER:--allow-shlib-undefined)
+    add_link_options(LINKER:--allow-shlib-undefined,--unresolved-symbols=ignore-all)
 endif()
 
 # So that checkouts share ccache's results. A precompiled header names its source relative to the
