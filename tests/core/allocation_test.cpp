@@ -145,7 +145,7 @@ TEST(Allocation, AWorkspaceWhoseSizeOverflowsIsAnError) {
     expect_error([&] { return deep.workspace_size(1 << 30); },
                  "workspace: its size for 1073741824 threads overflows");
 
-    const Tensor rows = Tensor::strided(f32, {Index{1} << 55, 4}, {1, 2});
+    const Tensor rows = Tensor::strided(f32, {Index{1} << 55, 4}, {2, 3});
     expect_refusal(Matmul{.src = rows, .weights = Tensor::dense(f32, {4})},
                    "workspace: a copy of f32 (36028797018963968, 4) overflows it");
 }
