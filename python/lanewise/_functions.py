@@ -371,6 +371,8 @@ def _reorder(x: Tensor, dtype: str | None) -> Task:
 
 @functools.lru_cache(maxsize=64)
 def _name_of(dtype: object) -> str:
+    if "bool" in str(dtype):
+        raise TypeError("reorder: dtype is bool, which is only read. Compare, as by x != 0")
     return Tensor(dtype, ()).dtype
 
 

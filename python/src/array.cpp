@@ -160,10 +160,17 @@ void Array::read_torch() {
     nb::dlpack::dltensor tensor;
     if (names.exchange != nullptr && names.exchange->view(object_.ptr(), &tensor) == 0) {
         take_dlpack(tensor);
-        return;
+    } else {
+        PyErr_Clear();
+        import_dlpack();
     }
-    PyErr_Clear();
-    import_dlpack();
+
+    // A fake tensor's address is its offset from null.
+    const auto offset = nb::cast<std::intptr_t>(object_.attr("storage_offset")());
+    if (offset != 0 && reinterpret_cast<std::intptr_t>(data_) == offset * bits_of(type_) / 8 &&
+        std::ranges::count(shape(), 0) == 0) {
+        raise_type_error(name_.to_string(), " has no memory of its own. Give a plain tensor");
+    }
 }
 
 bool Array::read_buffer() {

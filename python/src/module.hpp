@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <string>
 #include <string_view>
@@ -16,6 +17,25 @@ void bind_tensor(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_program(nb::module_& module);
+
+/// Releases the GIL for its life. An interpreter that is ending stops a daemon thread by unwinding
+/// it when it asks for the GIL, which would abort the process here. The thread sleeps instead.
+class WithoutGil {
+public:
+    WithoutGil() = default;
+    WithoutGil(const WithoutGil&) = delete;
+    WithoutGil& operator=(const WithoutGil&) = delete;
+    ~WithoutGil() {
+        try {
+            PyEval_RestoreThread(state_);
+        } catch (...) {
+            while (true) pause();
+        }
+    }
+
+private:
+    PyThreadState* state_ = PyEval_SaveThread();
+};
 
 /// The plan of an instance of a class of lanewise.ops.
 Plan plan_of(nb::handle op, const PlanOptions& options);

@@ -107,7 +107,7 @@ Packed pack(const Plan& plan, nb::handle weights) {
     const Array array(weights, {"pack", "weights"});
     check_fit(array, plan.tensor(Role::weights), Role::weights);
     OpenMpExecutor executor = current_executor();
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     return plan.pack(array.data(), &executor);
 }
 

@@ -147,7 +147,7 @@ private:
 
 void bind_program(nb::module_& module) {
     using namespace nb::literals;
-    const nb::call_guard<nb::gil_scoped_release> without_gil;
+    const nb::call_guard<WithoutGil> without_gil;
 
     nb::class_<OpenMpTeam>(module, "OpenMpTeam")
         .def(nb::init<int, Address, Address, Address>(), "threads"_a, "parallel"_a = 0,

@@ -51,7 +51,7 @@ public:
         OpenMpExecutor executor = current_executor();
         arguments_.executor = &executor;
         arguments_.sources = sources_;
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         plan.run(arguments_);
     }
 

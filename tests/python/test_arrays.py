@@ -227,3 +227,23 @@ def test_threads_and_forks_give_the_same_bits_without_pytorch():
     subprocess.run(
         [sys.executable, "-Wignore", "-c", script], env=environment, check=True, timeout=120
     )
+
+
+def test_a_daemon_thread_may_be_in_a_call_at_exit():
+    script = """if True:
+        import threading, numpy as np, lanewise as lw
+        a, started = np.ones((128, 128), np.float32), threading.Event()
+        def work():
+            while lw.matmul(a, a).size:
+                started.set()
+        threading.Thread(target=work, daemon=True).start()
+        started.wait()
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_tensor_without_memory_and_a_boolean_result_are_refused():
+    with pytest.raises(TypeError, match="no memory of its own"):
+        lw.softmax(torch._efficientzerotensor(4, 4)[1:])
+    with pytest.raises(TypeError, match="dtype is bool"):
+        lw.reorder(X, dtype=bool)

@@ -10,16 +10,22 @@ from lanewise.torch._memory import aligned
 from lanewise.torch._nodes import is_pure, is_traced, mutates, traced
 from lanewise.torch._sizes import symbols_of
 
+_COMPARED_BYTES = 16384  # As in `_core.Samples`.
+
 
 def distrust_buffers(captured: GraphModule, inputs: Sequence[Any]) -> None:
-    """Keeps matrices that were made in inference mode from being constants, unless parameters.
+    """Keeps large tensors that were made in inference mode from being constants, unless parameters.
 
     They have no version, and such a buffer is often a cache that changes by one row at a time.
-    Vectors, such as running statistics, change as a whole.
+    Small vectors, such as running statistics, are compared whole in each call.
     """
     for node, x in zip(captured.graph.find_nodes(op="placeholder"), inputs, strict=False):
         is_buffer = isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter)
-        if is_buffer and x.is_inference() and x.dim() > 1:
+        if (
+            is_buffer
+            and x.is_inference()
+            and (x.dim() > 1 or x.numel() * x.itemsize > _COMPARED_BYTES)
+        ):
             node.meta.get("tensor_dict", {}).pop("_dynamo_static_input_type", None)
 
 

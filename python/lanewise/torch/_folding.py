@@ -94,6 +94,8 @@ def quantize_linear_weights(graph: Graph, kind: str) -> None:
             bias, x, weights = None, *arguments(node)
         elif calls(node, aten.addmm.default) and arguments(node)[3:] == [1, 1]:
             bias, x, weights = arguments(node)[:3]
+        elif calls(node, aten.bmm.default) and (shared := _shared_weights(node)):
+            bias, x, weights = None, arguments(node)[0], shared
         else:
             continue
         takes = all(map(is_float, (node, *node.all_input_nodes)))
@@ -121,6 +123,21 @@ def quantize_linear_weights(graph: Graph, kind: str) -> None:
             )
         name = f"{name_of(node)} ({'int4' if group else 'int8'})"
         replace(node, quantized_linear, x, bias, rows, scales, zeros, stands_for=name)
+
+
+def _shared_weights(product: Node) -> Node | None:
+    """A linear layer on a strided input is traced as a batch of products by one matrix."""
+    batch = arguments(product)[1]
+    if not (is_constant(batch) and is_float(batch)):
+        return None
+    dtype, shape, strides = traced(batch)
+    if strides[0] != 0 or shape[0] == 0:
+        return None
+    matrix = insert(
+        product, aten.select.int, batch, 0, 0, like=Traced(dtype, shape[1:], strides[1:])
+    )
+    matrix.meta["constant"] = True
+    return matrix
 
 
 _SMALLEST_SCALE = torch.finfo(torch.float32).tiny

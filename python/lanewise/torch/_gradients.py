@@ -115,7 +115,13 @@ def _activation(
     call: Call, gradient: Value, x: Value, *parameters: float, kind: str, from_dst: bool = False
 ) -> None:
     step = Step(kind, parameters)
-    forward = Op("Elementwise", src=x, dst=x, epilogue=[step], gradient_from_dst=from_dst)
+    forward = Op(
+        "Elementwise",
+        src=x,
+        dst=x if from_dst else None,
+        epilogue=[step],
+        gradient_from_dst=from_dst,
+    )
     _src_gradient(call, forward, gradient, call.result_like(x), forward_dst=x)
 
 

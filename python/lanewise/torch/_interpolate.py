@@ -38,6 +38,7 @@ def _interpolate(
         or mode not in ("nearest", *_LINEAR)
         or not like.is_cpu
         or like.dtype not in FLOATS
+        or torch._C._are_functorch_transforms_active()
     ):
         return like
 

@@ -95,7 +95,7 @@ def _multiply_and_add(
 def _quantized_linear(
     call: Call, x: Value, bias: Value | None, rows: Value, scales: Value, zero_points: Value | None
 ) -> None:
-    k, n = x.shape[1], rows.shape[0]
+    k, n = x.shape[-1], rows.shape[0]
     layout = Layout("uint4" if zero_points else "int8", (k, n), (1, k))
     _product(call, x, rows._replace(layout=layout), bias, scales=scales, zero_points=zero_points)
 

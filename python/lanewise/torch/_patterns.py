@@ -42,10 +42,11 @@ def _is_number(argument: object) -> bool:
 def find_activations(graph: Graph) -> None:
     """GELU and SiLU have many spellings, so a formula is known by its values.
 
-    Only analytic formulas are tried. Unlike piecewise ones, they cannot agree with an activation at
-    all the points, and differ elsewhere.
+    Only smooth formulas are tried, since a piecewise one could differ between the points. Those
+    reach from the bend out to millions.
     """
     points = torch.linspace(-9, 9, 73, dtype=torch.float64, device="cpu")
+    points = torch.cat([points, points**3, points**7])
     for node in until_mutation(graph):
         found = _formula_of(node) if calls(node, *_MULTIPLY, *_DIVIDE) else None
         if found is None:

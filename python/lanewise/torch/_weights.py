@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import torch
 from torch.fx import Node
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 import lanewise
 from lanewise import _core
 from lanewise.torch._constants import Constant
 from lanewise.torch._memory import span
+from lanewise.torch._nodes import traced
 from lanewise.torch._threads import executor
 from lanewise.torch._values import Value
 
@@ -54,6 +56,17 @@ def forget_weights() -> None:
     _store.clear()
     for keeper in list(_keepers):
         keeper.forget()
+
+
+def _record_step(optimizer: Optimizer, *_: object) -> None:
+    """Fused optimisers leave the versions of their parameters as they are."""
+    for group in optimizer.param_groups:
+        if group.get("fused") and not torch.compiler.is_compiling():
+            changed = [each for each in group["params"] if each.grad is not None]
+            torch.autograd.graph.increment_version(changed)
+
+
+register_optimizer_step_post_hook(_record_step)
 
 
 class _Snapshot:
@@ -125,7 +138,7 @@ class Weights:
 
         def fetch(node: Node, *form: Hashable) -> _Stored:
             constant = self._constants[node]
-            key = (constant.recipe, *(states[source] for source in constant.sources), *form)
+            key = (constant.recipe, traced(node), *map(states.get, constant.sources), *form)
             snapshot.stored[key] = stored = _store.setdefault(key, _Stored())
             return stored
 

@@ -71,9 +71,10 @@ def test_gradients_of_activations():
 def test_gradients_may_be_broadcast():
     def function(x, w):
         y = F.conv2d(x, w), F.max_pool2d(x, 2), F.group_norm(x, 1), x.tanh(), x.softmax(0)
+        y += (F.gelu(x[:1].expand(3, -1, -1, -1)),)
         return [each.sum(1) for each in y]
 
-    check(function, (2, 3, 6, 6), (4, 3, 3, 3), gradients=True)
+    check(function, (2, 3, 6, 6), (4, 3, 3, 3), gradients=True, left=["slice_backward"])
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -253,6 +254,54 @@ def test_weights_may_be_unaligned(training):
     x = torch.randn(3, 5)
     with torch.set_grad_enabled(training):
         assert_same([compiled(model)[0](x)], [model(x)])
+
+
+def test_a_fused_optimizer_may_change_a_few_rows():
+    layer, x = nn.Linear(256, 256, bias=False), torch.randn(2, 256)
+    ours, _ = compiled(layer)
+    layer.weight.grad = torch.zeros(256, 256)
+    layer.weight.grad[3:9] = 1
+    with torch.no_grad():
+        ours(x)
+        torch.optim.SGD(layer.parameters(), lr=0.5, fused=True).step()
+        assert_same([ours(x)], [layer(x)])
+
+
+def test_a_long_buffer_from_inference_mode_may_change_in_part():
+    with torch.inference_mode():
+        norm, x = nn.BatchNorm1d(16000, affine=False).eval(), torch.randn(2, 16000)
+        ours, _ = compiled(lambda x: x + norm.running_mean * 2)
+        ours(x)
+        norm.running_mean[100:200] = 1
+        assert_same([ours(x)], [x + norm.running_mean * 2])
+
+
+def test_constants_of_two_types_are_kept_apart():
+    ours, _ = compiled(lambda x: x * torch.arange(0.5, 8.5))
+    expected = ours(torch.ones(8))
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        assert_same([ours(torch.ones(8, dtype=torch.float32))], [expected])
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_formula_that_is_silu_only_near_0_stays():
+    check(lambda x: [(y := x * 50) * (y.sigmoid() * (y * -1 + 30).sigmoid())], (40,))
+
+
+def test_interpolate_under_a_transform():
+    gradient = torch.func.grad(lambda x: F.interpolate(x, scale_factor=2.0).square().sum())
+    x = torch.randn(1, 2, 3, 3)
+    torch.testing.assert_close(compiled(gradient)[0](x), gradient(x))
+
+
+def test_a_frozen_layer_on_a_strided_input_is_quantized():
+    layer, x = nn.Linear(64, 8).requires_grad_(False), torch.randn(3, 2, 64).transpose(0, 1)
+    ours, explain = compiled(layer, "int8")
+    bound = x.abs().sum(-1).max() * layer.weight.abs().max() / 254
+    assert 0 < (ours(x) - layer(x)).abs().max() <= bound
+    assert explain().fused == ("bmm (int8) + add",)
 
 
 def test_explain_tells_what_is_left_and_why():
