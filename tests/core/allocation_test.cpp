@@ -146,8 +146,9 @@ TEST(Allocation, AWorkspaceWhoseSizeOverflowsIsAnError) {
                  "workspace: its size for 1073741824 threads overflows");
 
     const Tensor rows = Tensor::strided(f32, {Index{1} << 55, 4}, {2, 3});
-    expect_refusal(Matmul{.src = rows, .weights = Tensor::dense(f32, {4})},
-                   "workspace: a copy of f32 (36028797018963968, 4) overflows it");
+    const Matmul product{.src = rows, .weights = Tensor::dense(f32, {4})};
+    expect_error([&] { return plan(product, {.strategy = "brgemm"}); },
+                 "workspace: a copy of f32 (36028797018963968, 4) overflows it");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cfenv>
 
+#include "lanewise/convolution.hpp"
 #include "lanewise/machine.hpp"
 #include "lanewise/resampling.hpp"
 #include "problems.hpp"
