@@ -25,12 +25,16 @@ class OpenMpTeam final : public Executor {
 public:
     /// Without the addresses of GOMP_parallel and the others, it uses the library's runtime.
     OpenMpTeam(int threads, Address parallel, Address thread_number, Address team_size)
-        : own_(threads),
+        : threads_(threads),
+          own_(threads),
           parallel_(pointer_at<Parallel>(parallel)),
           thread_number_(pointer_at<int()>(thread_number)),
           team_size_(pointer_at<int()>(team_size)) {}
 
-    [[nodiscard]] int threads() const override { return own_.threads(); }
+    /// It does as that runtime's owner does, in a forked child too.
+    [[nodiscard]] int threads() const override {
+        return parallel_ != nullptr ? threads_ : own_.threads();
+    }
 
     void run(int workers, Job job) override {
         if (parallel_ == nullptr || workers <= 1 || threads() == 1) return own_.run(workers, job);
@@ -52,6 +56,7 @@ private:
         }
     };
 
+    int threads_;
     OpenMpExecutor own_;
     Parallel* parallel_;
     int (*thread_number_)();

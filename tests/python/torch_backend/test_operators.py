@@ -1,6 +1,8 @@
 """Each rule and pattern of the back end beside eager PyTorch, and that it is really taken."""
 
 import math
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -302,6 +304,23 @@ def test_a_frozen_layer_on_a_strided_input_is_quantized():
     bound = x.abs().sum(-1).max() * layer.weight.abs().max() / 254
     assert 0 < (ours(x) - layer(x)).abs().max() <= bound
     assert explain().fused == ("bmm (int8) + add",)
+
+
+def test_a_forked_child_uses_the_threads_that_pytorch_has():
+    script = """if True:
+        import os, torch, lanewise
+        from lanewise.torch._threads import executor
+        if os.fork() == 0:
+            torch.set_num_threads(3)
+            x = lanewise.Tensor("float32", (512, 512))
+            plan = lanewise.plan(lanewise.ops.Matmul(src=x, weights=x))
+            weights = torch.empty(512, 512)
+            before = set(os.listdir("/proc/self/task"))
+            lanewise._core.pack_at(plan, weights.data_ptr(), executor())
+            os._exit(len(set(os.listdir("/proc/self/task")) - before) < 2)
+        assert os.wait()[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_explain_tells_what_is_left_and_why():
