@@ -128,9 +128,8 @@ struct LANEWISE_API Arguments {
     Executor* executor = nullptr;
 
     /// Scratch memory of any alignment, at least Plan::workspace_size() bytes. With it the run
-    /// allocates nothing, unless it is interpreted. Without it the run reuses a buffer that belongs
-    /// to the calling thread. Runs at the same time must not share one. It carries nothing from
-    /// one run to the next.
+    /// allocates nothing. Without it the run reuses a buffer that belongs to the calling thread.
+    /// Runs at the same time must not share one. It carries nothing from one run to the next.
     std::span<std::byte> workspace{};
 
     /// The member of that name, for programs that go by Plan::parameters(). `set` appends to

@@ -13,8 +13,8 @@
 /// Kernels for people who write their own loops and threads.
 ///
 /// A kernel is an immutable value, which any number of threads may call at once. A call allocates
-/// nothing (unless it is interpreted), takes no lock and starts no thread. Unlike a plan it runs
-/// under the caller's floating-point mode, and checks its pointers only against null.
+/// nothing, takes no lock and starts no thread. Unlike a plan it runs under the caller's
+/// floating-point mode, and checks its pointers only against null.
 namespace lanewise::microkernel {
 
 /// How many consecutive elements along K of one column of B lie together, for these types of A and
