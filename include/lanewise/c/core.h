@@ -22,11 +22,13 @@
 //   of an axis, the field comes with a flag: `axis` needs `has_axis`, and is refused without it.
 // - Enumerations are int32_t, and their values never change. Later versions may add some.
 // - A list is read by index, until the status is LANEWISE_NOT_FOUND.
+// - A function that ends in `_get_info` fills the struct whose name ends in `_info`.
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+/// What became of a call. After a failure, lanewise_last_error tells more.
 typedef int32_t lanewise_status;
 enum {
     LANEWISE_OK = 0,
@@ -52,6 +54,7 @@ LANEWISE_API const char* lanewise_version(void);
 /// means all of OpenMP's threads.
 typedef struct lanewise_executor lanewise_executor;
 
+/// One worker's share of a run. It never fails.
 typedef void (*lanewise_job)(void* context, int worker);
 
 /// Must call job(context, 0) to job(context, workers - 1), and return 0 when all have returned. The
@@ -73,6 +76,7 @@ LANEWISE_API lanewise_status lanewise_executor_callback(int threads, lanewise_di
 LANEWISE_API lanewise_status lanewise_executor_threads(const lanewise_executor* executor,
                                                        int* threads);
 
+/// No run may be using it.
 LANEWISE_API void lanewise_executor_destroy(lanewise_executor* executor);
 
 /// The machine as the first call found it. Its strings, and a target's, last for ever.
@@ -97,6 +101,7 @@ typedef struct lanewise_target_info {
     lanewise_bool runnable;  ///< Whether this CPU has it.
 } lanewise_target_info;
 
+/// Lists every target, also those that this CPU lacks.
 LANEWISE_API lanewise_status lanewise_machine_target(size_t index, lanewise_target_info* info);
 
 /// The limits of a roofline, per second and summed over the threads that measured them.
@@ -123,6 +128,7 @@ typedef struct lanewise_code_cache_info {
     size_t misses;
 } lanewise_code_cache_info;
 
+/// As it is now. Hits and misses count from the start of the process.
 LANEWISE_API lanewise_status lanewise_code_cache_get_info(lanewise_code_cache_info* info);
 
 /// Caps the cache, dropping the kernels that were asked for longest ago. Plans keep their own.

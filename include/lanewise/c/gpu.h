@@ -18,6 +18,7 @@ enum {
     LANEWISE_RUNTIME_CUDA = 2,
 };
 
+/// A GPU, or a table that stands for a kind of GPU.
 typedef struct lanewise_device_info {
     size_t struct_size;
     const char* name;     ///< Such as "cuda:0", "opencl:1" or "xe-hpc".
@@ -45,6 +46,7 @@ LANEWISE_API lanewise_status lanewise_device_from_opencl(void* context, void* id
 /// From the caller's CUcontext, which must outlive all that is made for this device.
 LANEWISE_API lanewise_status lanewise_device_from_cuda(void* context, lanewise_device** device);
 
+/// The strings live as long as the device.
 LANEWISE_API lanewise_status lanewise_device_get_info(const lanewise_device* device,
                                                       lanewise_device_info* info);
 
@@ -64,6 +66,7 @@ typedef struct lanewise_memory {
 /// Uninitialised device memory, aligned for every plan. It must outlive the work enqueued on it.
 typedef struct lanewise_buffer lanewise_buffer;
 
+/// A full device is LANEWISE_OUT_OF_MEMORY. OpenCL may put that off until the first use.
 LANEWISE_API lanewise_status lanewise_buffer_create(const lanewise_device* device, size_t bytes,
                                                     lanewise_buffer** buffer);
 
@@ -76,6 +79,7 @@ LANEWISE_API void lanewise_buffer_destroy(lanewise_buffer* buffer);
 /// An OpenCL command queue or a CUDA stream, which does its work in order.
 typedef struct lanewise_queue lanewise_queue;
 
+/// A new one, which the handle owns.
 LANEWISE_API lanewise_status lanewise_queue_create(const lanewise_device* device,
                                                    lanewise_queue** queue);
 

@@ -48,6 +48,7 @@ typedef struct lanewise_brgemm_offsets {
     int64_t b;
 } lanewise_brgemm_offsets;
 
+/// Where one A and its B start.
 typedef struct lanewise_brgemm_addresses {
     const void* a;
     const void* b;
@@ -66,6 +67,7 @@ typedef struct lanewise_brgemm_arguments {
     size_t operand_count;
 } lanewise_brgemm_arguments;
 
+/// The code for a lanewise_brgemm. It is immutable.
 typedef struct lanewise_brgemm_kernel lanewise_brgemm_kernel;
 
 /// Checks the description, and fetches or generates the code.
@@ -83,6 +85,7 @@ LANEWISE_API lanewise_status lanewise_brgemm_kernel_run(const lanewise_brgemm_ke
 LANEWISE_API lanewise_status lanewise_brgemm_kernel_explain(const lanewise_brgemm_kernel* kernel,
                                                             const char** text);
 
+/// Its name, its IR and its instructions.
 LANEWISE_API lanewise_status lanewise_brgemm_kernel_get_info(const lanewise_brgemm_kernel* kernel,
                                                              lanewise_kernel_info* info);
 
@@ -103,8 +106,10 @@ typedef struct lanewise_pack {
     int32_t reserved;
 } lanewise_pack;
 
+/// The code for a lanewise_pack. It is immutable.
 typedef struct lanewise_pack_kernel lanewise_pack_kernel;
 
+/// Checks the description, and fetches or generates the code.
 LANEWISE_API lanewise_status lanewise_pack_kernel_create(const lanewise_pack* pack,
                                                          const lanewise_plan_options* options,
                                                          lanewise_pack_kernel** kernel);
@@ -117,6 +122,7 @@ LANEWISE_API lanewise_status lanewise_pack_kernel_bytes(const lanewise_pack_kern
 LANEWISE_API lanewise_status lanewise_pack_kernel_run(const lanewise_pack_kernel* kernel,
                                                       const void* src, void* dst);
 
+/// For people to read.
 LANEWISE_API lanewise_status lanewise_pack_kernel_explain(const lanewise_pack_kernel* kernel,
                                                           const char** text);
 

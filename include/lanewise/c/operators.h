@@ -64,6 +64,8 @@ typedef struct lanewise_gradient {
     const lanewise_epilogue* epilogue;
 } lanewise_gradient;
 
+/// Which arithmetic a convolution may use. DIRECT sums only the products of the definition. Where
+/// Winograd's does not apply, WINOGRAD is an error.
 typedef int32_t lanewise_algorithm;
 enum {
     LANEWISE_ALGORITHM_AUTOMATIC = 0,
@@ -119,6 +121,7 @@ LANEWISE_API lanewise_status lanewise_plan_matmul(const lanewise_matmul* operati
                                                   const lanewise_plan_options* options,
                                                   lanewise_plan** plan);
 
+/// Which keys j query i sees: all, those with j <= i, or those with j <= i + S - L.
 typedef int32_t lanewise_causal;
 enum {
     LANEWISE_CAUSAL_NONE = 0,
@@ -165,6 +168,7 @@ LANEWISE_API lanewise_status lanewise_plan_softmax(const lanewise_softmax* opera
                                                    const lanewise_plan_options* options,
                                                    lanewise_plan** plan);
 
+/// What is taken of each window. AVERAGE divides by the number of its elements inside src.
 typedef int32_t lanewise_pooling_kind;
 enum {
     LANEWISE_POOLING_MAX = 0,
@@ -172,6 +176,7 @@ enum {
     LANEWISE_POOLING_AVERAGE_WITH_PADDING = 2,
 };
 
+/// Whether a max pooling writes each winner's place: in its window (COMPACT), or in its image.
 typedef int32_t lanewise_indices;
 enum {
     LANEWISE_INDICES_NONE = 0,
@@ -203,6 +208,7 @@ LANEWISE_API lanewise_status lanewise_plan_pooling(const lanewise_pooling* opera
                                                    const lanewise_plan_options* options,
                                                    lanewise_plan** plan);
 
+/// The modes of PyTorch's interpolate. LINEAR is linear along each spatial axis.
 typedef int32_t lanewise_resampling_kind;
 enum {
     LANEWISE_RESAMPLING_NEAREST = 0,
@@ -228,12 +234,14 @@ LANEWISE_API lanewise_status lanewise_plan_resampling(const lanewise_resampling*
                                                       const lanewise_plan_options* options,
                                                       lanewise_plan** plan);
 
+/// Where the window lies whose squares are averaged: along C, or along the spatial axes.
 typedef int32_t lanewise_lrn_kind;
 enum {
     LANEWISE_LRN_ACROSS_CHANNELS = 0,
     LANEWISE_LRN_WITHIN_CHANNEL = 1,
 };
 
+/// Where a window of even size lies around its element: as in PyTorch, ONNX or oneDNN.
 typedef int32_t lanewise_even_window;
 enum {
     LANEWISE_EVEN_WINDOW_LONGER_IN_FRONT = 0,
@@ -263,6 +271,7 @@ LANEWISE_API lanewise_status lanewise_plan_local_response_norm(
     const lanewise_local_response_norm* operation, const lanewise_gradient* gradient,
     const lanewise_plan_options* options, lanewise_plan** plan);
 
+/// Which elements share their statistics. RMS is LAYER with a mean of 0.
 typedef int32_t lanewise_normalization_kind;
 enum {
     LANEWISE_NORMALIZATION_LAYER = 0,
@@ -271,7 +280,8 @@ enum {
     LANEWISE_NORMALIZATION_BATCH = 3,
 };
 
-/// By default a batch normalisation's are given, and the others' computed.
+/// Whether a run keeps the mean and the variance to itself, writes them or reads them. By default a
+/// batch normalisation's are given, and the others' computed.
 typedef int32_t lanewise_statistics;
 enum {
     LANEWISE_STATISTICS_DEFAULT = 0,
@@ -304,6 +314,7 @@ LANEWISE_API lanewise_status lanewise_plan_normalization(const lanewise_normaliz
                                                          const lanewise_plan_options* options,
                                                          lanewise_plan** plan);
 
+/// A POWER_SUM is max(sum of |x|^p + epsilon, at_least), and a NORM the p-th root of that.
 typedef int32_t lanewise_reduction_kind;
 enum {
     LANEWISE_REDUCTION_SUM = 0,
@@ -379,7 +390,7 @@ LANEWISE_API lanewise_status lanewise_plan_select(const lanewise_select* operati
                                                   const lanewise_plan_options* options,
                                                   lanewise_plan** plan);
 
-/// It has no gradient.
+/// The sum of the sources, each times its scale. It has no gradient.
 typedef struct lanewise_sum {
     size_t struct_size;
     const lanewise_tensor* const* sources;
@@ -394,6 +405,7 @@ LANEWISE_API lanewise_status lanewise_plan_sum(const lanewise_sum* operation,
                                                const lanewise_plan_options* options,
                                                lanewise_plan** plan);
 
+/// x if x > 0, else its slope times x.
 typedef struct lanewise_prelu {
     size_t struct_size;
     const lanewise_tensor* src;

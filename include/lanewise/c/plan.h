@@ -41,6 +41,7 @@ typedef struct lanewise_plan_options {
     size_t alignment;
 } lanewise_plan_options;
 
+/// No run on the CPU may be using it.
 LANEWISE_API void lanewise_plan_destroy(lanewise_plan* plan);
 
 /// What a tensor is to a run.
@@ -113,6 +114,7 @@ LANEWISE_API lanewise_status lanewise_plan_workspace_bytes(const lanewise_plan* 
                                                            const lanewise_packed* weights,
                                                            size_t* bytes);
 
+/// What planning has chosen. All that it points to is lent by the plan.
 typedef struct lanewise_plan_info {
     size_t struct_size;
     const lanewise_tensor* dst;  ///< The result, with its inferred shape, type and layout.
@@ -168,6 +170,7 @@ typedef struct lanewise_kernel_info {
     const char* options;  ///< For its compiler.
 } lanewise_kernel_info;
 
+/// Lists all that its runs and its packing may call. The first call is slow.
 LANEWISE_API lanewise_status lanewise_plan_kernel(const lanewise_plan* plan, size_t index,
                                                   lanewise_kernel_info* info);
 
@@ -177,6 +180,7 @@ LANEWISE_API lanewise_status lanewise_plan_pack(const lanewise_plan* plan, const
                                                 const lanewise_executor* executor,
                                                 lanewise_packed** packed);
 
+/// The size of the packed weights.
 LANEWISE_API lanewise_status lanewise_plan_packed_bytes(const lanewise_plan* plan, size_t* bytes);
 
 /// Packs into the caller's memory, which has that many bytes or more and is aligned to 4 bytes; 64
@@ -190,6 +194,7 @@ LANEWISE_API lanewise_status lanewise_plan_pack_into(const lanewise_plan* plan, 
 LANEWISE_API lanewise_status lanewise_plan_packed_at(const lanewise_plan* plan, const void* memory,
                                                      lanewise_packed** packed);
 
+/// The format and the size of packed weights, which lend the former.
 typedef struct lanewise_packed_info {
     size_t struct_size;
     const lanewise_weights_format* format;

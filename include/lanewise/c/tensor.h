@@ -6,6 +6,7 @@
 extern "C" {
 #endif
 
+/// The most dimensions that a tensor may have.
 #define LANEWISE_MAX_RANK 12
 
 /// The type of a tensor's elements. data_type.hpp says how they are converted.
@@ -93,6 +94,7 @@ LANEWISE_API lanewise_status lanewise_tensor_broadcast(const lanewise_tensor* te
 
 LANEWISE_API void lanewise_tensor_destroy(lanewise_tensor* tensor);
 
+/// A tensor as a whole. The tensor lends its shape.
 typedef struct lanewise_tensor_info {
     size_t struct_size;
     lanewise_type type;
@@ -113,6 +115,7 @@ typedef struct lanewise_tensor_info {
 LANEWISE_API lanewise_status lanewise_tensor_get_info(const lanewise_tensor* tensor,
                                                       lanewise_tensor_info* info);
 
+/// One dimension of a tensor, which lends its pieces.
 typedef struct lanewise_dimension_info {
     size_t struct_size;
     int64_t size;
@@ -122,6 +125,7 @@ typedef struct lanewise_dimension_info {
     size_t piece_count;
 } lanewise_dimension_info;
 
+/// Lists them, in the logical order.
 LANEWISE_API lanewise_status lanewise_tensor_dimension(const lanewise_tensor* tensor, size_t index,
                                                        lanewise_dimension_info* info);
 
