@@ -75,7 +75,6 @@ public:
         so_far.set(b_.keep_first(lanes, both, so_far));
     }
 
-    // What a total could not take up starts the next block, unless it is no longer finite.
     void end_turn() const {
         if (!turns_) return;
         *turns_ -= 1;
@@ -84,8 +83,7 @@ public:
                 const Vec before = b_.load(total(i));
                 const Vec after = before + running_[i];
                 b_.store(total(i), after);
-                const Vec lost = running_[i] - (after - before);
-                running_[i].set(b_.select(after - after, Compare::equal, 0.0F, lost, 0.0F));
+                running_[i].set(lost_in_sum(b_, before, running_[i], after));
             }
             turns_->set(sum_block);
         });

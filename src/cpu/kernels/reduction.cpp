@@ -20,6 +20,11 @@ Vec combine(jit::Builder& b, Reduction reduction, Vec first, Vec second) {
     return reduction == Reduction::maximum ? b.maximum(first, second) : b.at_least(first, second);
 }
 
+Vec lost_in_sum(jit::Builder& b, Vec before, Vec block, Vec after) {
+    const Vec lost = block - (after - before);
+    return b.select(after - after, jit::Compare::equal, 0.0F, lost, 0.0F);
+}
+
 Accumulators::Accumulators(jit::Builder& b, Reduction reduction, int count, bool blocked)
     : b_(b), reduction_(reduction) {
     for (int i = 0; i < count; ++i) {
@@ -58,12 +63,10 @@ Vec Accumulators::result(int index) const {
     return totals_.empty() ? running_[index] : totals_[index];
 }
 
-// What the total could not take up starts the next block, unless the total is no longer finite.
 void Accumulators::end_block() const {
     for (std::size_t i = 0; i < totals_.size(); ++i) {
         const Vec total = totals_[i] + running_[i];
-        const Vec lost = running_[i] - (total - totals_[i]);
-        running_[i].set(b_.select(total * 0.0F, jit::Compare::equal, 0.0F, lost, 0.0F));
+        running_[i].set(lost_in_sum(b_, totals_[i], running_[i], total));
         totals_[i].set(total);
     }
 }

@@ -17,6 +17,10 @@ const char* name_of(Reduction reduction);
 float identity_of(Reduction reduction);
 jit::Vec combine(jit::Builder& b, Reduction reduction, jit::Vec first, jit::Vec second);
 
+// Kahan's compensation: what `after`, the rounded sum of `before` and `block`, has lost of the
+// block. It starts the next one. It is 0 where the sum is no longer finite.
+jit::Vec lost_in_sum(jit::Builder& b, jit::Vec before, jit::Vec block, jit::Vec after);
+
 // Several reductions of vectors, lane by lane, in progress at once.
 class Accumulators {
 public:
