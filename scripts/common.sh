@@ -62,6 +62,28 @@ side_by_side() {
 # One line for side_by_side.
 command_line() { echo "${*@Q}"; }
 
+# Makes $work a folder that goes when the script ends.
+make_work_folder() {
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+}
+
+# quietly COMMAND...
+# Keeps its output in $work/log, and prints that only if it fails.
+quietly() { "$@" >"$work/log" 2>&1 || die "failed: $*"$'\n'"$(tail -n 40 "$work/log")"; }
+
+# commit_parts PART...
+# Copies these parts of the working tree into $work/repository, and commits all that is there.
+commit_parts() {
+    local git=(env -u GIT_DIR -u GIT_INDEX_FILE GIT_CONFIG_GLOBAL=/dev/null
+        git -C "$work/repository" -c user.name=test -c user.email=)
+    mkdir -p "$work/repository"
+    cp -r "${@/#/$root/}" "$work/repository"
+    quietly "${git[@]}" init --initial-branch main
+    quietly "${git[@]}" add --all
+    quietly "${git[@]}" commit --message "The working tree"
+}
+
 source "$root/scripts/install.sh"
 
 # Configures $build. The benchmarks are part of it once need_peers has run, and the Python package

@@ -3,13 +3,9 @@
 need_packages binutils git pkg-config dpkg-dev file
 build_targets src/all cli/all
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+make_work_folder
 cd "$work" || exit
 export OMP_WAIT_POLICY=passive
-
-# quietly COMMAND...
-quietly() { "$@" >"$work/log" 2>&1 || die "failed: $*"$'\n'"$(tail -n 40 "$work/log")"; }
 
 # expect_corner PROGRAM...
 expect_corner() {
@@ -100,11 +96,7 @@ say "the .deb: C and C++"
 # the checkout, so that ccache has every object. The clone must bring its build folder for that.
 mkdir -p repository/build/release
 touch repository/build/release/.keep
-cp -r "$root"/{CMakeLists.txt,cmake,include,src} repository
-git=(env -u GIT_DIR -u GIT_INDEX_FILE GIT_CONFIG_GLOBAL=/dev/null git -C repository -c user.name=test -c user.email=)
-quietly "${git[@]}" init --initial-branch main
-quietly "${git[@]}" add --all
-quietly "${git[@]}" commit --message "The working tree"
+commit_parts CMakeLists.txt cmake include src
 launcher="env;--chdir=$work/clone/build/release;CCACHE_BASEDIR=$work/clone;CCACHE_DEPEND=1"
 launcher+=";CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime"
 launcher+=";CCACHE_INODECACHE=1;ccache"

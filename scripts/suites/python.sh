@@ -4,11 +4,7 @@ need_packages git
 build_python_package
 export OMP_WAIT_POLICY=passive HF_HUB_DISABLE_TELEMETRY=1
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-
-# quietly COMMAND...
-quietly() { "$@" >"$work/log" 2>&1 || die "failed: $*"$'\n'"$(tail -n 40 "$work/log")"; }
+make_work_folder
 
 # Each build has the flags, the headers and the relative paths of the checkout's, so that ccache has
 # every object.
@@ -29,13 +25,7 @@ test_installs() (
     unset PYTHONPATH
     export CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$jobs PIP_DISABLE_PIP_VERSION_CHECK=1
     cd "$work" || exit
-    mkdir repository
-    cp -r "$root"/{.gitignore,CMakeLists.txt,LICENSE,README.md,pyproject.toml,cmake,include,python,src} \
-        repository
-    git=(env -u GIT_DIR -u GIT_INDEX_FILE GIT_CONFIG_GLOBAL=/dev/null git -C repository -c user.name=test -c user.email=)
-    quietly "${git[@]}" init --initial-branch main
-    quietly "${git[@]}" add --all
-    quietly "${git[@]}" commit --message "The working tree"
+    commit_parts .gitignore CMakeLists.txt LICENSE README.md pyproject.toml cmake include python src
 
     quietly "$python" -m build --outdir dist "${settings[@]}" repository
     expect_install wheel "$work"/dist/lanewise-*.whl
