@@ -164,7 +164,7 @@ TEST(Workload, ReadsReductionsAndNormalizations) {
     EXPECT_EQ(reduction.axes, (Dims{0, 2}));
     EXPECT_EQ(reduction.p, 3);
 
-    const auto rms = operator_of<RmsNormalization>("rms_norm dims=2x3x4 axis=1 ddt=s8");
+    const auto rms = operator_of<RmsNormalization>("rms_norm dims=2x3x4 axis=1 to_dt=s8");
     EXPECT_EQ(rms.weights, Tensor::dense(f32, {3, 4}));
     EXPECT_FALSE(rms.bias);
     EXPECT_EQ(rms.dst.type, s8);

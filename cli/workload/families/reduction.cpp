@@ -24,7 +24,7 @@ template <class Normalization>
 Problem complete(const Statement& line, Normalization op, const Dims& weights, int channels) {
     const bool forward = read_direction(line) == Direction::forward;
     const bool centred = !std::is_same_v<Normalization, RmsNormalization>;
-    op.dst = Tensor{read_type(line, "ddt", op.src.type), op.src.layout};
+    op.dst = Tensor{read_type(line, "to_dt", op.src.type), op.src.layout};
     op.epsilon = 1e-5F;
     if (line.flag("affine", true)) {
         op.weights = Tensor::dense(f32, weights);
@@ -72,8 +72,8 @@ Problem make_batch_normalization(const Statement& line) {
 }  // namespace
 
 Family reduction_family() {
-    constexpr std::string_view layer_keys = "axis layout stats affine mean ddt post";
-    constexpr std::string_view channel_keys = "n in layout stats affine mean ddt post";
+    constexpr std::string_view layer_keys = "axis layout stats affine mean to_dt post";
+    constexpr std::string_view channel_keys = "n in layout stats affine mean to_dt post";
     return {
         {"reduce", "dims", "axes alg p layout post", make_reduction},
         {"layer_norm", "dims", layer_keys, make_by_layer<LayerNormalization>, "fwd bwd"},
