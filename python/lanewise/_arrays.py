@@ -3,7 +3,7 @@
 import importlib
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,19 @@ _CACHE_LINE = 64
 _WORTH_ALIGNING = 1 << 17
 
 
-def is_row_major(tensor: Tensor) -> bool:
-    return tensor == Tensor(tensor.dtype, tensor.shape)
+def is_dense(
+    shape: Sequence[Any], strides: Sequence[Any], order: Sequence[int] | None = None
+) -> bool:
+    """Whether the dimensions nest in that order, row-major by default, without gaps.
+
+    The sizes may be symbolic. As in PyTorch, an empty dimension counts as one of size 1.
+    """
+    stride = 1
+    for dim in reversed(order or range(len(shape))):
+        if shape[dim] != 1 and strides[dim] != stride:
+            return False
+        stride *= shape[dim] or 1
+    return True
 
 
 def _usual_strides(tensor: Tensor) -> tuple[int, ...]:
@@ -86,6 +97,11 @@ def empty(tensor: Tensor, like: object = None) -> Any:
     It is PyTorch's if `like` is a torch.Tensor, and else NumPy's. A tensor of 4 bits gets its
     bytes, as uint8.
     """
+    if not isinstance(tensor, Tensor):
+        raise TypeError(
+            f"empty: tensor is a {type(tensor).__name__}, but must be a lanewise.Tensor, "
+            "such as lanewise.Tensor.of(array)"
+        )
     if any(stride < 0 for stride in tensor.strides):
         raise InvalidArgumentError(f"empty: {tensor} has a negative stride")
     if tensor.dtype in ("int4", "uint4"):

@@ -193,4 +193,6 @@ class Samples:
 
     def unchanged(self) -> bool: ...
 
+MOST_COMPARED_BYTES: int = 16384
+
 def pack_at(plan: Plan, weights: int, team: OpenMpTeam) -> Packed: ...

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from lanewise import _core, ops
-from lanewise._arrays import allocator, converter, is_row_major
+from lanewise._arrays import allocator, converter, is_dense
 from lanewise._core import Plan, Tensor, plan
 from lanewise._errors import InvalidArgumentError
 
@@ -107,7 +107,7 @@ def _plan_for(name: str, task: Task, out: Tensor | None) -> Plan:
         dst = with_batch(out, wanted.shape != dst.shape)
     elif role != "weights_gradient":
         src = getattr(getattr(op, "forward", op), "src", None)
-        if src is not None and is_row_major(src):
+        if src is not None and is_dense(src.shape, src.strides):
             dst = Tensor(dst.dtype, dst.shape)
     return planned if dst == planned.dst else plan(dataclasses.replace(op, **{role: dst}))
 

@@ -105,6 +105,8 @@ private:
 // each call would take as long as using them.
 class Samples {
 public:
+    static constexpr std::size_t most_whole_bytes = 16384;
+
     Samples(const std::vector<Address>& addresses, const std::vector<std::size_t>& sizes) {
         for (std::size_t i = 0; i < addresses.size(); ++i) {
             const std::string_view tensor(pointer_at<const char>(addresses[i]), sizes.at(i));
@@ -134,7 +136,6 @@ public:
     }
 
 private:
-    static constexpr std::size_t most_whole_bytes = 16384;
     static constexpr std::size_t line_bytes = 64;
     static constexpr std::size_t lines = 16;
 
@@ -165,6 +166,7 @@ void bind_program(nb::module_& module) {
         .def(nb::init<std::vector<Address>, std::vector<std::size_t>>(), "addresses"_a, "sizes"_a)
         .def_prop_ro("digests", &Samples::digests)
         .def("unchanged", &Samples::unchanged);
+    module.attr("MOST_COMPARED_BYTES") = Samples::most_whole_bytes;
     module.def(
         "pack_at",
         [](const Plan& plan, Address weights, OpenMpTeam& team) {

@@ -33,7 +33,8 @@ def backend(
         module: A captured graph.
         inputs: Examples of its inputs.
         options: `{"weights": "int8"}` or `{"weights": "int4"}` stores the weights of linear layers
-            in that type for inference.
+            in that type for inference. `{"weights": "live"}` keeps no copy of any weights, and
+            reads them anew in each call: that is slower, but follows every write to them.
         mode: Ignored: the modes are Inductor's.
     """
     return compile_captured(module, inputs, check_options(options))

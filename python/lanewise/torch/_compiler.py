@@ -23,11 +23,11 @@ from lanewise.torch._sizes import annotate
 # It is told the stages of each graph.
 Observer = Callable[[list[Stage]], None]
 
-_WEIGHTS = (None, "int8", "int4")
+_WEIGHTS = (None, "live", "int8", "int4")
 
 
 def check_options(options: Mapping[str, object] | None) -> str | None:
-    """Returns the type that linear weights are stored in."""
+    """Returns the option `weights`."""
     for name in options or {}:
         if name != "weights":
             raise ValueError(f"lanewise: there is no option {name!r}; the only one is 'weights'")
@@ -91,11 +91,11 @@ def _rewrite(graph: Graph, kind: str, weights: str | None) -> None:
     passes: list[Callable[[Graph], None]] = []
     if kind == "inference":
         context = torch._guards.TracingContext.try_get()
-        known = context and context.fw_metadata
+        known = context and context.fw_metadata if weights != "live" else None
         mark_constants(graph, known.static_input_indices if known else ())
         passes += [merge_repeats, fold_batch_norms]
     passes += [find_activations, find_rms_norms, drop_copies, find_attention]
-    if kind == "inference" and weights:
+    if kind == "inference" and weights and weights != "live":
         passes.append(lambda graph: quantize_linear_weights(graph, weights))
     for each in passes:
         each(graph)

@@ -6,11 +6,10 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
 
-from lanewise.torch._memory import aligned
+from lanewise import _core
+from lanewise.torch._memory import readable
 from lanewise.torch._nodes import is_pure, is_traced, mutates, traced
 from lanewise.torch._sizes import symbols_of
-
-_COMPARED_BYTES = 16384  # As in `_core.Samples`.
 
 
 def distrust_buffers(captured: GraphModule, inputs: Sequence[Any]) -> None:
@@ -24,7 +23,7 @@ def distrust_buffers(captured: GraphModule, inputs: Sequence[Any]) -> None:
         if (
             is_buffer
             and x.is_inference()
-            and (x.dim() > 1 or x.numel() * x.itemsize > _COMPARED_BYTES)
+            and (x.dim() > 1 or x.numel() * x.itemsize > _core.MOST_COMPARED_BYTES)
         ):
             node.meta.get("tensor_dict", {}).pop("_dynamo_static_input_type", None)
 
@@ -45,36 +44,47 @@ def is_constant(node: object) -> bool:
     return isinstance(node, Node) and bool(node.meta.get("constant"))
 
 
-def is_source(node: Node) -> bool:
+def _is_source(node: Node) -> bool:
     """Whether it is a constant that the graph is given, and does not compute."""
     return is_constant(node) and node.op != "call_function"
+
+
+def _ancestry(constant: Node) -> dict[Node, int]:
+    """It and all that it is computed from, numbered so that each follows its inputs."""
+    places: dict[Node, int] = {}
+
+    def visit(node: Node) -> None:
+        if node not in places:
+            for each in node.all_input_nodes:
+                visit(each)
+            places[node] = len(places)
+
+    visit(constant)
+    return places
+
+
+def sources_of(constant: Node) -> list[Node]:
+    return list(filter(_is_source, _ancestry(constant)))
 
 
 class Constant:
     """How to compute a constant from its sources."""
 
     def __init__(self, node: Node) -> None:
-        self._places: dict[Node, int] = {}
-        self._visit(node)
-        self.sources = [each for each in self._places if is_source(each)]
+        self._places = _ancestry(node)
+        self.sources = list(filter(_is_source, self._places))
 
         # Equal for any two graphs that do the same to their sources.
         self.recipe = repr(
             [
                 (each.target, map_arg((each.args, each.kwargs), lambda x: [self._places[x]]))
                 for each in self._places
-                if not is_source(each)
+                if not _is_source(each)
             ]
         )
 
-    def _visit(self, node: Node) -> None:
-        if node not in self._places:
-            for each in node.all_input_nodes:
-                self._visit(each)
-            self._places[node] = len(self._places)
-
     def compute(self, sources: Mapping[Node, torch.Tensor]) -> torch.Tensor:
-        """The result is aligned, and has the strides that were traced."""
+        """Plans can read the result, which has the strides that were traced."""
         known: dict[Node, Any] = {source: sources[source] for source in self.sources}
         for node in self._places:
             if node not in known:
@@ -84,6 +94,6 @@ class Constant:
 
         result: torch.Tensor = known[node]
         dtype, shape, strides = traced(node)
-        if is_source(node) or result.stride() == strides:
-            return aligned(result.detach())  # A view would keep its parameter alive.
+        if _is_source(node) or result.stride() == strides:
+            return readable(result.detach())  # A view would keep its parameter alive.
         return torch.empty_strided(shape, strides, dtype=dtype, device="cpu").copy_(result)

@@ -3,6 +3,7 @@
 import torch
 from torch.fx import Graph, Node
 
+from lanewise._arrays import is_dense
 from lanewise.torch import _gradients, _normalizations  # noqa: F401  They add their rules.
 from lanewise.torch._constants import is_constant
 from lanewise.torch._nodes import arguments, calls, only_user, results, traced, until_mutation
@@ -66,7 +67,7 @@ def _find_host(
     if operation is None or not only_user(end) or len(operation.steps) > _MOST_STEPS:
         return None
     if operation.rule.reshapes:
-        if not _is_row_major(node):
+        if not is_dense(*traced(node)[1:]):
             return None
     elif end is not form.src:
         return None
@@ -74,13 +75,3 @@ def _find_host(
     # The operation moves to this node, so nothing in front may need its other results.
     others = [result for result in operation.results.values() if result is not end]
     return None if any(user <= node for x in others for user in x.users) else (end, form)
-
-
-def _is_row_major(node: Node) -> bool:
-    _, shape, strides = traced(node)
-    stride = 1
-    for size, actual in zip(shape[::-1], strides[::-1], strict=True):
-        if size != 1 and actual != stride:
-            return False
-        stride *= size
-    return True

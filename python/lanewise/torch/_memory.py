@@ -11,9 +11,13 @@ def span(tensor: torch.Tensor) -> int:
     return 1 + sum((size - 1) * stride for size, stride in pairs)
 
 
-def aligned(tensor: torch.Tensor) -> torch.Tensor:
-    """Itself, or a copy with its strides. Weights that are mapped from a file can lie anywhere."""
-    if tensor.data_ptr() % tensor.element_size() == 0:
+def readable(tensor: torch.Tensor) -> torch.Tensor:
+    """Itself if a plan can read it where it lies, or else a copy with its strides.
+
+    Weights that are mapped from a file can lie anywhere. A gradient can be negated lazily, and no
+    guard tells.
+    """
+    if tensor.data_ptr() % tensor.element_size() == 0 and not tensor.is_neg():
         return tensor
     copy = tensor.detach().as_strided([span(tensor)], [1]).clone()
     return copy.as_strided(tensor.shape, tensor.stride())

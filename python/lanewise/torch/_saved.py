@@ -7,7 +7,8 @@ import torch
 from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 
-from lanewise.torch._values import Dims, dense_strides
+from lanewise._arrays import is_dense
+from lanewise.torch._values import Dims
 
 
 def partition(*args: Any, num_fwd_outputs: int, **kwargs: Any) -> tuple[GraphModule, GraphModule]:
@@ -42,8 +43,7 @@ def _dense_order(value: Any) -> Dims | None:
     if len(shape) < 3 or None in shape + strides:
         return None
     order = tuple(sorted(range(len(shape)), key=lambda dim: -strides[dim]))
-    found = zip(shape, strides, dense_strides(shape, order), strict=True)
-    return order if all(n == 1 or stride == dense for n, stride, dense in found) else None
+    return order if is_dense(shape, strides, order) else None
 
 
 def _example(size: Any) -> Any:

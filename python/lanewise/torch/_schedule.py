@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from torch.fx import Graph, Node
 
-from lanewise.torch._constants import Constant, is_constant
+from lanewise.torch._constants import is_constant, sources_of
 from lanewise.torch._nodes import Size
 from lanewise.torch._rules import Operation
 from lanewise.torch._saved import restore, saved_order
@@ -60,7 +60,7 @@ def _left_nodes(
     wanted = [node for node in graph.nodes if node.is_impure()] + list(symbols.values())
     for operation in operations:
         for base in bases_of(operation):
-            wanted += Constant(base).sources if is_constant(base) else [base]
+            wanted += sources_of(base) if is_constant(base) else [base]
 
     left = set()
     while wanted:

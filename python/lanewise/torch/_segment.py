@@ -10,7 +10,7 @@ from torch.fx import Node
 from lanewise.torch._arena import borrow_arena
 from lanewise.torch._builder import Builder, Program
 from lanewise.torch._constants import Constant, is_constant
-from lanewise.torch._memory import aligned
+from lanewise.torch._memory import readable
 from lanewise.torch._nodes import Size, is_traced
 from lanewise.torch._rules import Call, Operation
 from lanewise.torch._sizes import Sizes, symbols_of
@@ -63,7 +63,7 @@ class Segment:
 
     def run(self, *inputs: Any) -> list[torch.Tensor]:
         start, end = self._source_count, self._source_count + len(self._varying)
-        tensors = list(map(aligned, inputs[start:end]))
+        tensors = list(map(readable, inputs[start:end]))
         program = self._program(tuple([(x.shape, x.stride()) for x in tensors]), *inputs[end:])
 
         supplies = self._weights.supply(program.needs, inputs[:start])

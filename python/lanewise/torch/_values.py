@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from torch.fx import Node
 
+from lanewise._arrays import is_dense
+
 Dims = tuple[int, ...]
 
 
@@ -57,8 +59,7 @@ class Value(NamedTuple):
 
     @property
     def is_row_major(self) -> bool:
-        wanted = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
-        return all(n == 1 or stride == dense for n, stride, dense in wanted)
+        return is_dense(self.shape, self.strides)
 
     def strided(self, shape: Sequence[int], strides: Sequence[int], skipped: int = 0) -> "Value":
         layout = Layout(self.layout.dtype, tuple(shape), tuple(strides))

@@ -39,6 +39,14 @@ def assert_same_strides(actual, expected):
             assert significant_strides(ours) == significant_strides(theirs)
 
 
+def assert_same(actual, expected):
+    """Lists of tensors are close and have no NaN, and even their insignificant strides agree."""
+    actual, expected = list(actual), list(expected)
+    assert_close(actual, expected)
+    assert not any(x.isnan().any() for x in actual)
+    assert [x.stride() for x in actual] == [x.stride() for x in expected]
+
+
 def copies(inputs):
     """Copies that keep strides, gaps and shared memory."""
     return copy.deepcopy(inputs)

@@ -87,6 +87,17 @@ def test_changed_weights_are_noticed():
         before = after
 
 
+def test_live_weights_follow_a_write_to_any_element():
+    model = nn.Sequential(nn.Conv2d(4, 256, 3), nn.BatchNorm2d(256), nn.Conv2d(256, 32, 1)).eval()
+    ours, x = compiled(model, options={"weights": "live"}), images()
+    before = check_inference(ours, model, x)
+    for weights in model[0].weight.data, model[2].weight.detach().numpy():
+        weights[1, 3] = 100
+        after = check_inference(ours, model, x)
+        assert not torch.allclose(after, before)
+        before = after
+
+
 def test_two_models_of_one_class_keep_their_own_weights():
     models = [Network(), Network()]
     pairs = [(compiled(model), model) for model in models]
@@ -229,6 +240,16 @@ def test_one_row_of_a_cache_that_was_made_in_inference_mode():
 def test_negation_gives_zero_its_sign():
     zeros = torch.tensor([0.0, -0.0])
     assert compiled(lambda x: -x)(zeros).signbit().tolist() == [True, False]
+
+
+def test_a_gradient_that_is_negated_lazily():
+    """The imaginary part of a conjugate is such a view."""
+    x = torch.tensor(0.5, requires_grad=True)
+    gradient = torch.tensor(1 + 2j).conj().imag
+    assert gradient.is_neg()
+    assert_close(
+        *(torch.autograd.grad(f(x), x, gradient) for f in (compiled(torch.tanh), torch.tanh))
+    )
 
 
 def test_what_lanewise_lacks_stays_with_pytorch():

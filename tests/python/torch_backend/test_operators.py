@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F  # noqa: N812
+from comparison import assert_close, assert_same
 from torch import nn
 
 import lanewise.torch
@@ -24,13 +25,6 @@ def compiled(function, weights=None, dynamic=False):
     return torch.compile(function, backend=backend, dynamic=dynamic), lambda: summarize(graphs)
 
 
-def assert_same(actual, expected):
-    for ours, theirs in zip(actual, expected, strict=True):
-        scale = theirs.abs().max().item() if theirs.numel() else 0
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=2e-5 * scale)
-        assert ours.stride() == theirs.stride()
-
-
 def check(function, *shapes, left=(), gradients=False, dynamic=False):
     inputs = [torch.randn(shape, requires_grad=gradients) for shape in shapes]
     ours, explain = compiled(function, dynamic=dynamic)
@@ -39,10 +33,7 @@ def check(function, *shapes, left=(), gradients=False, dynamic=False):
     assert_same(actual, expected)
     if gradients:
         seeds = [torch.randn_like(each) for each in expected]
-        for got, wanted in zip(
-            *(torch.autograd.grad(y, inputs, seeds) for y in (actual, expected)), strict=True
-        ):
-            torch.testing.assert_close(got, wanted, rtol=0, atol=2e-5 * wanted.abs().max().item())
+        assert_close(*(torch.autograd.grad(y, inputs, seeds) for y in (actual, expected)))
     assert {name for name, _ in explain().left} == set(left)
     return explain()
 
