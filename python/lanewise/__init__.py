@@ -96,6 +96,11 @@ __all__ = [
 ]
 __version__ = _core.version()
 
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 if TYPE_CHECKING:
     from lanewise import torch as torch
 else:

@@ -1,10 +1,12 @@
 """The operators that PyTorch's arguments stand for. A function and its gradients share them."""
 
 import dataclasses
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from lanewise import ops, steps
+from lanewise._arrays import is_dense
 from lanewise._core import Tensor, plan
 from lanewise._dispatch import BYTES, Dims, Task, with_batch
 from lanewise._errors import InvalidArgumentError
@@ -14,7 +16,7 @@ Mode: TypeAlias = Literal["nearest", "nearest-exact", "linear", "bilinear", "tri
 
 
 def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple)
+    return isinstance(value, list | tuple | range)
 
 
 def _sides(name: str, padding: Any) -> dict[str, Any]:
@@ -32,7 +34,8 @@ def _sides(name: str, padding: Any) -> dict[str, Any]:
 def _same_padding(w: Tensor, stride: Any, dilation: Any) -> Padding:
     if any(step != 1 for step in (stride if _is_list(stride) else [stride])):
         raise InvalidArgumentError(f"conv: stride is {stride}, but padding='same' needs 1")
-    gaps = list(dilation) if _is_list(dilation) else [dilation]
+    # NumPy's narrow integers would wrap around.
+    gaps = list(map(operator.index, dilation if _is_list(dilation) else [dilation]))
     if len(gaps) == 1:
         gaps *= len(w.shape[2:])
     spans = [(taps - 1) * gap for taps, gap in zip(w.shape[2:], gaps, strict=False)]
@@ -63,7 +66,7 @@ def _with_bias(name: str, op: Any, bias: Tensor | None, unbatched: bool) -> Task
             result += vector.reshape(channels, *(1,) * len(space))
 
         return Task(op, unbatched, amend=add_exactly)
-    dense = bias == Tensor(bias.dtype, bias.shape)
+    dense = is_dense(bias.shape, bias.strides)
     step = steps.bias(bias.dtype) if dense else steps.add(_as_column(bias, len(space)))
     return Task(dataclasses.replace(op, epilogue=[step]), unbatched)
 
@@ -125,7 +128,7 @@ def _pool(x: Tensor, sizes: Any, **fields: Any) -> Task:
     return Task(ops.Pooling(src=with_batch(x, unbatched), **fields), unbatched)
 
 
-def pool(
+def _sliding_pool(
     x: Tensor,
     kind: str,
     kernel: Dims,
@@ -137,6 +140,14 @@ def pool(
     sides = _sides("max_pool" if kind == "max" else "avg_pool", padding)
     window = {"window": kernel, "stride": stride, "dilation": dilation, "ceil_mode": ceil_mode}
     return _pool(x, kernel, kind=kind, **window, **sides)
+
+
+def max_pool(x: Tensor, *window: Any) -> Task:
+    return _sliding_pool(x, "max", *window)
+
+
+def avg_pool(x: Tensor, count_include_pad: bool, *window: Any) -> Task:
+    return _sliding_pool(x, "average_with_padding" if count_include_pad else "average", *window)
 
 
 def adaptive_pool(x: Tensor, kind: str, size: Dims) -> Task:

@@ -15,3 +15,8 @@ class UnsupportedError(Error, NotImplementedError):
 
 class OutOfMemoryError(Error, MemoryError):
     """There is no memory for packed weights, a workspace or a kernel."""
+
+
+# Tracebacks and pickles then name them as programs do.
+for _error in Error, InvalidArgumentError, UnsupportedError, OutOfMemoryError:
+    _error.__module__ = "lanewise"

@@ -94,7 +94,7 @@ def matmul(a: Array, b: object, *, out: Array | None = None) -> Array:
 def _attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: Any, scale: float | None
 ) -> ops.Operator:
-    if isinstance(causal, bool):
+    if causal in (False, True):
         causal = "top_left" if causal else "none"
     return ops.Attention(query=q, key=k, value=v, mask=mask, causal=causal, scale=scale)
 
@@ -131,8 +131,8 @@ def log_softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
     return _softmax((x,), (axis, True), out)
 
 
-_max_pool = function("max_pool", x=_IMAGE)(_describe.pool)
-_avg_pool = function("avg_pool", x=_IMAGE)(_describe.pool)
+_max_pool = function("max_pool", x=_IMAGE)(_describe.max_pool)
+_avg_pool = function("avg_pool", x=_IMAGE)(_describe.avg_pool)
 _adaptive_pool = function("adaptive pooling", x=_IMAGE)(_describe.adaptive_pool)
 
 
@@ -150,7 +150,7 @@ def max_pool(
 
     The stride is the kernel by default. N may be absent if the kernel has a size for each axis.
     """
-    return _max_pool((x,), ("max", kernel, stride, padding, dilation, ceil_mode), out)
+    return _max_pool((x,), (kernel, stride, padding, dilation, ceil_mode), out)
 
 
 def avg_pool(
@@ -165,8 +165,7 @@ def avg_pool(
     out: Array | None = None,
 ) -> Array:
     """The average of each window; otherwise like `max_pool`. Integers round to nearest even."""
-    kind = "average_with_padding" if count_include_pad else "average"
-    return _avg_pool((x,), (kind, kernel, stride, padding, dilation, ceil_mode), out)
+    return _avg_pool((x,), (count_include_pad, kernel, stride, padding, dilation, ceil_mode), out)
 
 
 def adaptive_max_pool(x: Array, size: Dims, *, out: Array | None = None) -> Array:

@@ -180,9 +180,9 @@ def _maxima(name: str, describe: Callable[..., Task]) -> Call:
     return call
 
 
-_max_pool = _maxima("max_pool", _describe.pool)
+_max_pool = _maxima("max_pool", _describe.max_pool)
 _adaptive_max_pool = _maxima("adaptive_max_pool", _describe.adaptive_pool)
-_avg_pool = _gradient("avg_pool", _describe.pool, x=_X)
+_avg_pool = _gradient("avg_pool", _describe.avg_pool, x=_X)
 _adaptive_avg_pool = _gradient("adaptive_avg_pool", _describe.adaptive_pool, x=_X)
 _interpolate = _gradient("interpolate", _describe.interpolate, x=_X)
 _local_response_norm = _gradient("local_response_norm", _describe.local_response_norm, x=_X)
@@ -200,7 +200,7 @@ def max_pool(
     out: Array | None = None,
 ) -> Array:
     """The gradient of x. It pools again; plans can keep the indices of the forward run instead."""
-    return _max_pool((dy, x), ("max", kernel, stride, padding, dilation, ceil_mode), out)
+    return _max_pool((dy, x), (kernel, stride, padding, dilation, ceil_mode), out)
 
 
 def avg_pool(
@@ -216,8 +216,9 @@ def avg_pool(
     out: Array | None = None,
 ) -> Array:
     """The gradient of x, whose elements are not read."""
-    kind = "average_with_padding" if count_include_pad else "average"
-    return _avg_pool((dy, x), (kind, kernel, stride, padding, dilation, ceil_mode), out)
+    return _avg_pool(
+        (dy, x), (count_include_pad, kernel, stride, padding, dilation, ceil_mode), out
+    )
 
 
 def adaptive_max_pool(dy: Array, x: object, size: Dims, *, out: Array | None = None) -> Array:

@@ -11,6 +11,34 @@ from typing import Literal, TypeAlias
 from lanewise._core import Tensor
 from lanewise.steps import Step
 
+__all__ = [
+    "Attention",
+    "BatchNormalization",
+    "Concat",
+    "Convolution",
+    "Elementwise",
+    "Gradients",
+    "GroupNormalization",
+    "LayerNormalization",
+    "LocalResponseNorm",
+    "Matmul",
+    "Operator",
+    "Pooling",
+    "Prelu",
+    "Quantization",
+    "Reduction",
+    "Reorder",
+    "Resampling",
+    "RmsNormalization",
+    "Select",
+    "Shuffle",
+    "Softmax",
+    "SrcGradient",
+    "Sum",
+    "TransposedConvolution",
+    "WeightsGradient",
+]
+
 _Dims: TypeAlias = int | Sequence[int] | None
 _Epilogue: TypeAlias = Sequence[Step]
 _Math: TypeAlias = Literal["strict", "allow_bf16"]
@@ -25,7 +53,7 @@ class Operator:
     def __post_init__(self) -> None:
         fields = vars(self)
         for name, value in fields.items():
-            if isinstance(value, list):
+            if isinstance(value, list | range):
                 fields[name] = tuple(value)
 
 

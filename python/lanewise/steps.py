@@ -9,6 +9,46 @@ from typing import Any, NamedTuple
 
 from lanewise._core import Tensor
 
+__all__ = [
+    "Step",
+    "abs",
+    "add",
+    "add_dst",
+    "bias",
+    "clip",
+    "divide",
+    "elu",
+    "exp",
+    "gelu",
+    "gelu_tanh",
+    "hard_sigmoid",
+    "hard_swish",
+    "is_equal",
+    "is_greater",
+    "is_greater_equal",
+    "is_less",
+    "is_less_equal",
+    "is_not_equal",
+    "leaky_relu",
+    "linear",
+    "log",
+    "maximum",
+    "minimum",
+    "mish",
+    "multiply",
+    "pow",
+    "prelu",
+    "relu",
+    "round",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "sqrt",
+    "square",
+    "subtract",
+    "tanh",
+]
+
 
 class Step(NamedTuple):
     """One step of an epilogue, made by a function of `lanewise.steps`."""

@@ -91,6 +91,13 @@ void load_numpy() {
     if (_import_array() != 0) throw nb::python_error();
 }
 
+nb::object plain_number(nb::handle object) {
+    if (PyArray_IsScalar(object.ptr(), Bool)) return nb::bool_(object);
+    if (PyArray_IsScalar(object.ptr(), Integer)) return nb::int_(object);
+    if (PyArray_IsScalar(object.ptr(), Floating)) return nb::float_(object);
+    return nb::borrow(object);
+}
+
 nb::object NumPyAllocator::operator()() const {
     auto* descriptor = reinterpret_cast<PyArray_Descr*>(dtype.inc_ref().ptr());
     PyObject* array =

@@ -90,7 +90,10 @@ struct NumPyAllocator {
     nb::object operator()() const;
 };
 
-/// Must precede any use of the two classes above.
+/// Python's own bool, int or float for a scalar of NumPy. Any other object is returned as it is.
+nb::object plain_number(nb::handle object);
+
+/// Must precede any use of the above.
 void load_numpy();
 
 /// Raises the TypeError for an array or a dtype, called `subject`, of a type that Lanewise lacks.

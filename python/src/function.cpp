@@ -50,10 +50,13 @@ public:
             return depth < 8 &&
                    std::ranges::all_of(
                        items, [&](PyObject* item) { return add_value(item, depth + 1); });
-        } else {
+        } else if (PyLong_Check(object)) {
             std::int64_t number = 0;
-            if (!PyLong_Check(object) || !nb::try_cast(value, number)) return false;
+            if (!nb::try_cast(value, number)) return false;
             add(Part::integer, number);
+        } else {
+            const nb::object plain = plain_number(value);
+            return !plain.is(value) && add_value(plain, depth);
         }
         return true;
     }

@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "array.hpp"
 #include "lanewise/lanewise.hpp"
-#include "module.hpp"
 
 // Reads the dataclasses of lanewise.ops into the structs of the same names.
 namespace lanewise::python {
@@ -86,7 +86,7 @@ private:
 };
 
 void convert(const Field& field, bool& flag) {
-    if (!nb::try_cast(field.value, flag)) field.expect("True or False");
+    if (!nb::try_cast(plain_number(field.value), flag)) field.expect("True or False");
 }
 
 template <std::signed_integral Integer>

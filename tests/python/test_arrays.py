@@ -132,6 +132,7 @@ ERRORS = [
     (TypeError, "out is bool", lambda: lw.reorder(X, out=X > 0)),
     (TypeError, "stride is 1.5.*integer", lambda: lw.conv(IMAGE, FILTER, stride=1.5)),
     (TypeError, "is no step", lambda: lw.elementwise(X, "relu")),
+    (TypeError, "empty: tensor is a ndarray", lambda: lw.empty(X)),
     (ValueError, "out has the shape", lambda: lw.softmax(X, out=X.T.copy())),
     (ValueError, "out is read-only", lambda: lw.softmax(X, out=read_only(X.copy()))),
     (ValueError, "out is read-only", lambda: lw.softmax(X, out=Foreign(read_only(X.copy())))),
@@ -168,9 +169,32 @@ def test_attributes_that_change_in_place_are_seen():
     assert lw.reduce(X, "sum", axis).shape == (3,)
 
 
-def test_the_cache_is_bounded_and_holds_no_arrays(monkeypatch):
-    planned = []
-    monkeypatch.setattr(lw._dispatch, "plan", lambda op: planned.append(op) or lw.plan(op))
+@pytest.fixture
+def planned(monkeypatch):
+    """The operators that the functions plan."""
+    found = []
+    monkeypatch.setattr(lw._dispatch, "plan", lambda op: found.append(op) or lw.plan(op))
+    return found
+
+
+def test_numpys_scalars_are_attributes_like_pythons(planned):
+    x = np.arange(210, dtype=np.float32).reshape(5, 6, 7)
+    first = lw.reduce(x, "norm", (np.int64(0), np.uint8(2)), keepdims=np.True_, p=np.float32(1))
+    np.testing.assert_allclose(first, x.sum((0, 2), keepdims=True), 1e-6, strict=True)
+    planned.clear()
+    np.testing.assert_array_equal(lw.reduce(x, "norm", (0, 2), keepdims=True, p=1.0), first)
+    lw.reduce(x, "norm", (np.int32(0), np.int8(2)), keepdims=np.True_, p=np.float16(1))
+    assert not planned
+    assert lw.reduce(x, "norm", (0, np.int64(1)), keepdims=np.False_, p=1.0).shape == (7,)
+    assert lw.conv(x, x[:, :, :3], padding="same", dilation=np.uint8(130)).shape == (5, 5, 7)
+
+
+def test_a_range_is_a_sequence():
+    assert lw.reduce(IMAGE, "sum", range(2, 4)).shape == (1, 2)
+    assert lw.conv(IMAGE, FILTER, padding=range(2)).shape == (1, 3, 3, 5)
+
+
+def test_the_cache_is_bounded_and_holds_no_arrays(planned):
     x = np.ones(1000, np.float16)
     references = sys.getrefcount(x)
     for size in range(1, 301):

@@ -142,11 +142,18 @@ def test_a_plan_for_another_cpu_is_only_explained():
         plan.run(src=A, dst=np.empty_like(A))
 
 
-def test_everything_public_has_a_docstring():
-    for module in (lw, lw.grad, ops, steps):
-        for name, member in inspect.getmembers(module, callable):
-            if not name.startswith("_") and member.__module__.startswith("lanewise"):
-                assert member.__doc__, name
+@pytest.mark.parametrize("module", [lw, lw.grad, ops, steps])
+def test_all_that_is_public_is_listed_and_has_a_docstring(module):
+    for name in module.__all__:
+        assert getattr(module, name).__doc__, name
+    for name, member in inspect.getmembers(module, callable):
+        assert name in module.__all__ or name[0] == "_" or member.__module__ != module.__name__
+
+
+def test_the_package_shows_only_public_names():
+    assert set(dir(lw)) == {*lw.__all__, "__version__"}
+    assert repr(lw.UnsupportedError) == "<class 'lanewise.UnsupportedError'>"
+    assert type(pickle.loads(pickle.dumps(lw.Error("a message")))) is lw.Error
 
 
 def test_the_stub_is_that_of_the_module(tmp_path):
