@@ -58,7 +58,10 @@ public:
                 pixel / tile_.width.size() * shape_.rows.phases * images_.src.space[1] +
                 pixel % tile_.width.size() * shape_.columns.phases * images_.src.space[2];
         }
-        fetch_outputs(planner);
+        if (height_.output >= tile_.height.outputs && width_.output >= tile_.width.outputs)
+            whole_output_ = fetch_output(planner, false);
+        if (height_.output % tile_.height.outputs != 0 || width_.output % tile_.width.outputs != 0)
+            cut_output_ = fetch_output(planner, true);
     }
 
     void run(const Buffers& buffers, const Team& team) const override {
@@ -102,22 +105,11 @@ private:
 
     [[nodiscard]] Index slots_bytes() const { return (shape_.positions + 1) * shape_.slot_bytes; }
 
-    // One kernel for whole tiles, and one each for those that the bottom, the right or both cut.
-    void fetch_outputs(Planner& planner) {
-        WinogradOutput spec{.tile = tile_, .epilogue = EpilogueSpec(f32, problem_, 1)};
-        const auto extent = [](Index outputs, int tile, bool cut) {
-            if (cut) return static_cast<int>(outputs % tile);
-            return outputs < tile ? 0 : tile;
-        };
-        for (int cuts = 0; cuts < std::ssize(outputs_); ++cuts) {
-            spec.height = extent(height_.output, tile_.height.outputs, cuts / 2 != 0);
-            spec.width = extent(width_.output, tile_.width.outputs, cuts % 2 != 0);
-            if (spec.height == 0 || spec.width == 0) continue;
-            outputs_[cuts] = {planner, gemm_.panels(), [&](int columns) {
-                                  spec.tail = static_cast<int>(columns % lanes_);
-                                  return spec;
-                              }};
-        }
+    PanelKernels<WinogradOutput> fetch_output(Planner& planner, bool cut) const {
+        return {planner, gemm_.panels(), [&](int columns) {
+                    return WinogradOutput{tile_, cut, static_cast<int>(columns % lanes_),
+                                          EpilogueSpec(f32, problem_, 1)};
+                }};
     }
 
     template <class Visit>
@@ -230,10 +222,12 @@ private:
                                                      corner.x * s.space[2]),
                                s.channel, s.space[2], s.space[1]};
             }
-            const int cuts = (corner.y + tile_.height.outputs > height_.output ? 2 : 0) +
-                             (corner.x + tile_.width.outputs > width_.output ? 1 : 0);
             arguments.src = slots + row;
-            outputs_[cuts][task.panels.end - 1](arguments);
+            arguments.height = height_.output - corner.y;
+            arguments.width = width_.output - corner.x;
+            const bool cut =
+                arguments.height < tile_.height.outputs || arguments.width < tile_.width.outputs;
+            (cut ? cut_output_ : whole_output_)[task.panels.end - 1](arguments);
         });
     }
 
@@ -251,7 +245,8 @@ private:
     Offsets patch_{};  // The offsets of a patch that lies inside src.
     Input input_;
     Input joined_input_;
-    std::array<PanelKernels<WinogradOutput>, 4> outputs_;
+    PanelKernels<WinogradOutput> whole_output_;
+    PanelKernels<WinogradOutput> cut_output_;
 };
 
 template <PatchSize Patch>

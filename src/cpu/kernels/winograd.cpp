@@ -153,10 +153,11 @@ struct Pass {
 };
 
 // Transforms a rectangle of values along both axes. It calls read(row, column) column by column,
-// and then write(row, line) for each row of the result.
+// and then write(row, line) for each of the first `wanted` rows of the result.
 void transform_rectangle(Builder& b, const Pass& down, const Pass& across,
                          const std::function<Vec(int, int)>& read,
-                         const std::function<void(int, const Line&)>& write) {
+                         const std::function<void(int, const Line&)>& write,
+                         Int wanted = index_limit) {
     std::vector<Line> columns;
     for (int column = 0; column < across.size; ++column) {
         Line line;
@@ -166,17 +167,17 @@ void transform_rectangle(Builder& b, const Pass& down, const Pass& across,
     for (int row = 0; row < std::ssize(columns.front()); ++row) {
         Line line;
         for (const Line& column : columns) line.push_back(column[row]);
-        write(row, across(b, line));
+        b.when(row == 0 ? Condition{} : wanted > row, [&] { write(row, across(b, line)); });
     }
 }
 
 // Undoes the transform of a tile whose positions `read` gives in order.
 void transform_back(Builder& b, const WinogradTile& tile, decltype(Pass::transform) transform,
                     const std::function<Vec()>& read,
-                    const std::function<void(int, const Line&)>& write) {
+                    const std::function<void(int, const Line&)>& write, Int wanted = index_limit) {
     transform_rectangle(
         b, {transform, tile.height, tile.height.size()}, {transform, tile.width, tile.width.size()},
-        [&](int, int) { return read(); }, write);
+        [&](int, int) { return read(); }, write, wanted);
 }
 
 // A transform walks more streams than the hardware follows.
@@ -249,15 +250,19 @@ void WinogradFilter::generate(Builder& b) const {
 }
 
 std::string WinogradOutput::name() const {
-    return text("winograd output {} {}x{} tail {} {}", tile.name(), height, width, tail,
+    return text("winograd output {}{} tail {} {}", tile.name(), cut ? " cut" : "", tail,
                 epilogue.name());
 }
 
+// A line is stored from right to left. So its pixels beyond the edge can take the place of the last
+// one inside, which then overwrites them.
 void WinogradOutput::generate(Builder& b) const {
     const IntVariable src = b.variable(b.argument(&Arguments::src));
     const IntVariable column = b.variable(0);
     const Int stride = b.argument(&Arguments::position_stride);
     const Int views = b.argument(&Arguments::views);
+    const Int height = cut ? b.argument(&Arguments::height) : tile.height.outputs;
+    const Int last = b.argument(&Arguments::width) - 1;
     const auto transform = [&](int channels) {
         Int at = src;
         const auto read = [&] {
@@ -265,19 +270,20 @@ void WinogradOutput::generate(Builder& b) const {
             return b.load(std::exchange(at, at + stride));
         };
         const auto write = [&](int y, const Line& line) {
-            if (y >= height) return;
-            const auto pixel = [&](int, Address view, int x) {
+            const auto pixel = [&](int, Address view, int from_right) {
+                const Index x = tile.width.outputs - 1 - from_right;
                 return b.load_scalar(Builder::member(view, &View::line_stride)) * y +
-                       b.load_scalar(Builder::member(view, &View::row_stride)) * x;
+                       b.load_scalar(Builder::member(view, &View::row_stride)) *
+                           (cut && x > 0 ? b.scalar_minimum(last, x) : x);
             };
-            epilogue.generate(b, {.rows = width,
+            epilogue.generate(b, {.rows = tile.width.outputs,
                                   .columns = channels,
-                                  .values = {line.begin(), line.begin() + width},
+                                  .values = {line.rbegin(), line.rend()},
                                   .views = views,
                                   .first_column = column,
                                   .row_offset = pixel});
         };
-        transform_back(b, tile, transform_output, read, write);
+        transform_back(b, tile, transform_output, read, write, height);
     };
     b.repeat(b.argument(&Arguments::vectors), [&] {
         transform(b.lanes());

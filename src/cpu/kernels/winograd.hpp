@@ -54,18 +54,19 @@ struct WinogradFilter {
     void generate(jit::Builder& b) const;
 };
 
-// A^T M A and the epilogue, for one tile of which `height` by `width` pixels lie inside dst.
+// A^T M A and the epilogue, for one tile.
 struct WinogradOutput {
     struct Arguments {
         const std::byte* src = nullptr;
         Index position_stride = 0;
         Index vectors = 0;            // The whole vectors of channels; `tail` channels follow.
         const View* views = nullptr;  // At the tile's first pixel and channel.
+        Index height = 0;             // If `cut`: the pixels from there to the edges of dst.
+        Index width = 0;
     };
 
     WinogradTile tile;
-    int height = 0;
-    int width = 0;
+    bool cut = false;  // Whether an edge of dst may run through the tile.
     int tail = 0;
     EpilogueSpec epilogue;
 
