@@ -50,8 +50,17 @@ struct DirectShape {
         constexpr double listing_cycles = 10;
         const Edges edges(problem.window);
         const double part_tiles = 0.5 * (edges.kinds - 1) * gemm.cycles(planner.target(), 1);
-        const double compute = (blocking.compute_cycles + part_tiles) * edges.share_inside +
-                               listing_cycles * static_cast<double>(pixels);
+        constexpr double segment_cycles = 12;
+        const double segments = real(problem.window.taps() / (joins_taps ? width.taps : 1)) *
+                                real(gemm.panels.count()) * real(pixels) /
+                                real(blocking.limits.row_step);
+
+        // With one vector, each product has a load of its own from a listed row.
+        const double strain = problem.group_outputs <= planner.target().lanes ? 1.2 : 1;
+        const double compute =
+            (strain * blocking.compute_cycles + part_tiles + segment_cycles * segments) *
+                edges.share_inside +
+            listing_cycles * static_cast<double>(pixels);
         cycles = static_cast<double>(problem.groups) * overlapped(compute, blocking.memory_cycles);
     }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "cpu/gemm/integers.hpp"
 #include "cpu/kernels/epilogue.hpp"
 #include "ops/convolution.hpp"
 
@@ -10,6 +11,28 @@ namespace lanewise::cpu {
 inline Index image_bytes(const ops::Problem& problem) {
     return problem.src.elements() * bytes_of(problem.src.type) +
            problem.dst.elements() * bytes_of(problem.dst.type);
+}
+
+// Whether the box of an image's bytes that lies around the windows of some outputs has none over
+// 127.
+inline bool reads_seven_bits(const std::byte* image, Index channels,
+                             const ops::ImageStrides& strides, const ops::Window& window,
+                             std::array<Interval, 3> box) {
+    for (int i = 0; i < 3; ++i) {
+        const ops::WindowAxis& axis = window.axes[i];
+        box[i] = intersect(
+            {axis.input_at(box[i].begin, 0), axis.input_at(box[i].end - 1, axis.taps - 1) + 1},
+            {0, axis.input});
+    }
+    const auto& [zs, ys, xs] = box;
+    for (Index z = zs.begin; z < zs.end && !xs.empty(); ++z) {
+        for (Index y = ys.begin; y < ys.end; ++y) {
+            const std::byte* line =
+                image + (z * strides.space[0] + y * strides.space[1] + xs.begin * strides.space[2]);
+            if (!has_seven_bits(line, channels, xs.size(), strides.space[2])) return false;
+        }
+    }
+    return true;
 }
 
 // The strides of a convolution's src, and of the tensors behind its epilogue's views. Where

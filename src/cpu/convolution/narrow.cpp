@@ -17,27 +17,39 @@ constexpr Index most_outputs = 8;
 
 Index segments_of(const ops::Window& window) { return window.axes[0].taps * window.axes[1].taps; }
 
+// The faster atom for these bytes, where it beats their products in f32 and needs no correction.
+const jit::DotAtom* byte_atom(const ConvolutionProblem& problem, const jit::Target& target) {
+    if (is_float(problem.src.type) || problem.has_zero_points()) return nullptr;
+    const jit::DotAtom* atom = target.atom(problem.src.type, problem.weights->type);
+    if (const jit::DotAtom* faster = seven_bit_atom(target, *atom)) atom = faster;
+    return !atom->flip_a && atom->operations < atom->k && problem.group_inputs % atom->k == 0
+               ? atom
+               : nullptr;
+}
+
 struct NarrowShape {
     NarrowShape(const ConvolutionProblem& problem, const Planner& planner, bool spreads) {
         const jit::Target& target = planner.target();
         const auto& [depth, height, width] = problem.window.axes;
-        const Index group_lanes =
-            std::max(problem.group_inputs, spreads ? problem.group_outputs : 1);
+        const jit::DotAtom* atom = spreads ? byte_atom(problem, target) : nullptr;
+        const Index inputs = problem.group_inputs / (atom != nullptr ? atom->k : 1);
+        const Index group_lanes = std::max(inputs, spreads ? problem.group_outputs : 1);
         const Index groups = std::clamp<Index>(target.lanes / group_lanes, 1, problem.groups);
         stencil = {
             .groups = static_cast<int>(groups),
             .tail_groups = static_cast<int>(problem.groups % groups),
-            .inputs = problem.group_inputs,
+            .inputs = inputs,
             .outputs = static_cast<int>(problem.group_outputs),
             .spreads = spreads,
-            .type = problem.src.type,
+            .atom = atom != nullptr ? std::optional(*atom) : std::nullopt,
+            .type = atom != nullptr ? f32 : problem.src.type,
             .src_zero_points = problem.src_zero_points,
             .weights_zero_points = problem.weights_zero_points,
             .position_bytes = ops::image_strides(problem.src.layout, problem.src.type).space[2],
-            .epilogue = EpilogueSpec(f32, problem, 1)};
+            .epilogue = EpilogueSpec(atom != nullptr ? s32 : f32, problem, 1)};
         stencil.tap_bytes = stencil.sums(target.lanes) * target.vector_bytes();
         blocks = ceil_div(problem.groups, groups);
-        chunks = ceil_div(problem.group_inputs, target.lanes);
+        chunks = ceil_div(inputs, target.lanes);
         lines = problem.batch * depth.output * height.output;
         segment_bytes = stencil.passes_per_segment(target.lanes) * width.taps * stencil.tap_bytes;
         block_bytes = segments_of(problem.window) * segment_bytes;
@@ -65,6 +77,11 @@ struct NarrowShape {
         } else if (2 * bytes <= 3 * caches.l2 || weights_crowd_l1) {
             call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
             keep_windows_in_l1(problem.window, planner);
+
+            // All lines read the weights, so those of a pass must stay in L2.
+            const Index room = std::max<Index>(caches.l2 / 4 / block_bytes, 1);
+            pass_blocks = even_part(blocks, round_up(room, call_blocks));
+            if (call_blocks > room) pass_blocks = call_blocks = even_part(blocks, room);
         } else if (!prefetch_if_hidden(problem) && arithmetic < memory) {
             // The hardware's prefetch follows only a few streams, each through neighbouring lines.
             constexpr Index few_rows = 7;
@@ -79,11 +96,16 @@ struct NarrowShape {
         return (stencil.rows - 1) * stencil.stride + (stencil.taps - 1) * stencil.dilation + 1;
     }
 
-    // Takes so few blocks at a time that a line finds in L1 what the line above it has read.
+    // Takes so few blocks at a time that a line finds in L1 what the line above it has read. That
+    // shortens the runs of memory, which does not pay if a call has only two or three lines.
     void keep_windows_in_l1(const ops::Window& window, const Planner& planner) {
         constexpr Index fewest = 2;
         const ops::WindowAxis& height = window.axes[1];
-        if (height.taps <= height.stride) return;
+        constexpr Index few_rereads = 4;
+        const Index edges =
+            ceil_div(std::max<Index>(height.padding, 0) + overhang(height), height.stride);
+        const Index alike = std::max<Index>(height.output - edges, 1);
+        if ((alike - 1) * (height.taps - height.stride) <= few_rereads) return;
         const Index vectors = (segments_of(window) + height.stride) * chunks * reach();
         const Index room =
             planner.caches().l1 / (vectors * planner.target().vector_bytes() + block_bytes);
@@ -133,10 +155,12 @@ ReorderPacker make_packer(const ConvolutionProblem& problem, const NarrowShape& 
     for (Index& stride : strides) stride /= f32_bytes;
 
     const Index lanes = planner.target().lanes;
-    const Index tap = shape.stencil.tap_bytes / f32_bytes;
+    const DataType type = shape.stencil.atom ? problem.weights->type : f32;
+    const Index element = bytes_of(type);
+    const Index tap = shape.stencil.tap_bytes / element;
     const Index pass = width.taps * tap;
-    const Index segment = shape.segment_bytes / f32_bytes;
-    const Layout::Piece blocks{shape.blocks, shape.block_bytes / f32_bytes};
+    const Index segment = shape.segment_bytes / element;
+    const Layout::Piece blocks{shape.blocks, shape.block_bytes / element};
     const Index inputs = std::min(problem.group_inputs, lanes);
     std::vector<std::vector<Layout::Piece>> pieces{{blocks, {shape.stencil.groups, inputs}},
                                                    {{problem.group_outputs, lanes}},
@@ -145,12 +169,13 @@ ReorderPacker make_packer(const ConvolutionProblem& problem, const NarrowShape& 
                                                    {{height.taps, segment}},
                                                    {{width.taps, tap}}};
     if (shape.stencil.spreads) {
-        pieces[0] = {blocks, {shape.stencil.groups, problem.group_outputs}};
-        pieces[1] = {{problem.group_outputs, 1}};
-        pieces[2] = {{problem.group_inputs, pass}};
+        const Index lane = f32_bytes / element;
+        pieces[0] = {blocks, {shape.stencil.groups, problem.group_outputs * lane}};
+        pieces[1] = {{problem.group_outputs, lane}};
+        pieces[2] = {{shape.stencil.inputs, pass}, {lane, 1}};
     }
     return {Tensor::strided(problem.weights->type, sizes, strides),
-            {f32, Layout::from_pieces(sizes, pieces)},
+            {type, Layout::from_pieces(sizes, pieces)},
             planner};
 }
 
@@ -176,7 +201,12 @@ public:
           shape_(problem, planner, spreads),
           tiles_(shape_.stencil.tiles(problem.window.axes[2])),
           kernel_(planner.kernel(shape_.stencil)),
-          packer_(make_packer(problem, shape_, planner)) {}
+          packer_(make_packer(problem, shape_, planner)) {
+        if (!shape_.stencil.atom || shape_.stencil.atom->dot != jit::Dot::u7_s8) return;
+        Stencil exact = shape_.stencil;
+        exact.atom = *planner.target().atom(problem.src.type, problem.weights->type);
+        eight_bit_kernel_ = planner.kernel(exact);
+    }
 
     // The tiles of all lines are dealt out in runs, and the blocks in slices if that is more even.
     void run(const Buffers& buffers, const Team& team) const override {
@@ -210,6 +240,8 @@ public:
     [[nodiscard]] const Packer* packer() const override { return &packer_; }
 
 private:
+    using Kernel = KernelRef<Stencil::Arguments>;
+
     // Lines of one image that have the same taps inside.
     struct Lines {
         Index image;
@@ -230,12 +262,31 @@ private:
                 std::min({height.same_taps_until(y) - y, tiles.size() / tiles_, shape_.call_lines});
             const Index count = part.size() < tiles_ ? 1 : whole;
             const Lines lines{plane / depth.output, plane % depth.output, {y, y + count}};
+            const Kernel kernel =
+                !eight_bit_kernel_ || has_seven_bits(buffers.src, lines, part, blocks)
+                    ? kernel_
+                    : eight_bit_kernel_;
             for (Index block = blocks.begin; block < blocks.end; block += shape_.call_blocks) {
-                multiply(buffers, lines, part,
+                multiply(kernel, buffers, lines, part,
                          {block, std::min(block + shape_.call_blocks, blocks.end)}, scratch);
             }
             tiles.begin += count * part.size();
         }
+    }
+
+    // Looks at the box of src around these tiles.
+    bool has_seven_bits(const std::byte* src, const Lines& lines, Interval tiles,
+                        Interval blocks) const {
+        const ops::WindowAxis& width = problem_.window.axes[2];
+        const Index size = shape_.stencil.groups;
+        const Interval groups =
+            intersect({blocks.begin * size, blocks.end * size}, {0, problem_.groups});
+        return reads_seven_bits(
+            src + lines.image * images_.src.batch + groups.begin * images_.src_group,
+            groups.size() * problem_.group_inputs, images_.src, problem_.window,
+            {{{lines.depth, lines.depth + 1},
+              lines.heights,
+              shape_.stencil.outputs_of(width, tiles)}});
     }
 
     Stencil::Segment* list_segments(const Lines& lines, Stencil::Segment* list) const {
@@ -252,8 +303,8 @@ private:
         return list;
     }
 
-    void multiply(const Buffers& buffers, const Lines& lines, Interval tiles, Interval blocks,
-                  std::byte* scratch) const {
+    void multiply(Kernel kernel, const Buffers& buffers, const Lines& lines, Interval tiles,
+                  Interval blocks, std::byte* scratch) const {
         const auto& [depth, height, width] = problem_.window.axes;
         const Stencil& stencil = shape_.stencil;
         const ops::ImageStrides& src = images_.src;
@@ -294,14 +345,15 @@ private:
         arguments.ahead =
             last + (height.output == 1 ? shape_.reach() * src.space[2] : arguments.lines.src);
         arguments.ahead_step = shape_.ahead_step;
-        kernel_(arguments);
+        kernel(arguments);
     }
 
     const ConvolutionProblem& problem_;
     Images images_;
     NarrowShape shape_;
     Index tiles_;  // Of a line.
-    KernelRef<Stencil::Arguments> kernel_;
+    Kernel kernel_;
+    Kernel eight_bit_kernel_;  // If the other is exact only for bytes below 128.
     ReorderPacker packer_;
 };
 
@@ -317,9 +369,11 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const double packing =
         problem.constant_weights ? 0 : static_cast<double>(problem.weights->elements());
     return {.cycles = shape.cycles + packing,
-            .weights_format = text("filters {} in {} groups, by {} lanes of {}",
-                                   tuple_text(problem.weights->shape()), problem.groups,
-                                   target.lanes, Spreads ? "dst" : "src")};
+            .weights_format =
+                text("filters {} in {} groups, by {} lanes of {}{}",
+                     tuple_text(problem.weights->shape()), problem.groups, target.lanes,
+                     Spreads ? "dst" : "src",
+                     shape.stencil.atom ? text(", as {}", name_of(problem.weights->type)) : "")};
 }
 
 template <bool Spreads>

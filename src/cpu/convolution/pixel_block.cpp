@@ -255,29 +255,19 @@ void PixelBlock::multiply(ChunkProduct& product) const {
 // Looks at the box of src around the block's part of each plane.
 bool PixelBlock::has_seven_bits(Index /*k*/) const {
     const auto& [depth, height, width] = problem_.window.axes;
-    const auto inputs = [](const ops::WindowAxis& axis, Index first, Index last) {
-        return intersect({axis.input_at(first, 0), axis.input_at(last, axis.taps - 1) + 1},
-                         {0, axis.input});
-    };
     const ops::ImageStrides& strides = images_.src;
     const Index area = height.output * width.output;
     const Index channels = readable_channels(problem_, tap_length_);
     for (Index at = listed_.pixels.begin; at < listed_.pixels.end; at += area - at % area) {
         const Index first = at % area;
         const Index last = std::min(area, first + listed_.pixels.end - at) - 1;
-        const Interval zs = inputs(depth, at / area % depth.output, at / area % depth.output);
-        const Interval ys = inputs(height, first / width.output, last / width.output);
-        const Interval xs = first / width.output == last / width.output
-                                ? inputs(width, first % width.output, last % width.output)
-                                : Interval{0, width.input};
-        if (xs.empty()) continue;
-        const std::byte* image =
-            src_ + at / area / depth.output * strides.batch + xs.begin * strides.space[2];
-        for (Index z = zs.begin; z < zs.end; ++z) {
-            for (Index y = ys.begin; y < ys.end; ++y) {
-                const std::byte* line = image + z * strides.space[0] + y * strides.space[1];
-                if (!cpu::has_seven_bits(line, channels, xs.size(), strides.space[2])) return false;
-            }
+        const Index z = at / area % depth.output;
+        const Interval ys{first / width.output, last / width.output + 1};
+        const Interval xs = ys.size() == 1 ? Interval{first % width.output, last % width.output + 1}
+                                           : Interval{0, width.output};
+        if (!reads_seven_bits(src_ + at / area / depth.output * strides.batch, channels, strides,
+                              problem_.window, {{{z, z + 1}, ys, xs}})) {
+            return false;
         }
     }
     return true;

@@ -99,7 +99,13 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     // A single pixel is channels last too. Weights that are packed for it must also serve larger
     // images of that layout, which this strategy cannot read, so it is then a last resort.
     const double reluctance = problem.constant_weights && matmul->n == 1 ? 100 : 1;
-    return {.cycles = reluctance * brgemm_matmul().offer(*matmul, planner).cycles,
+
+    // The weights are rows here, and are not prefetched. Only many pixels hide the wait for them.
+    const jit::Target& target = planner.target();
+    const double waiting = real(matmul->src.elements() * bytes_of(matmul->src.type)) /
+                           target.core.memory_bandwidth / real(ceil_div(matmul->n, target.lanes));
+    return {.cycles = reluctance * brgemm_matmul().offer(*matmul, planner).cycles +
+                      (problem.constant_weights ? waiting : 0),
             .weights_format = ReorderPacker::row_major_format(*problem.weights, matmul->src.type)};
 }
 

@@ -61,8 +61,12 @@ struct PlanarShape {
         const double copy =
             static_cast<double>(bands * band_rows) *
             (3 + run_cycles * static_cast<double>(ceil_div(width.input, lanes * width.stride)));
-        const double plane = copy + column * static_cast<double>(problem.group_outputs *
-                                                                 ceil_div(width.output, lanes));
+
+        // Fitted so that small planes go to `narrow` where that is faster, with its copies.
+        constexpr double plane_overhead = 230;
+        const double plane =
+            plane_overhead + copy +
+            column * static_cast<double>(problem.group_outputs * ceil_div(width.output, lanes));
         const Index bytes = image_bytes(problem);
         cycles = overlapped(plane * static_cast<double>(problem.batch * problem.groups),
                             static_cast<double>(bytes) / target.core.l3_bandwidth);

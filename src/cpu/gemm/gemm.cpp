@@ -6,12 +6,6 @@
 namespace lanewise::cpu {
 namespace {
 
-// Null if the target has none for these types.
-const jit::DotAtom* seven_bit_atom(const jit::Target& target, const jit::DotAtom& exact) {
-    const auto& atom = target.seven_bit_atom;
-    return atom && atom->a == exact.a && atom->b == exact.b ? &*atom : nullptr;
-}
-
 double panel_cycles(const jit::Target& target, const GemmShape& shape, Index panel, Index rows) {
     constexpr double tile_overhead = 30;
     const jit::Core& core = target.core;

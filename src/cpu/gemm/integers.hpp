@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "cpu/jit/target.hpp"
 #include "ops/channel_values.hpp"
 
 // What products of integers need beside their kernels.
@@ -19,6 +20,12 @@ struct ZeroPoints {
     // Writes a part of Brgemm's zero row. `values` are A's zero points, if it has any.
     void write_row(const std::byte* values, Interval k, std::byte* row) const;
 };
+
+// Null if the target has none for the types of this atom.
+inline const jit::DotAtom* seven_bit_atom(const jit::Target& target, const jit::DotAtom& exact) {
+    const auto& atom = target.seven_bit_atom;
+    return atom && atom->a == exact.a && atom->b == exact.b ? &*atom : nullptr;
+}
 
 // Whether some rows of bytes are all below 128.
 bool has_seven_bits(const std::byte* first, Index bytes, Index rows = 1, Index stride = 0);

@@ -47,6 +47,8 @@ struct Place {
     IntVariable row;
     IntVariable block;
     IntVariable ahead;
+    IntVariable src;
+    IntVariable weights;
 };
 
 template <class Struct, class Member>
@@ -60,6 +62,7 @@ public:
     TileGenerator(Builder& b, const Stencil& spec, const Place& place, int rows, int groups)
         : b_(b),
           spec_(spec),
+          atom_(spec.atom.value_or(DotAtom{})),
           place_(place),
           rows_(rows),
           groups_(groups),
@@ -72,9 +75,6 @@ public:
         for (int i = 0; i < rows_ * per_row_; ++i) sums_.push_back(b_.vector_variable(0.0F));
         if (spec_.blocked_sums) start_totals();
 
-        const Int src = moved(&Arguments::src, &Stencil::Loop::src) +
-                        place_.row * spec_.stride * spec_.position_bytes;
-        const Int weights = moved(&Arguments::weights, &Stencil::Loop::weights);
         const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
         b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
             const Int offset = field(b_, segment, &Stencil::Segment::src);
@@ -82,7 +82,8 @@ public:
                 const Int mask = b_.argument(&Arguments::mask) + offset;
                 mask_ = b_.load(mask + place_.block * (spec_.groups * f32_bytes));
             }
-            multiply_chunks(src + offset, weights + field(b_, segment, &Stencil::Segment::weights));
+            multiply_chunks(place_.src + offset,
+                            place_.weights + field(b_, segment, &Stencil::Segment::weights));
             segment += Index{sizeof(Stencil::Segment)};
         });
 
@@ -110,12 +111,6 @@ private:
         std::optional<Vec> src_zero;
         std::optional<Vec> weights_zero;
     };
-
-    Int moved(const std::byte* Arguments::* start, Index Stencil::Loop::* step) {
-        return b_.argument(start) +
-               place_.line * field(b_, b_.argument_address(&Arguments::lines), step) +
-               place_.block * field(b_, b_.argument_address(&Arguments::blocks), step);
-    }
 
     void multiply_chunks(Int src, Int weights) {
         const Int first = place_.block * (spec_.groups * spec_.inputs);
@@ -228,28 +223,32 @@ private:
     // Each sum gets its terms in the order of the taps.
     void pass(const Taps& taps, const Block& block, const Reader& read) {
         for (Index first = 0; first < taps.count; first += spec_.held_taps) {
-            struct Use {
-                int sum;
-                Vec weight;
-            };
-            std::map<Index, std::vector<Use>> uses;  // By position.
-            for (Index tap = first; tap < std::min(first + spec_.held_taps, taps.count); ++tap) {
-                for (int sum = 0; sum < per_row_; ++sum) {
-                    const Vec weight = load_weight(taps, block, tap, sum);
-                    for (int row = 0; row < rows_; ++row)
-                        uses[position_of(row, tap)].push_back({row * per_row_ + sum, weight});
-                }
-            }
-            for (const auto& entry : uses) {
-                when_inside(taps, entry.first, [&] {
-                    const Vec x = read(entry.first);
-                    for (const auto& [sum, weight] : entry.second) {
-                        sums_[sum].set(b_.fma(x, weight, sums_[sum]));
-                    }
-                });
-            }
+            for (int part = 0; part < atom_.parts; ++part)
+                multiply_held(taps, block, read, first, part);
         }
         if (spec_.blocked_sums) end_run_if_long(taps.count);
+    }
+
+    void multiply_held(const Taps& taps, const Block& block, const Reader& read, Index first,
+                       int part) {
+        struct Use {
+            int sum;
+            Vec weight;
+        };
+        std::map<Index, std::vector<Use>> uses;  // By position.
+        for (Index tap = first; tap < std::min(first + spec_.held_taps, taps.count); ++tap) {
+            for (int sum = 0; sum < per_row_; ++sum) {
+                const Vec weight = b_.dot_part_b(atom_, load_weight(taps, block, tap, sum), part);
+                for (int row = 0; row < rows_; ++row)
+                    uses[position_of(row, tap)].push_back({row * per_row_ + sum, weight});
+            }
+        }
+        for (const auto& entry : uses) {
+            when_inside(taps, entry.first, [&] {
+                const Vec x = b_.dot_part_a(atom_, read(entry.first), part);
+                for (const auto& [sum, weight] : entry.second) b_.dot(atom_, sums_[sum], x, weight);
+            });
+        }
     }
 
     void when_inside(const Taps& taps, Index position, const Builder::Body& body) {
@@ -361,6 +360,7 @@ private:
 
     Builder& b_;
     const Stencil& spec_;
+    DotAtom atom_;
     const Place& place_;
     int rows_;
     int groups_;
@@ -377,8 +377,9 @@ private:
 }  // namespace
 
 std::string Stencil::name() const {
-    const std::string types =
-        text("{}{} by f32{}", name_of(type), less(src_zero_points), less(weights_zero_points));
+    const std::string types = atom ? atom->name()
+                                   : text("{}{} by f32{}", name_of(type), less(src_zero_points),
+                                          less(weights_zero_points));
     return text(
         "stencil {}{} of {}+{} {} {}>{} taps {}/{} stride {} dilation {} edges {},{} "
         "bytes {},{}{} ahead {} {} {}",
@@ -391,7 +392,8 @@ std::string Stencil::name() const {
 }
 
 void Stencil::generate(Builder& b) const {
-    const Place place{b.variable(0), b.variable(0), b.variable(0), b.variable(0)};
+    const Place place{b.variable(0), b.variable(0), b.variable(0),
+                      b.variable(0), b.variable(0), b.variable(0)};
     const auto count_up = [&](const IntVariable& index, Loop Arguments::* loop,
                               const Builder::Body& body) {
         index.set(0);
@@ -400,16 +402,21 @@ void Stencil::generate(Builder& b) const {
             index += 1;
         });
     };
+    const auto step = [&](Loop Arguments::* loop, Index Loop::* tensor) {
+        return field(b, b.argument_address(loop), tensor);
+    };
     const auto strip = [&](int height) {
         count_up(place.line, &Arguments::lines, [&] {
-            if (ahead_lines > 0) {
-                place.ahead.set(b.argument(&Arguments::src) + b.argument(&Arguments::ahead) +
-                                place.row * stride * position_bytes +
-                                place.line *
-                                    field(b, b.argument_address(&Arguments::lines), &Loop::src));
-            }
-            count_up(place.block, &Arguments::blocks,
-                     [&] { TileGenerator(b, *this, place, height, groups).generate(); });
+            place.src.set(b.argument(&Arguments::src) + place.row * stride * position_bytes +
+                          place.line * step(&Arguments::lines, &Loop::src));
+            place.weights.set(b.argument(&Arguments::weights) +
+                              place.line * step(&Arguments::lines, &Loop::weights));
+            if (ahead_lines > 0) place.ahead.set(place.src + b.argument(&Arguments::ahead));
+            count_up(place.block, &Arguments::blocks, [&] {
+                TileGenerator(b, *this, place, height, groups).generate();
+                place.src += step(&Arguments::blocks, &Loop::src);
+                place.weights += step(&Arguments::blocks, &Loop::weights);
+            });
             if (tail_groups == 0) return;
             b.when(b.argument(&Arguments::tail_blocks) > 0,
                    [&] { TileGenerator(b, *this, place, height, tail_groups).generate(); });

@@ -8,6 +8,10 @@
 
 namespace lanewise::cpu {
 
+// How far windows reach past the end of an axis: as far as for any size of image, so that all share
+// a kernel.
+Index overhang(const ops::WindowAxis& axis);
+
 // A convolution that multiplies src and weights lane by lane. A tile is a few neighbouring outputs
 // along one axis, whose taps are unrolled, so that a loaded input serves all that overlap it.
 //
@@ -74,7 +78,11 @@ struct Stencil {
     bool planar = false;
     bool spreads = false;
 
-    // Sums are f32 whatever the type of src, and the weights are packed so.
+    // If set, bytes are spread and multiplied four at a time, and the sums are s32. An input is
+    // then one of the atom's groups, which is moved like an f32.
+    std::optional<jit::DotAtom> atom{};
+
+    // Otherwise sums are f32 whatever the type of src, and the weights are packed so.
     DataType type = f32;
     std::optional<ops::ChannelValues> src_zero_points{};
     std::optional<ops::ChannelValues> weights_zero_points{};  // By group.

@@ -37,7 +37,8 @@ double tile_cycles(const Target& target, const Stencil& spec, double rows, Index
     const double reach = (rows - 1) * static_cast<double>(spec.stride) + 1;
     const double positions = std::min(
         rows * taps, pieces * reach + (taps - pieces) * static_cast<double>(spec.dilation));
-    const double products = rows * taps * spec.sums(target.lanes);
+    const double products =
+        rows * taps * spec.sums(target.lanes) * (spec.atom ? spec.atom->operations : 1);
     const double loads = positions * (spec.planar ? 2 : 1) + taps * spec.sums(target.lanes);
 
     // The inputs of a spread vector share its fetch and its conversion.
@@ -61,6 +62,11 @@ double tile_cycles(const Target& target, const Stencil& spec, double rows, Index
 }
 
 }  // namespace
+
+Index overhang(const ops::WindowAxis& axis) {
+    return std::max({axis.input_at(axis.output - 1, axis.taps - 1) + 1 - axis.input,
+                     axis.padding_end, Index{0}});
+}
 
 bool Stencil::folds_in_registers(int block_groups, int lanes) const {
     if (block_groups == 1) return outputs <= lanes;
@@ -97,7 +103,7 @@ const char* Stencil::refusal(const ops::ConvolutionProblem& problem, bool spread
 
 // Others hold an input, what its conversion needs, a mask, a permutation or the zero points.
 int Stencil::free_registers(const Target& target) const {
-    const int converting = type == f8_e4m3 ? 3 : 0;
+    const int converting = atom ? atom->temporaries : type == f8_e4m3 ? 3 : 0;
     return target.vector_registers - 1 - converting - (planar || (spreads && groups > 1) ? 1 : 0) -
            (src_zero_points ? 1 : 0) - (weights_zero_points ? 1 : 0);
 }
@@ -109,7 +115,7 @@ double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index seg
     taps = axis.taps;
     stride = axis.stride;
     dilation = axis.dilation;
-    blocked_sums = passes * taps > longest_run;
+    blocked_sums = !atom && passes * taps > longest_run;
 
     const int slots = std::max(free_registers(target) / sums(target.lanes), 2);
     const Index within_code =
@@ -143,9 +149,7 @@ double Stencil::fit(const Target& target, const ops::WindowAxis& axis, Index seg
 
     has_short_tiles = axis.output % rows != 0;
     leading = std::max<Index>(axis.padding, 0);
-    // As much as any size of image could need, so that all share a kernel.
-    trailing = std::max(
-        {axis.input_at(axis.output - 1, taps - 1) + 1 - axis.input, axis.padding_end, Index{0}});
+    trailing = overhang(axis);
     return least;
 }
 

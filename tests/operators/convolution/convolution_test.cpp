@@ -170,6 +170,21 @@ TEST(Convolution, WinogradAtEverySmallSize) {
     }
 }
 
+// The pixels beyond an edge share their place with the last one inside, and must not be added to
+// it.
+TEST(Convolution, WinogradAddsToDstOnceAtAnEdge) {
+    Random random(1);
+    Input old_dst = random_input(random, image({1, 5, 5, 7}));
+    old_dst.in_place = true;
+    old_dst.passed = false;
+    check(make_trial(Convolution{.src = image({1, 3, 5, 7}),
+                                 .weights = filters({5, 3, 3, 3}),
+                                 .padding = {1},
+                                 .epilogue = {add_dst()},
+                                 .algorithm = Algorithm::winograd},
+                     random, {old_dst}));
+}
+
 // Filters that are cut into runs and phases, some with taps past their end.
 TEST(Convolution, WinogradOnOtherFiltersAndStrides) {
     Random random(1);
@@ -231,6 +246,38 @@ TEST(Convolution, ImagesOfUpToThreeBytesAPixel) {
                     .src = src, .weights = Tensor::dense(s8, {5, channels, 2, 2}), .dst = s32},
                 random));
         }
+    }
+}
+
+// `spread` multiplies four bytes at a time. Groups share a vector, fill one or two, or have more
+// inputs than a vector holds.
+TEST(Convolution, GroupsOfWholeWords) {
+    Random random(1);
+    for (const Dims& weights : {Dims{40, 8, 2, 3}, Dims{15, 4, 1, 3}, Dims{23, 68, 1, 2}}) {
+        const Index groups = weights[1] > 8 ? 1 : 5;
+        check(
+            make_trial(Convolution{.src = Tensor::channels_last(u8, {1, groups * weights[1], 3, 7}),
+                                   .weights = Tensor::dense(s8, weights),
+                                   .dst = s32,
+                                   .padding = {0, 1},
+                                   .groups = groups},
+                       random));
+    }
+}
+
+// An instruction that is exact only for bytes below 128 must not meet even one word of larger ones.
+TEST(Convolution, LargeBytesAtTheCornersOfAnImage) {
+    const Convolution convolution{.src = Tensor::channels_last(u8, {1, 24, 3, 5}),
+                                  .weights = Tensor::dense(s8, {24, 8, 2, 2}),
+                                  .dst = s32,
+                                  .groups = 3};
+    const Array weights = Array::filled(convolution.weights.shape(), 127);
+    for (const Index corner : {-1, 0, 4, 10, 14}) {
+        Array src = Array::filled(convolution.src.shape(), 127);
+        const Index first = corner < 10 ? 0 : 20;
+        for (Index channel = first; channel < first + 4 && corner >= 0; ++channel)
+            src[channel * 15 + corner] = 255;
+        check(make_trial(convolution, src, weights));
     }
 }
 
