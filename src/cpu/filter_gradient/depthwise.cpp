@@ -1,5 +1,6 @@
 #include "cpu/filter_gradient/strategies.hpp"
 #include "cpu/filter_gradient/summation.hpp"
+#include "cpu/kernels/stencil.hpp"
 #include "cpu/kernels/tap_sums.hpp"
 
 // Groups of one channel. Each pixel has few products, so the images are read where they lie if they
@@ -58,11 +59,11 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner) {
     return d;
 }
 
-// The bytes from a pixel's channels to its next unit's, which are prefetched. 0 for a copy.
+// The bytes from a pixel's channels to its next unit's. 0 for a copy.
 Index to_next_unit(const Tensor& image, const Division& d) {
     if (!ImageTile::has_whole_vectors(image, d.unit_groups)) return 0;
-    const auto pieces = image.layout.pieces(1);
-    return f32_bytes * (pieces.size() > 1 ? pieces.front().stride : d.unit_groups);
+    const Index stride = ImageTile::block_stride(image);
+    return stride != 0 ? stride : d.unit_groups * f32_bytes;
 }
 
 class Depthwise final : public Summation {
@@ -75,8 +76,8 @@ public:
               d.output_tile(planner, d.line_bytes,
                             ImageTile::has_whole_vectors(*d.problem->weights, d.unit_groups))),
           rows_(kernel_rows(d, planner.target())),
-          input_ahead_(to_next_unit(d.problem->src, d)),
-          output_ahead_(to_next_unit(*d.problem->weights, d)),
+          input_step_(to_next_unit(d.problem->src, d)),
+          output_step_(to_next_unit(*d.problem->weights, d)),
           whole_(fetch_kernel(planner, 0)),
           last_(fetch_kernel(planner, d.units - 1)) {}
 
@@ -99,9 +100,12 @@ private:
     KernelRef<TapSums::Arguments> fetch_kernel(Planner& planner, Index unit) const {
         const Division& d = division();
         const auto& [depth, height, width] = d.problem->window.axes;
+        const Index spare_taps = round_up(width.taps, d.tap_box[2]) - width.taps;
         return planner.kernel(
             TapSums{.height = {static_cast<int>(rows_), step(1), height.dilation},
                     .width = {static_cast<int>(d.tap_box[2]), step(2), width.dilation},
+                    .leading = std::max<Index>(width.padding, 0),
+                    .trailing = overhang(width) + spare_taps * width.dilation,
                     .channels = static_cast<int>(d.groups_of({unit, unit + 1}).size()),
                     .input_bytes = inputs().stride(2),
                     .output_bytes = outputs().stride(2),
@@ -131,15 +135,20 @@ private:
                                      .pixels = stage[3].size(),
                                      .input_line_stride = inputs().stride(1),
                                      .output_line_stride = outputs().stride(1),
-                                     .across = slides[2].inside(slides[2].first),
-                                     .input_ahead = input_ahead_,
-                                     .output_ahead = output_ahead_};
+                                     .across = slides[2].inside(slides[2].first)};
+        const std::byte* input = nullptr;
+        const std::byte* output = nullptr;
         for (Index unit = work.block.units.begin; unit < work.block.units.end; ++unit) {
             box[group_loop] = d.groups_of({unit, unit + 1});
-            const std::byte* input = inputs().fetch(work.buffers.src, box, work.scratch);
-            const std::byte* output =
-                outputs().fetch(work.buffers.weights, d.output_box(stage, {unit, unit + 1}, {0, 1}),
-                                work.scratch + inputs().scratch_bytes());
+            const bool is_first = unit == work.block.units.begin;
+            input = is_first || input_step_ == 0
+                        ? inputs().fetch(work.buffers.src, box, work.scratch)
+                        : input + input_step_;
+            output = is_first || output_step_ == 0
+                         ? outputs().fetch(work.buffers.weights,
+                                           d.output_box(stage, {unit, unit + 1}, {0, 1}),
+                                           work.scratch + inputs().scratch_bytes())
+                         : output + output_step_;
             for (Index image = 0; image < stage[0].size(); ++image) {
                 for (Index z = 0; z < stage[1].size(); ++z) {
                     arguments.output =
@@ -160,7 +169,7 @@ private:
         arguments.bias = d.sums_bias(work.block) ? sheet : nullptr;
         for (Index tap = 0; tap < d.tap_box[0]; ++tap) {
             const Index plane = slides[0].first + z * step(0) + tap * depth.dilation;
-            const bool is_inside = plane >= 0 && plane < slides[0].extent;
+            const bool is_inside = plane >= 0 && plane < slides[0].extent && slides[2].extent > 0;
             for (Index row = 0; row < d.tap_box[1] && (is_inside || arguments.bias != nullptr);
                  row += rows_) {
                 const Index line = slides[1].first + row * height.dilation;
@@ -177,8 +186,8 @@ private:
     }
 
     Index rows_;
-    Index input_ahead_;
-    Index output_ahead_;
+    Index input_step_;
+    Index output_step_;
     KernelRef<TapSums::Arguments> whole_;
     KernelRef<TapSums::Arguments> last_;
 };

@@ -4,8 +4,9 @@
 #include "cpu/filter_gradient/summation.hpp"
 
 // The products of the definition. For each stage a task copies a tile of the input image, and then
-// one panel of the output image after another, to scratch. Each tap multiplies only the pixels for
-// which it lies inside the input, so padding costs nothing and spreads no NaN.
+// one panel of the output image after another, to scratch, unless it reads them in place. Each tap
+// multiplies only the pixels for which it lies inside the input, so padding costs nothing and
+// spreads no NaN.
 
 namespace lanewise::cpu {
 namespace {
@@ -21,14 +22,42 @@ constexpr double block_budget = 600 * 1024;  // For a task's sums, and for its t
 
 Index row_bytes(const Division& d) { return d.unit_groups * d.row_inputs * f32_bytes; }
 
+// Whether an image's channels are adjacent, or in blocks that each make a column or some tiles.
+bool has_whole_vectors(const Division& d, const Tensor& image) {
+    return d.lanes == Lanes::outputs && d.problem->groups == 1 && image.elements() > 0 &&
+           ImageTile::has_whole_vectors(image, d.column_outputs);
+}
+
+// What a pixel of a panel takes of the cache.
+Index panel_bytes(const Division& d) {
+    return d.lanes == Lanes::inputs ? std::min(d.panel_step, cache_line) : d.line_bytes;
+}
+
+// A copy of a panel pays only if it closes wide gaps, and many rows then read it.
+void choose_panel_step(Division& d) {
+    constexpr Index few_uses = 64;
+    constexpr Index crowding_step = 512;
+    const FilterGradientProblem& problem = *d.problem;
+    const Tensor& image = *problem.weights;
+    if (d.lanes == Lanes::groups || image.elements() == 0 ||
+        !(has_whole_vectors(d, image) || ImageTile::lies_like_a_tile(image))) {
+        return;
+    }
+    const Index step = image.layout.stride(-1) * f32_bytes;
+    const bool is_narrow = step <= std::max(2 * cache_line, d.panel_step);
+    const bool is_seldom_read = d.lanes == Lanes::outputs && step < 2 * crowding_step &&
+                                step != crowding_step && d.rows * problem.window.taps() <= few_uses;
+    d.panels_in_place = step > 0 && (is_narrow || is_seldom_read);
+    if (d.panels_in_place) d.panel_step = step;
+}
+
 // As many pixels as keep a panel and the lines of a register tile's rows in the L1 cache. Windows
 // that overlap in height prefer a square.
 void choose_stage(Division& d) {
     constexpr Index widest_square = 32;
     constexpr Index most_terms = 256;
     const Index rows_bytes = std::min(d.rows * row_bytes(d), 2 * cache_line);
-    const Index longest_sum =
-        std::min(panel_budget / (d.kernel(0).b_step + rows_bytes), most_terms);
+    const Index longest_sum = std::min(panel_budget / (panel_bytes(d) + rows_bytes), most_terms);
     const auto& [depth, height, width] = d.problem->window.axes;
     const bool square = height.taps > 1 && height.output * widest_square >= longest_sum;
     const Index columns = even_part(width.output, square ? widest_square : longest_sum);
@@ -65,13 +94,19 @@ bool reads_in_place(const Division& d) {
     constexpr Index crowding_stride = 1024 / f32_bytes;
     const FilterGradientProblem& problem = *d.problem;
     if (d.lanes == Lanes::groups || problem.group_inputs % d.row_inputs != 0 ||
-        !ImageTile::lies_like_a_tile(problem.src)) {
+        !(ImageTile::lies_like_a_tile(problem.src) ||
+          (has_whole_vectors(d, problem.src) && !d.taps_outermost))) {
         return false;
     }
     const Index pixel = problem.src.layout.stride(-1);
     if (d.taps_outermost) return pixel == problem.group_inputs;
     const Index step = pixel % crowding_stride * (problem.window.axes[2].stride % crowding_stride);
     return step % crowding_stride != 0 || d.most_panels * d.taps() == 1;
+}
+
+// Those of one pixel that a panel reads from the image.
+Index copied_bytes(const Division& d) {
+    return d.lanes == Lanes::inputs ? d.columns * f32_bytes : d.line_bytes;
 }
 
 // Chooses the rows and panels of a task that copy the fewest bytes, and returns those of a stage.
@@ -85,7 +120,7 @@ double choose_block(Division& d, Index lanes) {
     const double tile_row = d.tile_pixels() * real(row_bytes(d));
     const double sheet_row = real(d.taps() * d.line_bytes);
     const auto [images, planes, lines, columns] = d.largest_stage;
-    const double panel = real(images * planes * lines * columns * d.kernel(0).b_step);
+    const double panel = real(images * planes * lines * columns * copied_bytes(d));
 
     double fewest = 0;
     for (Index panels = 1; panels <= std::min(d.panels, widest_block); ++panels) {
@@ -128,6 +163,7 @@ double share_inside(const ops::Window& window) {
 Division divide(const FilterGradientProblem& problem, const Planner& planner, Lanes lanes) {
     const jit::Target& target = planner.target();
     Division d(problem, target, lanes);
+    choose_panel_step(d);
     choose_stage(d);
     choose_taps(d);
     const double copied = choose_block(d, target.lanes);
@@ -139,7 +175,7 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner, La
     const Index rows = std::min(d.rows, d.most_rows);
     const OuterProducts kernel = d.kernel(0);
     const bool cached =
-        !kernel.vector_rows || real(rows * row_bytes(d) + kernel.b_step) * pixels <= panel_budget;
+        !kernel.vector_rows || real(rows * row_bytes(d) + panel_bytes(d)) * pixels <= panel_budget;
     const double calls = real(problem.window.taps()) / real(joined) * real(d.panels) *
                          real(d.rows) / real(std::max<Index>(rows, 1));
     const double products =
@@ -151,6 +187,23 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner, La
         real(d.tap_boxes()) * copied * (turned ? 5 : 2) / target.core.l2_bandwidth;
     d.cycles = real(d.units) * stages * (products + copies);
     d.choose_splits(planner, 0);
+
+    // Such sums are transposed into the filters a row at a time. And only the first of their small
+    // panels has its arithmetic beside the wait for the images.
+    if (lanes == Lanes::inputs) {
+        constexpr double row_writing = 400;
+        const double waiting = real(problem.src.elements() + problem.weights->elements()) *
+                               f32_bytes / target.core.l3_bandwidth;
+        d.cycles +=
+            row_writing * real(d.units) * real(d.tap_boxes()) * real(d.panels) * real(d.rows) +
+            waiting * (1 - 1 / real(std::max<Index>(d.panels, 1)));
+    }
+
+    // A list that needs several entries a turn is slower than the hardware's own prefetch.
+    const double turns = calls * real(ceil_div(rows * joined, kernel.tallest_tile(target))) *
+                         pixels / OuterProducts::unroll;
+    d.lists_sources = !(d.panels_in_place && reads_in_place(d)) ||
+                      real(d.tap_boxes()) * copied <= turns * OuterProducts::ahead_bytes;
     return d;
 }
 
@@ -180,7 +233,14 @@ class Direct final : public Summation {
 public:
     Direct(Planner& planner, const Division& d)
         : Summation(planner, d, input_tile(planner, d),
-                    d.output_tile(planner, d.kernel(0).b_step, false)) {}
+                    d.output_tile(planner, d.panel_step, d.panels_in_place)),
+          column_stride_(ImageTile::block_stride(*d.problem->weights)) {
+        if (const Index stride = ImageTile::block_stride(d.problem->src);
+            stride != 0 && reads_in_place(d)) {
+            block_rows_ = d.column_outputs;
+            block_gap_ = stride - block_rows_ * f32_bytes;
+        }
+    }
 
 private:
     struct Operands {
@@ -265,6 +325,7 @@ private:
         const Division& d = division();
         OuterProducts::Arguments& arguments = work.arguments;
         const auto [tile, pixels, sheet, panel] = operands;
+        arguments.column_stride = column_stride_;
         const Sweep images{stage[0].size(), inputs().image_stride(), outputs().image_stride()};
         const std::array along{sweep_along(0), sweep_along(1), sweep_along(2)};
         const auto planes = [&](Index depth) { return depth > 1 ? along[0].first(depth) : images; };
@@ -277,21 +338,26 @@ private:
             arguments.sums = sheet;
             multiply(work, panel, 1);
         }
-        if (work.block.rows.empty()) return;
 
+        const Interval rows = work.block.rows;
+        const std::byte* block = tile;
         arguments.row_stride = d.line_bytes * (d.taps_outermost ? 1 : d.taps());
-        for (const Strip& z : strips[0].all()) {
-            for (const Strip& y : strips[1].all()) {
-                for (const Strip& x : strips[2].all()) {
-                    set_box(arguments, planes(z.outputs), along[1].first(y.outputs),
-                            along[2].first(x.outputs));
-                    arguments.a = tile + z.input_offset + y.input_offset + x.input_offset;
-                    arguments.b = pixels + z.output_offset + y.output_offset + x.output_offset;
-                    arguments.sums =
-                        sheet + d.line_bytes + z.sums_offset + y.sums_offset + x.sums_offset;
-                    multiply(work, panel, x.taps * work.block.rows.size());
+        for (Index row = rows.begin, count = 0; row < rows.end; row += count) {
+            count = std::min(rows.end, (row | (block_rows_ - 1)) + 1) - row;
+            std::byte* sums = sheet + d.line_bytes + (row - rows.begin) * arguments.row_stride;
+            for (const Strip& z : strips[0].all()) {
+                for (const Strip& y : strips[1].all()) {
+                    for (const Strip& x : strips[2].all()) {
+                        set_box(arguments, planes(z.outputs), along[1].first(y.outputs),
+                                along[2].first(x.outputs));
+                        arguments.a = block + z.input_offset + y.input_offset + x.input_offset;
+                        arguments.b = pixels + z.output_offset + y.output_offset + x.output_offset;
+                        arguments.sums = sums + z.sums_offset + y.sums_offset + x.sums_offset;
+                        multiply(work, panel, x.taps * count);
+                    }
                 }
             }
+            block += count * f32_bytes + block_gap_;
         }
     }
 
@@ -315,6 +381,12 @@ private:
             }
         }
     }
+
+    Index column_stride_;
+
+    // Rows that are read in place may lie in blocks, of a power of two.
+    Index block_rows_ = index_limit;
+    Index block_gap_ = 0;
 };
 
 template <Lanes lanes>

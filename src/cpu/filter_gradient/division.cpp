@@ -78,6 +78,7 @@ Division::Division(const ops::FilterGradientProblem& checked, const jit::Target&
     columns = even_part(all_columns, target.vector_registers / 8);
     panels = ceil_div(all_columns, columns);
     line_bytes = columns * target.vector_bytes();
+    panel_step = lanes == Lanes::inputs ? columns * f32_bytes : line_bytes;
 }
 
 void Division::set_stage(const std::array<Index, 4>& largest, Index granule) {
@@ -93,6 +94,7 @@ void Division::set_stage(const std::array<Index, 4>& largest, Index granule) {
 // the filters alone give too few tasks, and only as many as cost a small share of the time.
 void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_line) {
     constexpr double cached_bytes = 512 * 1024;
+    constexpr double task_cycles = 1000;
     constexpr double share_to_occupy_them = 0.15;
     constexpr double share_to_balance_them = 0.02;
 
@@ -109,7 +111,7 @@ void Division::choose_splits(const Planner& planner, double cycles_to_finish_a_l
     const auto cost = [&](Index count) {
         const bool cached = bytes * real(count) <= cached_bytes;
         const double traffic = 2 * bytes / (cached ? core.l2_bandwidth : core.l3_bandwidth);
-        return count == 1 ? 0 : real(count) * traffic + real(count - 1) * finishing;
+        return count == 1 ? 0 : real(count) * traffic + real(count - 1) * (finishing + task_cycles);
     };
     const Index all_stages = stages();
     const auto affordable = [&](Index count, double share) {
@@ -142,6 +144,16 @@ Index Division::stages() const {
 
 Stage Division::stage_at(Index number) const {
     return box_at(number, stage, output_extents(*problem));
+}
+
+Stage Division::stage_after(Stage pixels) const {
+    const std::array extents = output_extents(*problem);
+    for (std::size_t i = pixels.size(); i-- > 0;) {
+        const Index begin = pixels[i].end < extents[i] ? pixels[i].end : 0;
+        pixels[i] = {begin, std::min(begin + stage[i], extents[i])};
+        if (begin > 0) break;
+    }
+    return pixels;
 }
 
 std::array<Interval, 3> Division::taps_of(const FilterBlock& block) const {
@@ -214,11 +226,15 @@ TileBox Division::output_box(const Stage& pixels, Interval some_units, Interval 
 }
 
 OuterProducts Division::kernel(Index panel) const {
-    const Index used = ceil_div(outputs_of({panel, panel + 1}).size(), column_outputs);
+    const Index outputs = outputs_of({panel, panel + 1}).size();
+    const Index used = ceil_div(outputs, column_outputs);
     return {.vector_rows = lanes != Lanes::outputs,
             .vector_columns = lanes != Lanes::inputs,
             .columns = static_cast<int>(std::clamp<Index>(used, 1, columns)),
-            .b_step = lanes == Lanes::inputs ? columns * f32_bytes : line_bytes};
+            .tail = panels_in_place ? static_cast<int>(outputs % column_outputs) : 0,
+            .b_step = panel_step,
+            .columns_apart =
+                panels_in_place && used > 1 && ImageTile::block_stride(*problem->weights) != 0};
 }
 
 }  // namespace lanewise::cpu

@@ -43,6 +43,7 @@ struct Division {
     [[nodiscard]] double smallest_blocks() const;  // How many the filters can be cut into.
     [[nodiscard]] Index stages() const;
     [[nodiscard]] Stage stage_at(Index number) const;
+    [[nodiscard]] Stage stage_after(Stage pixels) const;
     [[nodiscard]] std::array<Interval, 3> taps_of(const FilterBlock& block) const;
 
     // The channels of so many units, rows or panels.
@@ -66,7 +67,6 @@ struct Division {
         return problem->has_bias() && block.tap_box == 0 && block.rows.begin == 0;
     }
 
-    // The kernel for a panel whose pixels are adjacent.
     [[nodiscard]] OuterProducts kernel(Index panel) const;
 
     const ops::FilterGradientProblem* problem;
@@ -93,6 +93,8 @@ struct Division {
     Index row_step = 1;
     Index longest_run = 0;      // The stages that may be added in sequence.
     bool lists_sources = true;  // Whether its kernel prefetches the next stage from a list.
+    Index panel_step = 0;  // The bytes from pixel to pixel in a panel. At first, it has no gaps.
+    bool panels_in_place = false;
     double cycles = 0;
 
     Index most_splits = 1;  // For any batch.

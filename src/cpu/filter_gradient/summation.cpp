@@ -174,12 +174,12 @@ void Summation::sum(Work& work, const Tasks& tasks, Index task) const {
         AheadList ahead{list, list + list_entries};
         const Stage stage = next;
         if (done + 1 < stages.size()) {
-            next = division_.stage_at(stages.begin + done + 1);
+            next = division_.stage_after(stage);
             list_sources(work.buffers, work.block, next, ahead);
         } else {
             if (division_.splits == 1)
                 filters_.list(work.buffers.dst, filters_box(work.block), ahead);
-            if (task + 1 < tasks.count()) {
+            if (division_.lists_sources && task + 1 < tasks.count()) {
                 list_sources(work.buffers, tasks.block(task + 1),
                              division_.stage_at(tasks.stages(task + 1).begin), ahead);
             }

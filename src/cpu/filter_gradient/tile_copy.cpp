@@ -206,6 +206,12 @@ bool ImageTile::has_whole_vectors(const Tensor& tensor, Index lanes) {
     return tensor.type == f32 && has_vectors_along(tensor.layout, 1, lanes);
 }
 
+Index ImageTile::block_stride(const Tensor& tensor) {
+    if (tensor.layout.is_strided()) return 0;
+    const auto pieces = tensor.layout.pieces(1);
+    return pieces.size() > 1 ? pieces.front().stride * f32_bytes : 0;
+}
+
 const std::byte* ImageTile::fetch(const std::byte* image, const TileBox& box,
                                   std::byte* scratch) const {
     if (in_place_)

@@ -87,12 +87,15 @@ private:
 class ImageTile {
 public:
     // A tile holds up to `images`. Only one that `lies_like_a_tile` can be read `in_place`, or
-    // one that `has_whole_vectors` if each box is one of them.
+    // one that `has_whole_vectors` if the reader steps from block to block.
     ImageTile(Planner& planner, const Tensor& tensor, Index groups, const TileCopy::Tile& tile,
               Index images, bool in_place);
 
     static bool lies_like_a_tile(const Tensor& tensor);
     static bool has_whole_vectors(const Tensor& tensor, Index lanes);
+
+    // The bytes from one block of such a tensor's channels to the next, or 0 if it has none.
+    static Index block_stride(const Tensor& tensor);
 
     [[nodiscard]] Index scratch_bytes() const { return scratch_bytes_; }
     [[nodiscard]] Index image_stride() const { return strides_[outer_loop]; }

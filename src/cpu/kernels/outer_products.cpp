@@ -10,8 +10,6 @@ using namespace jit;
 using Arguments = OuterProducts::Arguments;
 using Loop = OuterProducts::Loop;
 
-constexpr int unroll = 4;
-
 Index operand_bytes(const Target& target, bool vector) {
     return vector ? target.vector_bytes() : f32_bytes;
 }
@@ -36,6 +34,11 @@ public:
           sums_ahead_(b.variable(progress.sums)) {}
 
     void generate() {
+        const Int column_stride = spec_.columns_apart
+                                      ? b_.argument(&Arguments::column_stride)
+                                      : operand_bytes(b_.target(), spec_.vector_columns);
+        for (int column = 0; column < spec_.columns; ++column)
+            column_offsets_.push_back(column == 0 ? 0 : column_stride * column);
         for (int i = 0; i < rows_ * spec_.columns; ++i) tile_.push_back(b_.vector_variable(0.0F));
         around(&Arguments::planes, [&] { around(&Arguments::lines, [&] { multiply_line(); }); });
         const Int stride = b_.argument(&Arguments::row_stride);
@@ -64,31 +67,33 @@ private:
     void multiply_line() {
         const Int step = b_.argument(&Arguments::a_step);
         const IntVariable left = b_.variable(b_.argument(&Arguments::pixels));
-        for (const int turn : {unroll, 1}) {
+        for (const int turn : {OuterProducts::unroll, 1}) {
             b_.loop(left >= turn, [&] {
                 for (int pixel = 0; pixel < turn; ++pixel) {
                     multiply_pixel(pixel * spec_.b_step);
                     a_ += step;
                 }
-                if (turn == unroll) prefetch_ahead();
+                if (turn > 1) prefetch_ahead();
                 panel_ += turn * spec_.b_step;
                 left -= turn;
             });
         }
     }
 
-    Vec operand(bool vector, Address first, int number) {
-        const Address at = first.plus(number * operand_bytes(b_.target(), vector));
-        return vector ? b_.load(at) : b_.broadcast(at);
+    Vec operand(bool vector, Address at, int lanes = 0) {
+        return vector ? b_.load(at, {f32, lanes}) : b_.broadcast(at);
     }
 
     void multiply_pixel(Index offset) {
         std::vector<Vec> columns(spec_.columns);
         for (int column = 0; column < spec_.columns; ++column) {
-            columns[column] = operand(spec_.vector_columns, {panel_, offset}, column);
+            columns[column] =
+                operand(spec_.vector_columns, {panel_, column_offsets_[column], offset},
+                        column + 1 == spec_.columns ? spec_.tail : 0);
         }
         for (int row = 0; row < rows_; ++row) {
-            const Vec element = operand(spec_.vector_rows, a_, row);
+            const Vec element = operand(spec_.vector_rows,
+                                        {a_, row * operand_bytes(b_.target(), spec_.vector_rows)});
             for (int column = 0; column < spec_.columns; ++column) {
                 b_.dot(DotAtom{}, tile_[row * spec_.columns + column], element, columns[column]);
             }
@@ -122,6 +127,7 @@ private:
     IntVariable a_;
     IntVariable panel_;
     IntVariable sums_ahead_;
+    std::vector<Int> column_offsets_;
     std::vector<VecVariable> tile_;
 };
 
@@ -159,8 +165,10 @@ double OuterProducts::cycles(const Target& target, Index rows, double pixels, bo
 }
 
 std::string OuterProducts::name() const {
-    return text("outer products of {} by {} {} step {}", vector_rows ? "vectors" : "numbers",
-                columns, vector_columns ? "vectors" : "numbers", b_step);
+    return text("outer products of {} by {} {}{} tail {} step {}",
+                vector_rows ? "vectors" : "numbers", columns,
+                vector_columns ? "vectors" : "numbers", columns_apart ? " apart" : "", tail,
+                b_step);
 }
 
 void OuterProducts::generate(Builder& b) const {

@@ -9,10 +9,12 @@ namespace lanewise::cpu {
 
 // sums[row][column] += the sum over a box of pixels of a[pixel][row] * b[pixel][column], in f32.
 //
-// Where Brgemm sums along a row of A, this sums across them: a pixel's rows are adjacent, and so
-// are its columns. Each sum is a vector. An operand is a vector too, or one number for every lane.
+// Where Brgemm sums along a row of A, this sums across them: a pixel's rows are adjacent, and so,
+// as a rule, are its columns. Each sum is a vector. An operand is a vector too, or one number for
+// every lane.
 struct OuterProducts {
     static constexpr int max_rows = 16;
+    static constexpr int unroll = 4;  // The pixels of a turn, which takes one address from `ahead`.
 
     // What one address in the list of `ahead` stands for.
     static constexpr Index ahead_bytes = 2 * cache_line;
@@ -31,6 +33,7 @@ struct OuterProducts {
         const std::byte* b = nullptr;
         Index pixels = 1;
         Index a_step = 0;
+        Index column_stride = 0;
         Loop lines{};
         Loop planes{};
         std::byte* sums = nullptr;
@@ -47,7 +50,9 @@ struct OuterProducts {
     bool vector_rows = false;
     bool vector_columns = true;
     int columns = 1;
+    int tail = 0;  // If not 0, b has only so many lanes of the last column.
     Index b_step = 0;
+    bool columns_apart = false;  // Whether b's lie `column_stride` bytes apart, as blocks do.
 
     [[nodiscard]] int tallest_tile(const jit::Target& target) const;
 

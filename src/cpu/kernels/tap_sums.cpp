@@ -18,8 +18,11 @@ struct Range {
           end(b.variable(
               b.load_scalar(Builder::member(b.argument_address(inside), &TapSums::Inside::end)))) {}
 
-    void when_inside(Builder& b, Index position, const Builder::Body& body) const {
-        b.when(begin <= position, [&] { b.when(end > position, body); });
+    void when_inside(Builder& b, Index position, const Builder::Body& body, bool tests_begin = true,
+                     bool tests_end = true) const {
+        const Condition always{};
+        b.when(tests_begin ? begin <= position : always,
+               [&] { b.when(tests_end ? end > position : always, body); });
     }
 
     void advance(Index positions) const {
@@ -58,23 +61,32 @@ private:
         Range across;
     };
 
-    // Pixels whose windows meet an edge go one by one.
+    // A turn takes as many pixels as the registers hold, and the last one whatever is left.
     void sum_line(Int input, Int output) {
+        constexpr int most_pixels = 8;
+        const int turn = std::min(
+            b_.target().vector_registers - 2 - spec_.height.taps * spec_.width.taps, most_pixels);
         const Place at{b_.variable(input), b_.variable(output),
                        b_.variable(b_.argument(&Arguments::pixels)), Range(b_, &Arguments::across)};
-        const Index last = position_of(TapSums::unroll - 1, spec_.width.taps - 1);
-        b_.loop(at.left > 0, [&] {
-            const IntVariable at_edge = b_.variable(1);
-            b_.when(at.left >= TapSums::unroll, [&] {
-                b_.when(at.across.begin <= 0, [&] {
-                    b_.when(at.across.end > last, [&] {
-                        sum_pixels(at, TapSums::unroll);
-                        at_edge.set(0);
-                    });
-                });
-            });
-            b_.when(at_edge != 0, [&] { sum_pixels(at, 1); });
+        b_.loop(at.left >= turn, [&] {
+            sum_pixels(at, turn);
+            at.input += Int(turn * spec_.width.stride) * spec_.input_bytes;
+            at.output += Int(turn) * spec_.output_bytes;
+            at.left -= turn;
+            at.across.advance(turn * spec_.width.stride);
         });
+        sum_rest(at, {1, turn});
+    }
+
+    // Finds by bisection how many pixels are left, if it is one of these numbers.
+    void sum_rest(const Place& at, Interval counts) {
+        if (counts.size() == 1) {
+            b_.when(at.left > 0, [&] { sum_pixels(at, static_cast<int>(counts.begin)); });
+            return;
+        }
+        const Index middle = counts.begin + counts.size() / 2;
+        b_.when(at.left < middle, [&] { sum_rest(at, {counts.begin, middle}); });
+        b_.when(at.left >= middle, [&] { sum_rest(at, {middle, counts.end}); });
     }
 
     [[nodiscard]] Index position_of(int pixel, Index tap) const {
@@ -107,15 +119,12 @@ private:
                             sum.set(b_.fma(x, factor, sum));
                         }
                     };
-                    pixels == 1 ? at.across.when_inside(b_, entry.first, multiply) : multiply();
+                    at.across.when_inside(b_, entry.first, multiply, entry.first < spec_.leading,
+                                          uses.rbegin()->first - entry.first < spec_.trailing);
                 }
             });
         }
         prefetch(at, pixels);
-        at.input += Int(pixels * spec_.width.stride) * spec_.input_bytes;
-        at.output += Int(pixels) * spec_.output_bytes;
-        at.left -= pixels;
-        at.across.advance(pixels * spec_.width.stride);
     }
 
     // The positions in the middle of a window that the next window does not have there.
@@ -125,19 +134,21 @@ private:
         return {first, first + count};
     }
 
+    // The next vector of channels, where pixels lie too far apart for the hardware to follow them.
     void prefetch(const Place& at, int pixels) {
-        const Int output = at.output + b_.argument(&Arguments::output_ahead);
+        constexpr Index followed_bytes = 1024;
+        if (spec_.input_bytes <= followed_bytes) return;
+        const Index ahead = b_.vector_bytes();
         for (int pixel = 0; pixel < pixels; ++pixel)
-            b_.prefetch({output, Int(pixel) * spec_.output_bytes, 0}, 2);
+            b_.prefetch({at.output, Int(pixel) * spec_.output_bytes, ahead}, 2);
         const Interval rows = middle(spec_.height);
         const Interval taps = middle(spec_.width);
         for (Index row = rows.begin; row < rows.end; ++row) {
-            const Int line =
-                at.input + b_.argument(&Arguments::input_ahead) +
-                b_.argument(&Arguments::input_line_stride) * (row * spec_.height.dilation);
+            const Int line = at.input + b_.argument(&Arguments::input_line_stride) *
+                                            (row * spec_.height.dilation);
             for (int pixel = 0; pixel < pixels; ++pixel) {
                 for (Index tap = taps.begin; tap < taps.end; ++tap)
-                    b_.prefetch({line, Int(position_of(pixel, tap)) * spec_.input_bytes, 0}, 2);
+                    b_.prefetch({line, Int(position_of(pixel, tap)) * spec_.input_bytes, ahead}, 2);
             }
         }
     }
@@ -165,9 +176,10 @@ private:
 }  // namespace
 
 std::string TapSums::name() const {
-    return text("tap sums {}x{} stride {}x{} dilation {}x{} of {} channels bytes {},{}{}",
-                height.taps, width.taps, height.stride, width.stride, height.dilation,
-                width.dilation, channels, input_bytes, output_bytes, has_bias ? " bias" : "");
+    return text(
+        "tap sums {}x{} stride {}x{} dilation {}x{} edges {},{} of {} channels bytes {},{}{}",
+        height.taps, width.taps, height.stride, width.stride, height.dilation, width.dilation,
+        leading, trailing, channels, input_bytes, output_bytes, has_bias ? " bias" : "");
 }
 
 void TapSums::generate(Builder& b) const { SumGenerator(b, *this).generate(); }

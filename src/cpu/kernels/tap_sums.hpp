@@ -10,8 +10,6 @@ namespace lanewise::cpu {
 // sums[row][tap] += the sum over the pixels of input[pixel + (row, tap)] * output[pixel], in f32.
 // All the sums stay in registers, and neighbouring pixels share their loads.
 struct TapSums {
-    static constexpr int unroll = 4;  // The pixels of one turn.
-
     // The positions of the input that exist along an axis, from that of the first pixel's first
     // tap.
     struct Inside {
@@ -32,10 +30,6 @@ struct TapSums {
         std::byte* sums = nullptr;  // A vector for each row and tap.
         Index rows = 0;             // How many of them are wanted.
         std::byte* bias = nullptr;  // If set, it gets the sum of the output.
-
-        // The bytes from each pixel to one that is prefetched.
-        Index input_ahead = 0;
-        Index output_ahead = 0;
     };
 
     // Positions of the input: from one pixel to the next, and from one tap to the next.
@@ -47,13 +41,15 @@ struct TapSums {
 
     Axis height;
     Axis width;
+    Index leading = 0;  // The positions at each end of a line that may not exist.
+    Index trailing = 0;
     int channels = 0;
     Index input_bytes = 0;  // From one position to the next, along the width.
     Index output_bytes = 0;
     bool has_bias = false;
 
-    // The most sums that the registers hold.
-    static int most_taps(const jit::Target& target) { return target.vector_registers - unroll - 2; }
+    // The most sums that the registers hold, beside the bias's, an input and four pixels.
+    static int most_taps(const jit::Target& target) { return target.vector_registers - 6; }
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

@@ -54,6 +54,30 @@ TEST(WeightsGradient, DepthwiseFilters) {
     }
 }
 
+// Every number of pixels that a line's last turn can have, and lines that lie wholly in padding.
+TEST(WeightsGradient, DepthwiseAtEverySmallWidth) {
+    for (Index width = 1; width <= 9; ++width)
+        check(uniform_trial(gradient_of({1, 3, 2, width}, {3, 1, 3, 3}, 1)));
+    auto gradient = gradient_of({1, 3, 2, 2}, {3, 1, 1, 1});
+    gradient.forward.stride = {1, 3};
+    gradient.forward.padding = {0, 1};
+    check(uniform_trial(gradient));
+}
+
+// Panels of one column and of several, which end inside a vector, and rows that end inside a block.
+TEST(WeightsGradient, ImagesThatAreReadInPlace) {
+    for (const Dims& weights : {Dims{5, 21, 1, 1}, Dims{37, 21, 1, 1}, Dims{19, 18, 2, 3}}) {
+        const Dims src{2, weights[1], 3, 6};
+        auto gradient = gradient_of(src, weights, 1);
+        check(uniform_trial(gradient));
+        for (const Index block : {4, 8, 16}) {
+            gradient.forward.src.layout = Layout::channels_blocked(src, block);
+            gradient.dst_gradient = Layout::channels_blocked(result_shape(gradient.forward), block);
+            check(uniform_trial(gradient));
+        }
+    }
+}
+
 TEST(WeightsGradient, AnEmptyBatchGivesZeros) {
     check_answer(uniform_trial(gradient_of({0, 6, 5, 5}, {4, 3, 3, 3})),
                  Array::filled({4, 3, 3, 3}, 0));
