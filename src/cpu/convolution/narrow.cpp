@@ -68,15 +68,19 @@ struct NarrowShape {
         call_lines = height.output;
         call_blocks = blocks;
         pass_blocks = blocks;
+        const bool stays_in_l2 = 2 * bytes <= 3 * caches.l2;
         const bool weights_crowd_l1 = blocks > 1 && blocks * block_bytes > caches.l1;
         if (Images::is_blocked(problem.src)) {
             // Each block is an image of its own, to be read in the order of its memory.
             const Index room = 2 * caches.l1 / ceil_div(bytes, lines * blocks);
             call_lines = std::max<Index>(room, 1);
             pass_blocks = call_blocks = std::clamp<Index>(room / height.output, 1, blocks);
-        } else if (2 * bytes <= 3 * caches.l2 || weights_crowd_l1) {
+        } else if (stays_in_l2 || weights_crowd_l1) {
             call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
-            keep_windows_in_l1(problem.window, planner);
+
+            // From beyond L2, depthwise filters are bound by memory, and need its long runs.
+            if (stays_in_l2 || problem.group_inputs * problem.group_outputs > 1)
+                keep_windows_in_l1(problem.window, planner);
 
             // All lines read the weights, so those of a pass must stay in L2.
             const Index room = std::max<Index>(caches.l2 / 4 / block_bytes, 1);

@@ -27,6 +27,12 @@ double fold_cycles(const Stencil& spec, int lanes) {
            (2 * static_cast<double>(width - 1) + bits(zipped) * bits(lanes / width));
 }
 
+// Which atom multiplies bytes may depend on their values.
+double dot_operations(const Target& target, const Stencil& spec) {
+    if (!spec.atom) return 1;
+    return (spec.atom->operations + target.atom(spec.atom->a, spec.atom->b)->operations) / 2.0;
+}
+
 double tile_cycles(const Target& target, const Stencil& spec, double rows, Index passes) {
     constexpr double tile_overhead = 45;
     constexpr double turn_cycles = 3;
@@ -37,8 +43,7 @@ double tile_cycles(const Target& target, const Stencil& spec, double rows, Index
     const double reach = (rows - 1) * static_cast<double>(spec.stride) + 1;
     const double positions = std::min(
         rows * taps, pieces * reach + (taps - pieces) * static_cast<double>(spec.dilation));
-    const double products =
-        rows * taps * spec.sums(target.lanes) * (spec.atom ? spec.atom->operations : 1);
+    const double products = rows * taps * spec.sums(target.lanes) * dot_operations(target, spec);
     const double loads = positions * (spec.planar ? 2 : 1) + taps * spec.sums(target.lanes);
 
     // The inputs of a spread vector share its fetch and its conversion.
