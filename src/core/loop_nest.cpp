@@ -32,8 +32,9 @@ Index LoopNest::iterations() const {
 void LoopNest::locate(Index iteration, std::span<Index> offsets) const {
     std::fill_n(offsets.begin(), tensors_, 0);
     for (auto loop = loops_.rbegin(); loop != loops_.rend() && iteration != 0; ++loop) {
-        const Index position = iteration % loop->extent;
-        iteration /= loop->extent;
+        const Index outer = iteration < loop->extent ? 0 : iteration / loop->extent;
+        const Index position = iteration - outer * loop->extent;
+        iteration = outer;
         for (int tensor = 0; tensor < tensors_; ++tensor) {
             offsets[tensor] += position * loop->strides[tensor];
         }
