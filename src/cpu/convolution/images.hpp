@@ -15,7 +15,7 @@ inline Index image_bytes(const ops::Problem& problem) {
 
 // Whether the box of an image's bytes that lies around the windows of some outputs has none over
 // 127.
-inline bool reads_seven_bits(const std::byte* image, Index channels,
+inline bool reads_seven_bits(const SevenBitTest& test, const std::byte* image, Index channels,
                              const ops::ImageStrides& strides, const ops::Window& window,
                              std::array<Interval, 3> box) {
     for (int i = 0; i < 3; ++i) {
@@ -29,7 +29,7 @@ inline bool reads_seven_bits(const std::byte* image, Index channels,
         for (Index y = ys.begin; y < ys.end; ++y) {
             const std::byte* line =
                 image + (z * strides.space[0] + y * strides.space[1] + xs.begin * strides.space[2]);
-            if (!has_seven_bits(line, channels, xs.size(), strides.space[2])) return false;
+            if (!test(line, channels, xs.size(), strides.space[2])) return false;
         }
     }
     return true;

@@ -210,6 +210,7 @@ public:
         Stencil exact = shape_.stencil;
         exact.atom = *planner.target().atom(problem.src.type, problem.weights->type);
         eight_bit_kernel_ = planner.kernel(exact);
+        seven_bit_test_ = SevenBitTest(planner);
     }
 
     // The tiles of all lines are dealt out in runs, and the blocks in slices if that is more even.
@@ -286,6 +287,7 @@ private:
         const Interval groups =
             intersect({blocks.begin * size, blocks.end * size}, {0, problem_.groups});
         return reads_seven_bits(
+            seven_bit_test_,
             src + lines.image * images_.src.batch + groups.begin * images_.src_group,
             groups.size() * problem_.group_inputs, images_.src, problem_.window,
             {{{lines.depth, lines.depth + 1},
@@ -358,6 +360,7 @@ private:
     Index tiles_;  // Of a line.
     Kernel kernel_;
     Kernel eight_bit_kernel_;  // If the other is exact only for bytes below 128.
+    SevenBitTest seven_bit_test_;
     ReorderPacker packer_;
 };
 

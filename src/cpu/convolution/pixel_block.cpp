@@ -253,7 +253,7 @@ void PixelBlock::multiply(ChunkProduct& product) const {
 }
 
 // Looks at the box of src around the block's part of each plane.
-bool PixelBlock::has_seven_bits(Index /*k*/) const {
+bool PixelBlock::has_seven_bits(const SevenBitTest& test, Index /*k*/) const {
     const auto& [depth, height, width] = problem_.window.axes;
     const ops::ImageStrides& strides = images_.src;
     const Index area = height.output * width.output;
@@ -265,8 +265,8 @@ bool PixelBlock::has_seven_bits(Index /*k*/) const {
         const Interval ys{first / width.output, last / width.output + 1};
         const Interval xs = ys.size() == 1 ? Interval{first % width.output, last % width.output + 1}
                                            : Interval{0, width.output};
-        if (!reads_seven_bits(src_ + at / area / depth.output * strides.batch, channels, strides,
-                              problem_.window, {{{z, z + 1}, ys, xs}})) {
+        if (!reads_seven_bits(test, src_ + at / area / depth.output * strides.batch, channels,
+                              strides, problem_.window, {{{z, z + 1}, ys, xs}})) {
             return false;
         }
     }

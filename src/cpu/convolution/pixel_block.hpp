@@ -25,7 +25,7 @@ public:
                Interval pixels, const std::byte* src, Listed& listed, std::byte* memory);
 
     void multiply(ChunkProduct& product) const override;
-    [[nodiscard]] bool has_seven_bits(Index k) const override;
+    [[nodiscard]] bool has_seven_bits(const SevenBitTest& test, Index k) const override;
 
 private:
     using Taps = std::array<Interval, 3>;

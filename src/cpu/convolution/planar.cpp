@@ -59,11 +59,23 @@ std::optional<ops::MatmulProblem> as_matmul(const ConvolutionProblem& problem,
     return matmul;
 }
 
+// Few output channels do not pay for packing a large image.
+std::pair<MatmulStrategy, double> cheapest(const ops::MatmulProblem& matmul,
+                                           const Planner& planner) {
+    constexpr Index few_rows = 16;
+    const double cycles = brgemm_matmul().offer(matmul, planner).cycles;
+    if (matmul.m <= few_rows) {
+        const Offer other = gemv_matmul().offer(matmul, planner);
+        if (other.refusal == nullptr && other.cycles < cycles) return {gemv_matmul(), other.cycles};
+    }
+    return {brgemm_matmul(), cycles};
+}
+
 class Planar final : public Routine {
 public:
     Planar(const ConvolutionProblem& problem, ops::MatmulProblem matmul, Planner& planner)
         : matmul_(std::move(matmul)),
-          product_(brgemm_matmul().build(matmul_, planner)),
+          product_(cheapest(matmul_, planner).first.build(matmul_, planner)),
           packer_(*problem.weights, matmul_.src.type, planner) {}
 
     void run(const Buffers& buffers, const Team& team) const override {
@@ -104,7 +116,7 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const jit::Target& target = planner.target();
     const double waiting = real(matmul->src.elements() * bytes_of(matmul->src.type)) /
                            target.core.memory_bandwidth / real(ceil_div(matmul->n, target.lanes));
-    return {.cycles = reluctance * brgemm_matmul().offer(*matmul, planner).cycles +
+    return {.cycles = reluctance * cheapest(*matmul, planner).second +
                       (problem.constant_weights ? waiting : 0),
             .weights_format = ReorderPacker::row_major_format(*problem.weights, matmul->src.type)};
 }

@@ -1,5 +1,7 @@
 #include "cpu/gemm/blocking.hpp"
 
+#include <utility>
+
 namespace lanewise::cpu {
 namespace {
 
@@ -51,10 +53,14 @@ TaskGrid::TaskGrid(Index products, Index rows, Index panels, Limits limits, int 
 }
 
 TaskGrid::Task TaskGrid::operator[](Index task) const {
-    const Index block = task / panel_blocks_;
-    return {block / row_blocks_,
-            stepped_share(rows_, limits_.row_step, row_blocks_, block % row_blocks_),
-            stepped_share(panels_, limits_.panel_step, panel_blocks_, task % panel_blocks_)};
+    // A division of 64 bits can take as long as a small task's arithmetic.
+    const auto take_digit = [&](Index radix) {
+        return radix == 1 ? 0 : std::exchange(task, task / radix) % radix;
+    };
+    const Index panel_block = take_digit(panel_blocks_);
+    const Index row_block = take_digit(row_blocks_);
+    return {task, stepped_share(rows_, limits_.row_step, row_blocks_, row_block),
+            stepped_share(panels_, limits_.panel_step, panel_blocks_, panel_block)};
 }
 
 Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, Index row_bytes,
@@ -63,6 +69,7 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     constexpr Index fewest_rows = 96;
     constexpr Index most_rows = 1024;
     constexpr Index panels_on_a_chunk = 8;
+    constexpr double cycles_to_transpose = 10;  // One vector.
 
     const jit::Target& target = planner.target();
     const Panels& panels = shape.panels;
@@ -74,13 +81,15 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     // them does, beside the partial sums of several panels.
     Index block_rows = budget / std::max<Index>(row_bytes + partial_bytes, 1);
     Index passes_over_a = 1;
-    if (block_rows < std::min(rows, fewest_rows)) {
+    if (block_rows < std::min(rows, fewest_rows) || shape.copied_a) {
         limits.panel_step = even_part(panels.count(), panels_on_a_chunk);
         passes_over_a = ceil_div(panels.count(), limits.panel_step);
         block_rows = budget / (shape.chunks.size() * bytes_of(panels.atom().a) +
                                limits.panel_step * partial_bytes);
+        if (shape.copied_a && shape.chunks.count() == 1) passes_over_a = 1;
     }
     block_rows = std::min(block_rows, weights_fit ? preferred_rows : most_rows);
+    if (shape.packs_weights && 3 * rows <= 4 * block_rows) block_rows = rows;
     limits.row_step = shape.tile_rows(target, 0);
     limits.rows = round_up(std::clamp<Index>(block_rows, 1, rows), limits.row_step);
     limits.panels = panels.count();
@@ -95,6 +104,10 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     const Index block = std::min(rows, limits.rows);
     compute_cycles =
         shape.cycles(target, block) * static_cast<double>(rows) / static_cast<double>(block);
+    if (shape.copied_a) {
+        const double vectors = real(passes_over_a * rows) * real(panels.k()) / target.lanes;
+        compute_cycles += vectors * cycles_to_transpose;
+    }
     memory_cycles = weight_bytes / target.core.memory_bandwidth +
                     (weights_again + activations) / target.core.l3_bandwidth;
 }

@@ -47,14 +47,22 @@ std::optional<Lookahead> lookahead_for(const GemmShape& shape, Index tiles) {
     return Lookahead{.steps = std::min(steps, most_steps), .gaps = true};
 }
 
-// Enough lines a turn to bring the next chunk of weights during this one, or the next rows of dst
-// during these. Each costs a little, and more than four ask for more than memory gives.
-int ahead_lines(const Panels& panels, Index rows, Index tile_rows) {
+// Enough lines a turn to bring the next chunk of weights during this one, or the next rows of src
+// or dst during these. Each costs a little, and more than four ask for more than memory gives.
+int ahead_lines(const GemmShape& shape, Index rows, Index tile_rows) {
+    const Panels& panels = shape.panels;
     const Index bytes_a_turn = Brgemm::unroll * panels.row_bytes(0);
     const Index for_weights = ceil_div(bytes_a_turn, ceil_div(rows, tile_rows) * cache_line);
+    const Index for_src =
+        ceil_div(Brgemm::unroll * panels.atom().k * bytes_of(panels.atom().a) * tile_rows,
+                 panels.count() * cache_line);
     const Index for_dst = ceil_div(bytes_a_turn * tile_rows,
                                    std::max<Index>(panels.k() / panels.atom().k, 1) * cache_line);
-    const Index needed = std::max(for_weights, for_dst);
+    if (shape.streams_a) return static_cast<int>(for_src);
+
+    // One tile uses wide weights as they arrive, and a second stream only gets in their way.
+    if (rows <= tile_rows && for_weights > 4) return 0;
+    const Index needed = std::max({for_weights, for_src, for_dst});
     if (needed > 2) return 4;
     return needed > 1 || panels.row_bytes(0) > 2 * cache_line ? 2 : 1;
 }
@@ -122,21 +130,26 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       stack_bytes_(shape_.chunks.levels() * partial_bytes_),
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
-      ahead_lines_(ahead_lines(panels(), max_rows, full_tile_rows_)),
+      ahead_lines_(ahead_lines(shape_, max_rows, full_tile_rows_)),
       lookahead_(lookahead_for(shape_, ceil_div(max_rows, full_tile_rows_))),
       zero_row_bytes_(shape_.has_zero_row() ? round_up(shape_.chunks.size(), cache_line) : 0),
       kernels_(fetch_kernels(planner, panels().atom())) {
     if (const jit::DotAtom* faster = seven_bit_atom(planner.target(), panels().atom())) {
         seven_bit_kernels_ = fetch_kernels(planner, *faster);
+        seven_bit_test_ = SevenBitTest(planner);
     }
 }
 
 PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
-    // A short segment would spend much of its time on entering and leaving loops.
-    constexpr Index most_unrolled_groups = 9;
-    const Index segment = shape_.listed_rows ? shape_.usual_segment : panels().k();
+    // A tile of one vector has the least work to hide its loops behind, and the least code.
+    constexpr Index most_unrolled_operations = 64;
+    const bool is_whole = !shape_.listed_rows && shape_.usual_segment == 0;
+    const Index segment = is_whole ? panels().k() : shape_.usual_segment;
+    Index most_groups = Brgemm::short_segment;
+    if (is_whole && panels().n() <= planner.target().lanes)
+        most_groups = most_unrolled_operations / (atom.operations + atom.a_operations);
     const bool is_short =
-        ceil_div(segment, atom.k) <= most_unrolled_groups && shape_.chunks.count() == 1;
+        segment > 0 && segment <= most_groups * atom.k && shape_.chunks.count() == 1;
     const bool is_panel =
         shape_.weights_step == panels().row_bytes(0) && panels().n() == panels().width();
     const auto spec_for = [&](int columns) {
@@ -149,10 +162,12 @@ PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& a
             .large_panel = panels().offset(0, shape_.chunks.size()) > planner.caches().l1 / 2,
             .epilogue = shape_.epilogue,
             .usual_count = is_short ? segment : 0,
+            .always_usual = is_short && is_whole,
             .has_zero_row = shape_.has_zero_row(),
             .b_zero_points = shape_.zero_points.b,
-            .transposed_a = shape_.a_step != 0,
+            .transposed_a = shape_.reads_transposed_a(),
             .strided_b = shape_.weights_step != 0 && !is_panel,
+            .ahead_level = shape_.streams_a ? 1 : 2,
             .lookahead = lookahead_};
     };
     return {planner, panels(), spec_for};
@@ -167,7 +182,9 @@ Index Gemm::scratch_bytes(bool plain_weights) const {
 std::string Gemm::describe() const {
     return text("tiles of {}x{}, K in {} chunks of {}{}{}", full_tile_rows_, panels().columns(0),
                 shape_.chunks.count(), shape_.chunks[0].size(),
-                shape_.a_step != 0 ? ", src transposed" : "",
+                shape_.copied_a      ? ", src transposed by chunks"
+                : shape_.a_step != 0 ? ", transposed src in place"
+                                     : "",
                 shape_.weights_step != 0 ? ", plain weights in place" : "");
 }
 
@@ -204,7 +221,8 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
     const double tiles = static_cast<double>(rows.rows()) / full_tile_rows_;
     std::byte* zero_row = scratch + panel_group_ * stack_bytes_;
     std::byte* packed_chunk = zero_row + zero_row_bytes_;
-    const bool seven_bit_rows = seven_bit_kernels_ && rows.has_seven_bits(panels().k());
+    const bool seven_bit_rows =
+        seven_bit_kernels_ && rows.has_seven_bits(seven_bit_test_, panels().k());
 
     ChunkProduct product;
     Brgemm::Arguments& arguments = product.arguments_;
@@ -219,7 +237,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
         arguments.ahead_step = std::min(static_cast<Index>(real(region.width) / real(turns)) + 1,
                                         ahead_lines_ * cache_line);
     };
-    const bool cold = note_weights(block, panels().count()) || lookahead_.has_value();
+    const bool cold = !shape_.streams_a && (note_weights(block, panels().count()) || lookahead_);
     if (!cold)
         prefetch({block.next_rows.data, block.next_rows.bytes}, block.panels.size() * panels().k());
 
@@ -233,7 +251,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
             bool seven_bits = seven_bit_rows;
             if (zero_row_bytes_ > 0) {
                 shape_.zero_points.write_row(block.a_zero_points, product.k_, zero_row);
-                seven_bits = seven_bits && has_seven_bits(zero_row, product.k_.size());
+                seven_bits = seven_bits && seven_bit_test_(zero_row, product.k_.size());
             }
 
             for (Index panel = group.begin; panel < group.end; ++panel) {

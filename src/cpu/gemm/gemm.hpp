@@ -60,7 +60,9 @@ public:
     virtual void multiply(ChunkProduct& product) const = 0;
 
     // For bytes: whether all that it reads, of so many along K, are known to be below 128.
-    [[nodiscard]] virtual bool has_seven_bits(Index /*k*/) const { return false; }
+    [[nodiscard]] virtual bool has_seven_bits(const SevenBitTest& /*test*/, Index /*k*/) const {
+        return false;
+    }
 
 private:
     Index rows_;
@@ -74,8 +76,8 @@ public:
 
     void multiply(ChunkProduct& product) const override;
 
-    [[nodiscard]] bool has_seven_bits(Index k) const override {
-        return cpu::has_seven_bits(a_, k, rows(), stride_);
+    [[nodiscard]] bool has_seven_bits(const SevenBitTest& test, Index k) const override {
+        return test(a_, k, rows(), stride_);
     }
 
 private:
@@ -98,10 +100,20 @@ struct GemmShape {
     Index a_step = 0;
     Index weights_step = 0;
 
+    // If set, such an A has this type, and its RowSource turns each chunk into plain rows.
+    std::optional<DataType> copied_a{};
+
+    bool packs_weights = false;  // Whether each block of rows is expected to pack them anew.
+
     // The strides along K and N, in bytes, of plain weights that are packed from beyond L2. They
     // are prefetched.
     std::optional<std::array<Index, 2>> far_weights{};
 
+    // Whether A's rows lie end to end, and are each used so briefly that Block::next_rows should be
+    // those of the next few tiles. They are then fetched into L1.
+    bool streams_a = false;
+
+    [[nodiscard]] bool reads_transposed_a() const { return a_step != 0 && !copied_a; }
     [[nodiscard]] bool has_zero_row() const { return zero_points.a || panels.atom().flip_a; }
 
     [[nodiscard]] int tile_rows(const jit::Target& target, Index panel) const;
@@ -168,6 +180,7 @@ private:
     Index zero_row_bytes_;
     PanelKernels<Brgemm> kernels_;
     std::optional<PanelKernels<Brgemm>> seven_bit_kernels_;
+    SevenBitTest seven_bit_test_;
 };
 
 }  // namespace lanewise::cpu

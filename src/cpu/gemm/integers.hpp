@@ -2,7 +2,8 @@
 
 #include <cstddef>
 
-#include "cpu/jit/target.hpp"
+#include "cpu/jit/builder.hpp"
+#include "cpu/planner.hpp"
 #include "ops/channel_values.hpp"
 
 // What products of integers need beside their kernels.
@@ -27,7 +28,31 @@ inline const jit::DotAtom* seven_bit_atom(const jit::Target& target, const jit::
     return atom && atom->a == exact.a && atom->b == exact.b ? &*atom : nullptr;
 }
 
-// Whether some rows of bytes are all below 128.
-bool has_seven_bits(const std::byte* first, Index bytes, Index rows = 1, Index stride = 0);
+// Tells whether some rows of bytes are all below 128.
+class SevenBitTest {
+public:
+    SevenBitTest() = default;
+    explicit SevenBitTest(Planner& planner);
+
+    bool operator()(const std::byte* first, Index bytes, Index rows = 1, Index stride = 0) const;
+
+private:
+    // For rows of at least a vector. It leaves the `or` of all their words in `bits`.
+    struct Scan {
+        struct Arguments {
+            const std::byte* first = nullptr;
+            Index bytes = 0;
+            Index rows = 0;
+            Index stride = 0;
+            mutable std::uint32_t bits = 0;
+        };
+
+        [[nodiscard]] static std::string name() { return "or of bytes"; }
+        static void generate(jit::Builder& b);
+    };
+
+    KernelRef<Scan::Arguments> scan_;
+    Index vector_bytes_ = 0;
+};
 
 }  // namespace lanewise::cpu

@@ -1,17 +1,38 @@
 #include "cpu/gemm/products.hpp"
 
 #include "core/text.hpp"
+#include "cpu/gemm/transposed_rows.hpp"
 
 namespace lanewise::cpu {
 namespace {
 
 using Offsets = std::array<Index, Products::first_view + std::tuple_size_v<Views> + 2>;
 
-// With small weights: enough rows to hide the cost of a call, and few enough to prefetch.
-Index preferred_rows(const Panels& panels) {
+// With small weights: enough rows to hide the cost of a call, or of packing, and few enough to
+// prefetch.
+Index preferred_rows(const GemmShape& shape, const Caches& caches) {
     constexpr Index block_bytes = Index{24} * 1024;
-    return std::clamp<Index>(block_bytes / ((panels.k() + panels.n()) * bytes_of(panels.atom().a)),
-                             96, 480);
+    constexpr Index most_rows = 1024;
+    const Panels& panels = shape.panels;
+    const Index row_bytes = (panels.k() + panels.n()) * bytes_of(panels.atom().a);
+    if (shape.packs_weights) return std::clamp<Index>(caches.l2 / 4 / row_bytes, 96, most_rows / 2);
+    const Index fewest_rows =
+        std::clamp<Index>(caches.l2 / 8 / row_bytes, shape.copied_a ? 48 : 24, 96);
+    return std::clamp(block_bytes / row_bytes, fewest_rows, most_rows);
+}
+
+// A tile of one vector loads more than it multiplies, and has no time to wait for L2. So a chunk of
+// the weights must stay in L1 while the rows pass, and short rows are fetched into it.
+GemmShape fitted_to_l1(GemmShape shape, const LoopNest::Loop& rows, const Planner& planner) {
+    const Panels& panels = shape.panels;
+    const jit::DotAtom& atom = panels.atom();
+    if (panels.n() > planner.target().lanes || atom.sum != f32) return shape;
+    const Index fitting = planner.caches().l1 * 3 / 8 / panels.row_bytes(0) * atom.k;
+    shape.chunks = Chunks(panels.k(), std::min(fitting, Chunks::longest));
+    shape.streams_a = planner.target().prefetch_streams && shape.chunks.count() == 1 &&
+                      shape.a_step == 0 && rows.extent > Brgemm::max_rows &&
+                      rows.strides[Products::src] == panels.k() * bytes_of(atom.a);
+    return shape;
 }
 
 class ProductsRoutine final : public Routine {
@@ -22,7 +43,10 @@ public:
           gemm_(planner, products_.shape, limits().rows, limits().panel_step),
           element_bytes_(bytes_of(gemm_.panels().atom().a)),
           packer_(std::move(packer)),
-          chunk_packer_(chunk_packer) {}
+          chunk_packer_(chunk_packer),
+          gemm_bytes_(round_up(gemm_.scratch_bytes(chunk_packer != nullptr), cache_line)) {
+        if (products_.shape.copied_a) transposer_.emplace(planner, products_.shape);
+    }
 
     void run(const Buffers& buffers, const Team& team) const override {
         const int workers = team.workers_for(products_.cycles());
@@ -39,7 +63,8 @@ public:
     }
 
     [[nodiscard]] Workspace workspace() const override {
-        return {.per_worker = cache_line + gemm_.scratch_bytes(reads_plain_weights())};
+        const Index copy = transposer_ ? limits().rows * transposer_->row_bytes() : 0;
+        return {.per_worker = cache_line + gemm_bytes_ + copy};
     }
 
     [[nodiscard]] const Packer* packer() const override { return packer_.get(); }
@@ -82,8 +107,13 @@ private:
 
         const Index rows = task.rows.size();
         block.next_rows = next_rows(task, a, block);
+        scratch += cache_line;
+        if (transposer_) {
+            const TransposedRows copied(*transposer_, a, rows, scratch + gemm_bytes_);
+            return gemm_.multiply(copied, block, scratch);
+        }
         const Index a_step = products_.shape.a_step != 0 ? products_.shape.a_step : element_bytes_;
-        gemm_.multiply(StridedRows(a, a_stride, rows, a_step), block, scratch + cache_line);
+        gemm_.multiply(StridedRows(a, a_stride, rows, a_step), block, scratch);
     }
 
     // What follows the largest of a task's src, dst and, if each product has its own, plain
@@ -94,6 +124,10 @@ private:
         const Index k = gemm_.panels().k();
         const Index n = gemm_.panels().n();
         const View& dst = block.views[0];
+        if (products_.shape.streams_a) {
+            const Index lead = std::max(stream_lead, limits().row_step * k * element_bytes_);
+            return {a + lead, rows * k * element_bytes_};
+        }
         if (block.packer != nullptr && rows < std::min(k, n) && !products_.loops.loops().empty()) {
             const Index stride = products_.loops.loops().back().strides[Products::plain_weights];
             if (products_.blocking.weights_fit)
@@ -102,7 +136,7 @@ private:
         if (k * element_bytes_ < n * dst.column_stride)
             return following_rows(dst.data, dst.row_stride, rows, n * dst.column_stride);
         if (const Index step = products_.shape.a_step)
-            return following_rows(a, step, k, rows * element_bytes_);
+            return transposer_ ? Span{} : following_rows(a, step, k, rows * element_bytes_);
         return following_rows(a, products_.rows.strides[Products::src], rows, k * element_bytes_);
     }
 
@@ -111,18 +145,20 @@ private:
     Index element_bytes_;
     std::unique_ptr<const Packer> packer_;
     const PanelPacker* chunk_packer_;
+    Index gemm_bytes_;
+    std::optional<ChunkTransposer> transposer_;
 };
 
 }  // namespace
 
 Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_loops,
                    std::vector<Index> view_column_strides)
-    : shape(std::move(gemm_shape)),
-      loops(std::move(all_loops)),
+    : loops(std::move(all_loops)),
       rows(take_rows(loops)),
+      shape(fitted_to_l1(std::move(gemm_shape), rows, planner)),
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
-               preferred_rows(shape.panels)) {}
+               preferred_rows(shape, planner.caches())) {}
 
 LoopNest::Loop Products::take_rows(LoopNest& loops) {
     const auto all = loops.loops();

@@ -22,9 +22,9 @@ struct Products {
 
     [[nodiscard]] double cycles() const;
 
-    GemmShape shape;
     LoopNest loops;
     LoopNest::Loop rows;
+    GemmShape shape;
     std::vector<Index> column_strides;  // By view.
     Blocking blocking;
 };

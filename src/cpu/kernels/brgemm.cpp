@@ -12,14 +12,12 @@ using Segment = Brgemm::Segment;
 
 constexpr Index index_bytes = sizeof(Index);
 
-// Rows that are read in step: through one shared index where addressing allows, else by a moving
+// Rows that are read in step: through one shared index, or by a moving
 // pointer each. Rows that are `adjacent` bytes apart need only the first one's pointer.
 class RowCursor {
 public:
-    RowCursor(Builder& b, const std::vector<Int>& rows, Int offset, Index adjacent)
-        : indexed_(b.target().indexed_addressing && adjacent == 0),
-          adjacent_(adjacent),
-          rows_(rows) {
+    RowCursor(Builder& b, const std::vector<Int>& rows, Int offset, Index adjacent, bool indexed)
+        : indexed_(indexed && adjacent == 0), adjacent_(adjacent), rows_(rows) {
         if (indexed_) {
             moving_.push_back(b.variable(offset));
         } else {
@@ -70,10 +68,15 @@ public:
             return spec_.has_zero_row && v < vectors_ ? b_.load(start(v)) : 0.0F;
         });
         sum_segments(tile, locate_rows(), &Segment::a);
-        add_partial_sums(tile);
+        if (!spec_.always_usual) add_partial_sums(tile);
         const Int views = b_.argument(&Arguments::views);
-        b_.when(views == 0, [&] { store_partial_sums(tile); });
-        b_.when(views != 0, [&] { spec_.epilogue.generate(b_, results(tile, views)); });
+        const auto finish = [&] { spec_.epilogue.generate(b_, results(tile, views)); };
+        if (spec_.always_usual) {
+            finish();
+        } else {
+            b_.when(views == 0, [&] { store_partial_sums(tile); });
+            b_.when(views != 0, finish);
+        }
         progress_.row += rows_;
     }
 
@@ -89,20 +92,46 @@ private:
 
     // A tile of one vector has too few sums to hide their latency, so even and odd groups get a set
     // each. For f32 this must not depend on the tile's height, which follows the number of threads.
+    // Short sums overlap with the next tile's instead.
     DotTile make_tile(const std::function<Vec(int, int)>& start) {
         const int vectors = vectors_ + (spec_.b_zero_points ? 1 : 0);
         const bool fit = 3 * spec_.rows + 2 + atom_.temporaries <= b_.target().vector_registers;
         const bool few = atom_.sum == s32 && rows_ == 1 && spec_.rows > 1;
-        return {b_, atom_, rows_, vectors, few || (vectors == 1 && fit) ? 2 : 1, start};
+        const bool two_sets = (few || (vectors == 1 && fit)) && !spec_.always_usual;
+        return {b_, atom_, rows_, vectors, two_sets ? 2 : 1, start};
+    }
+
+    // Long straight code is only for the tallest tile, which does nearly all the work.
+    [[nodiscard]] bool has_straight_code() const {
+        return spec_.usual_count > 0 &&
+               (rows_ == spec_.rows || spec_.usual_count <= Brgemm::short_segment * atom_.k);
+    }
+
+    // Straight code moves no pointer. And an index doubles the operations of a multiply-add that
+    // does its own broadcast, as in a tile of one vector of 16 lanes.
+    [[nodiscard]] bool indexes_rows() const {
+        const bool broadcasts = vectors_ == 1 && b_.lanes() == 16 && atom_.sum == f32 &&
+                                atom_.a_operations == 0 && !spec_.listed_rows;
+        return b_.target().indexed_addressing && !broadcasts &&
+               !(spec_.always_usual && has_straight_code());
     }
 
     void sum_segments(DotTile& tile, const std::vector<Int>& a_rows, Index Segment::* offset) {
-        const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
-        b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
+        const auto rows_from = [&](Int first) {
             const Index adjacent = spec_.transposed_a ? bytes_of(atom_.a) : 0;
-            multiply(tile, RowCursor(b_, a_rows, field(segment, offset), adjacent), segment);
-            segment += Index{sizeof(Segment)};
-        });
+            return RowCursor(b_, a_rows, first, adjacent, indexes_rows());
+        };
+        if (spec_.always_usual) {
+            multiply(tile, rows_from(0), 0, spec_.usual_count);
+        } else {
+            const IntVariable segment = b_.variable(b_.argument(&Arguments::segments));
+            b_.loop(segment < b_.argument(&Arguments::segments_end), [&] {
+                const RowCursor a = rows_from(field(segment, offset));
+                const Int first = field(segment, &Segment::b);
+                multiply(tile, a, first, field(segment, &Segment::count));
+                segment += Index{sizeof(Segment)};
+            });
+        }
         tile.merge_sets();
         if (!spec_.b_zero_points) return;
 
@@ -157,18 +186,24 @@ private:
                            {atom_.b, std::min(b_.lanes(), spec_.columns - v * b_.lanes())});
     }
 
-    void multiply(DotTile& tile, const RowCursor& a, Int segment) {
+    void multiply(DotTile& tile, const RowCursor& a, Int first, Int count) {
         const Int element_bytes = b_element_bytes();
-        const IntVariable panel =
-            b_.variable(b_.argument(&Arguments::b) + field(segment, &Segment::b) * element_bytes);
-        const Int count = field(segment, &Segment::count);
+        const IntVariable panel = b_.variable(b_.argument(&Arguments::b) + first * element_bytes);
         const Int ahead_step = b_.argument(&Arguments::ahead_step);
         const Int a_step = spec_.transposed_a ? b_.argument(&Arguments::a_step) : 0;
+
+        // The hardware does not follow a panel down the rows of a plain matrix.
+        constexpr Index rows_ahead = 8;
+        const bool fetches = spec_.strided_b && spec_.large_panel;
+        const Index fetched = fetches ? spec_.columns * bytes_of(atom_.b) : 0;
+        const Int lead = fetches ? element_bytes * rows_ahead : 0;
         const DotTile::Factors factors{
             .a = [&](int row, int group) { return a.at(row, group * a_step_); },
             .b = [&](int v, int group) { return load_b(panel, v, group); },
             .after_group =
                 [&](int) {
+                    for (Index bytes = 0; bytes < fetched; bytes += cache_line)
+                        b_.prefetch({panel, lead, bytes}, 1);
                     if (spec_.strided_b) panel += element_bytes;
                     if (!spec_.transposed_a) return;
                     b_.prefetch(a.at(rows_, cache_line), 2);  // For the tiles below this one.
@@ -178,11 +213,11 @@ private:
         const auto prefetch_ahead = [&] {
             if (progress_.prefetcher) return progress_.prefetcher->turn();
             for (Index line = 0; line < spec_.ahead_lines; ++line) {
-                b_.prefetch({progress_.ahead, line * cache_line}, 2);
+                b_.prefetch({progress_.ahead, line * cache_line}, spec_.ahead_level);
             }
             progress_.ahead += ahead_step;
         };
-        if (spec_.usual_count == 0)
+        if (!has_straight_code())
             return multiply_in_loops(tile, factors, a, panel, count, prefetch_ahead);
         b_.when(count == spec_.usual_count, [&] {
             const auto after_group = [&](int group) {
@@ -228,8 +263,9 @@ private:
     }
 
     void prefetch_panel(Int panel, int group) {
-        // A panel of a line or less to a group is slow enough for the hardware to follow.
-        constexpr Index distance = 16 * cache_line;
+        // A panel of a line or less to a group is slow enough for the hardware to follow. A
+        // low tile is quick, and often the first to read the panel.
+        const Index distance = (rows_ <= 4 ? 64 : 16) * cache_line;
         if (!b_.target().prefetch_streams || !spec_.large_panel || b_step_ <= cache_line) return;
         for (Index bytes = round_up(group * b_step_, cache_line); bytes < (group + 1) * b_step_;
              bytes += cache_line) {
@@ -305,12 +341,13 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns,
 }
 
 std::string Brgemm::name() const {
-    return text("brgemm {}x{} {}{}{}{}{}{}{}{} {} {}", rows, columns, atom.name(),
-                less(b_zero_points), usual_count > 0 ? text(" usually {}", usual_count) : "",
-                has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
-                transposed_a ? " transposed" : "", strided_b ? " strided" : "",
-                large_panel ? " large" : "",
-                lookahead ? lookahead->name() : text("ahead {}", ahead_lines), epilogue.name());
+    return text(
+        "brgemm {}x{} {}{}{}{}{}{}{}{} {} {}", rows, columns, atom.name(), less(b_zero_points),
+        usual_count > 0 ? text(" {} {}", always_usual ? "always" : "usually", usual_count) : "",
+        has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
+        transposed_a ? " transposed" : "", strided_b ? " strided" : "", large_panel ? " large" : "",
+        lookahead ? lookahead->name() : text("ahead {} into L{}", ahead_lines, ahead_level),
+        epilogue.name());
 }
 
 void Brgemm::generate(Builder& b) const {

@@ -22,6 +22,9 @@ struct Brgemm {
     static constexpr int max_rows = 8;
     static constexpr int unroll = 4;  // The groups along K in one turn of the inner loop.
 
+    // The groups up to which a segment spends much of its time on entering and leaving loops.
+    static constexpr Index short_segment = 9;
+
     struct Segment {
         Index a = 0;      // Bytes from the start of each row of A.
         Index b = 0;      // Elements along K from the start of B; a multiple of atom.k.
@@ -88,13 +91,22 @@ struct Brgemm {
     bool large_panel = false;  // Whether each tile must fetch B from L2 anew.
     EpilogueSpec epilogue;
     Index usual_count = 0;  // If not 0, segments of this length have code of their own.
+
+    // Whether each sum is one such segment, from the start of A and B, and goes to the epilogue.
+    // The kernel then ignores the segments and the partial sums of its arguments.
+    bool always_usual = false;
+
     bool has_zero_row = false;
     std::optional<ops::ChannelValues> b_zero_points{};
 
-    // For atoms of one element. A's rows are adjacent, if the atom broadcasts it; and B is a part
-    // of a plain matrix, which has nothing past its columns.
+    // A's rows are adjacent. It needs an atom of one element, which it broadcasts.
     bool transposed_a = false;
+
+    // B is a part of a plain matrix, which has nothing past its columns. It needs an atom of one
+    // element that multiplies in f32.
     bool strided_b = false;
+
+    int ahead_level = 2;  // The cache that `ahead` is brought into.
 
     // For memory with gaps, such as plain weights. It takes the place of `ahead_lines`.
     std::optional<Lookahead> lookahead{};

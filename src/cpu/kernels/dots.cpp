@@ -13,7 +13,10 @@ public:
         : b_(b),
           spec_(spec),
           column_(b.argument(&Arguments::weights)),
-          prefetcher_(b, spec.lookahead, b.argument_address(&Arguments::ahead)) {}
+          step_bytes_(b.lanes() * bytes_of(spec.type)) {
+        const Int count = b.load_scalar(Builder::member(b.argument(&Arguments::runs), &Run::count));
+        last_ = count * bytes_of(spec.type) - step_bytes_;
+    }
 
     void generate() {
         const std::vector<Vec> sums = sum_columns(0, b_.lanes());
@@ -22,7 +25,6 @@ public:
             b_.store(totals, b_.load(totals) + sum);
             totals = totals + b_.argument(&Arguments::totals_stride);
         }
-        prefetcher_.save();
     }
 
 private:
@@ -46,18 +48,19 @@ private:
 
     // Takes the next columns along the whole run.
     void multiply(int count) {
-        std::vector<IntVariable> columns;
+        std::vector<Int> columns;
         sums_.clear();
         for (int i = 0; i < count; ++i) {
-            columns.push_back(b_.variable(column_));
+            columns.push_back(column_);
             column_ = column_ + b_.argument(&Arguments::weights_stride);
             for (int row = 0; row < spec_.rows; ++row) sums_.push_back(b_.vector_variable(0.0F));
         }
         const IntVariable src = b_.variable(b_.argument(&Arguments::src));
+        const IntVariable offset = b_.variable(0);
         const auto step = [&](int elements) {
             std::vector<Vec> weights(count);
             for (int i = 0; i < count; ++i)
-                weights[i] = b_.load_f32(columns[i], {spec_.type, elements});
+                weights[i] = b_.load_f32({columns[i], offset, 0}, {spec_.type, elements});
             for (int row = 0; row < spec_.rows; ++row) {
                 const Vec x = b_.load({src, row * spec_.src.stride()});
                 for (int i = 0; i < count; ++i) {
@@ -66,30 +69,41 @@ private:
                 }
             }
         };
-        const IntVariable left = b_.variable(
-            b_.load_scalar(Builder::member(b_.argument(&Arguments::runs), &Run::count)));
-        b_.loop(left >= b_.lanes(), [&] {
+        const Int lead = spec_.columns_ahead == 0
+                             ? 8 * cache_line
+                             : b_.argument(&Arguments::weights_stride) * spec_.columns_ahead;
+        b_.loop(offset <= last_, [&] {
             step(b_.lanes());
-            prefetcher_.turn();
-            for (const IntVariable& column : columns) column += b_.lanes() * bytes_of(spec_.type);
+            const Int ahead = offset + lead;
+            for (const Int& column : columns) b_.prefetch({column, ahead, 0}, 1);
+            offset += step_bytes_;
             src += b_.vector_bytes();
-            left -= b_.lanes();
         });
-        if (spec_.tail > 0) b_.when(left > 0, [&] { step(spec_.tail); });
+        if (spec_.tail > 0) b_.when(offset < last_ + step_bytes_, [&] { step(spec_.tail); });
     }
 
     Builder& b_;
     const Dots& spec_;
     Int column_;
-    Prefetcher prefetcher_;
+    Index step_bytes_;
+    Int last_;                       // The last offset into a column at which a whole step fits.
     std::vector<VecVariable> sums_;  // By column and row.
 };
 
 }  // namespace
 
+int Dots::best_ahead(Index column_bytes) {
+    constexpr Index in_time = 2048;  // Bytes.
+    constexpr Index longest = 2048;  // Two passes of longer ones crowd L1.
+    constexpr int most = 32;
+    int columns = together;
+    while (columns < most && columns * column_bytes < in_time) columns *= 2;
+    return column_bytes > longest ? 0 : columns;
+}
+
 std::string Dots::name() const {
-    return text("dots {}x{} of {} by {} tail {} {}", rows, columns, src.capacity, name_of(type),
-                tail, lookahead.name());
+    return text("dots {}x{} of {} by {} tail {} ahead {}", rows, columns, src.capacity,
+                name_of(type), tail, columns_ahead);
 }
 
 void Dots::generate(Builder& b) const { DotsGenerator(b, *this).generate(); }

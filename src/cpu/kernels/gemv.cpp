@@ -141,7 +141,14 @@ private:
         return read(*spec_.zero_points, address, !spec_.integers);
     }
 
+    std::vector<Vec> read_scales(Int run) {
+        if (!spec_.scales) return {};
+        return read(*spec_.scales, b_.argument(&Arguments::scales) + field(run, &Run::scales),
+                    true);
+    }
+
     void start_run(Int run) {
+        if (spec_.rows == 0) unpacked_scales_ = read_scales(run);
         for (int i = 0; i < spec_.sets * spec_.rows * vectors_; ++i) {
             sums_.push_back(b_.vector_variable(0.0F));
         }
@@ -185,10 +192,9 @@ private:
             } else {
                 multiply_elements(k, present);
             }
-            constexpr Index distance = 16 * cache_line;
             const Index row = spec_.depth * bytes_before(spec_.type, vectors_);
-            for (Index bytes = 0; spec_.large_panel && bytes < row; bytes += cache_line) {
-                b_.prefetch({weights_, bytes + distance}, 1);
+            for (Index bytes = 0; spec_.lead > 0 && bytes < row; bytes += cache_line) {
+                b_.prefetch({weights_, bytes + spec_.lead}, 1);
             }
             weights_ += weights_stride_;
         }
@@ -203,8 +209,10 @@ private:
     // By element `k` of each row. With one row, each vector is used as soon as it is made.
     void multiply(int k, const std::function<Vec(int)>& unpack) {
         if (spec_.rows == 0) {
-            for (int v = 0; v < vectors_; ++v)
-                b_.store({totals_, v * b_.vector_bytes()}, unpack(v));
+            for (int v = 0; v < vectors_; ++v) {
+                b_.store({totals_, v * b_.vector_bytes()},
+                         spec_.scales ? unpack(v) * unpacked_scales_[v] : unpack(v));
+            }
             totals_ += totals_stride_;
         }
         prefetcher_.turn(k, spec_.turn);
@@ -332,11 +340,7 @@ private:
 
     void finish_run(Int run) {
         if (spec_.needs_row_sums()) remove_zero_points(run);
-        std::vector<Vec> scales;
-        if (spec_.scales) {
-            scales = read(*spec_.scales, b_.argument(&Arguments::scales) + field(run, &Run::scales),
-                          true);
-        }
+        const std::vector<Vec> scales = read_scales(run);
         Int totals = totals_;
         for (int row = 0; row < spec_.rows; ++row, totals = totals + totals_stride_) {
             for (int v = 0; v < vectors_; ++v) {
@@ -363,6 +367,7 @@ private:
     Prefetcher prefetcher_;
     std::vector<VecVariable> sums_;
     std::vector<Vec> subtrahends_;  // By field and vector.
+    std::vector<Vec> unpacked_scales_;
     Int halves_;
     Int stacked_;  // Their address, if the registers cannot hold them.
 };
@@ -389,7 +394,8 @@ int Gemv::registers(const Target& target) const {
     const int sums = sets * rows * vectors;
     if (integers) return sums + 2 * vectors + 3 + integers->atom.temporaries;
     const bool masks = masks_fields(*this) && !looks_up(*this, target);
-    const int held = (depth > 1 ? 1 : 0) + (masks || zero_points ? 1 : 0);
+    const int held =
+        (depth > 1 ? 1 : 0) + (masks || zero_points ? 1 : 0) + (scales && rows == 0 ? 1 : 0);
     return sums + (rows > 1 ? vectors : 1) + held * vectors + 1 +
            unpacking_of(*this, target).registers;
 }
@@ -421,7 +427,7 @@ std::string Gemv::name() const {
     return text("gemv {}x{} sets {} of {} by {}x{}{}{}{} turn {}+{} {}{}", rows, columns, sets,
                 src.capacity, depth, name_of(type), part_name("scales", scales),
                 part_name("zero_points", zero_points), product, turn, tail, lookahead.name(),
-                large_panel ? " large" : "");
+                lead > 0 ? text(" lead {}", lead) : "");
 }
 
 void Gemv::generate(Builder& b) const { GemvGenerator(b, *this).generate(); }

@@ -60,8 +60,8 @@ struct Gemv {
         mutable Lookahead::State ahead{};
     };
 
-    // With no rows it multiplies nothing, but writes the weights, less their zero points, as the
-    // rows of `totals`.
+    // With no rows it multiplies nothing, but writes the weights, less their zero points and
+    // times their scales, as the rows of `totals`.
     int rows = 0;
     int columns = 0;
     int sets = 1;
@@ -81,7 +81,7 @@ struct Gemv {
     int tail = 0;
 
     Lookahead lookahead{};
-    bool large_panel = false;  // Whether the weights are a whole panel, too large for L1.
+    Index lead = 0;  // If not 0, it fetches into L1 what lies so many bytes past each row of lanes.
 
     [[nodiscard]] bool needs_row_sums() const {
         return integers && (zero_points || integers->bias != 0);
@@ -108,7 +108,12 @@ struct Dots {
     RowLayout src{};
     DataType type = f32;
     int tail = 0;  // K modulo the vector's length.
-    Lookahead lookahead{};
+
+    // It fetches into L1 the columns that lie so many further on, or with 0 more of its own.
+    int columns_ahead = 0;
+
+    // The best `columns_ahead` for whole columns of so many bytes.
+    static int best_ahead(Index column_bytes);
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

@@ -8,10 +8,13 @@ namespace {
 
 using ops::MatmulProblem;
 
+constexpr Index page = 4096;
+
 Panels panels_of(const MatmulProblem& problem, const jit::Target& target) {
-    const bool rounds = problem.src.type == bf16 && rounds_to_bf16(problem, target);
-    return {target, *target.atom(problem.src.type, rounds ? bf16 : problem.weights->type),
-            problem.k, problem.n};
+    const DataType src =
+        has_transposed_src(problem) ? brgemm_src_type(problem, target) : problem.src.type;
+    const bool rounds = src == bf16 && rounds_to_bf16(problem, target);
+    return {target, *target.atom(src, rounds ? bf16 : problem.weights->type), problem.k, problem.n};
 }
 
 ZeroPoints zero_points_of(const MatmulProblem& problem) {
@@ -39,10 +42,33 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     const bool has_tail = problem.n % planner.target().lanes != 0;
     if (!has_tail && step == panels.row_bytes(0)) return step;
 
+    // Each line of a large matrix is then fetched once, unless its rows lie pages apart.
+    if (real(step) * real(problem.k) > real(planner.caches().l2 / 2))
+        return step <= page && rows <= 2 * few_rows ? step : 0;
+
     // A part of a vector is slow to load on some targets.
     const double times_in_cache = real(planner.caches().l2 / 2) / (real(step) * real(problem.k));
     const double most_rows = few_rows * (has_tail ? 1 : times_in_cache);
-    return times_in_cache >= 1 && real(rows) <= most_rows ? step : 0;
+    return real(rows) <= most_rows ? step : 0;
+}
+
+// Each panel walks across the rows of a transposed src anew, so a few panels pay for a copy. One
+// does if the rows evict each other from the cache.
+bool reads_src_in_place(const MatmulProblem& problem, const Panels& panels, Index step) {
+    constexpr Index colliding_stride = 2048;
+    const jit::DotAtom& atom = panels.atom();
+    return atom.a == problem.src.type && atom.k == 1 && !atom.by_lane && panels.count() <= 2 &&
+           step % colliding_stride != 0;
+}
+
+// Plain weights that stay in the cache whole are packed once, if several blocks of rows need them.
+bool packs_first(const MatmulProblem& problem, const Planner& planner, const Panels& panels) {
+    constexpr Index rows_of_a_block = 96;
+    const double matrices =
+        real(problem.weights->elements()) / real(std::max<Index>(problem.k, 1) * problem.n);
+    const double rows = real(problem.dst.elements()) / real(problem.n);
+    return matrices * real(panels.bytes()) <= real(planner.caches().l2 / 3) &&
+           rows > matrices * rows_of_a_block && problem.k > 0;
 }
 
 Products products_of(const MatmulProblem& problem, const Planner& planner) {
@@ -51,20 +77,31 @@ Products products_of(const MatmulProblem& problem, const Planner& planner) {
     std::vector<Index> column_strides;
     for (const Tensor* view : epilogue_tensors(problem))
         column_strides.push_back(stride_of(*view, problem.column_dim()));
-    Products products(
-        planner,
-        {panels, Chunks::of(problem.k, sum), EpilogueSpec(sum, problem, problem.column_dim()),
-         false, zero_points_of(problem)},
-        product_loops(problem, panels, {nullptr, problem.extra(Role::weights_zero_points)}),
-        std::move(column_strides));
-    if (reads_transposed_src(problem, planner.target()))
-        products.shape.a_step = stride_of(problem.src, problem.src.rank() - 1);
-    products.shape.weights_step = weights_step(problem, planner, panels, products.rows.extent);
+    const LoopNest loops =
+        product_loops(problem, panels, {nullptr, problem.extra(Role::weights_zero_points)});
+    LoopNest outer = loops;
+
+    GemmShape shape{panels, Chunks::of(problem.k, sum),
+                    EpilogueSpec(sum, problem, problem.column_dim()), false,
+                    zero_points_of(problem)};
+    if (has_transposed_src(problem)) {
+        shape.a_step = stride_of(problem.src, problem.src.rank() - 1);
+        if (!reads_src_in_place(problem, panels, shape.a_step)) shape.copied_a = problem.src.type;
+    }
+    const Index rows = Products::take_rows(outer).extent;
+    shape.weights_step = weights_step(problem, planner, panels, rows);
+
+    // Rows a page apart share a few sets of the cache, which must keep a chunk for the next tile.
+    if (shape.weights_step == page && rows > Brgemm::max_rows && !problem.independent_rows)
+        shape.chunks = Chunks(problem.k, Chunks::longest / 3);
+    shape.packs_weights = !problem.constant_weights && shape.weights_step == 0 &&
+                          !packs_first(problem, planner, panels);
+    Products products(planner, std::move(shape), loops, std::move(column_strides));
 
     const MatrixStrides strides(problem, *problem.weights);
     const Index element = bytes_of(problem.weights->type);
-    if (!problem.constant_weights && !products.blocking.weights_fit &&
-        products.shape.weights_step == 0 && std::min(strides.k, strides.n) == 1) {
+    if (products.shape.packs_weights && !products.blocking.weights_fit &&
+        std::min(strides.k, strides.n) == 1) {
         products.shape.far_weights = {strides.k * element, strides.n * element};
     }
     return products;
@@ -90,10 +127,13 @@ Offer offer(const MatmulProblem& problem, const Planner& planner) {
 }
 
 std::unique_ptr<Routine> build(const MatmulProblem& problem, Planner& planner) {
-    auto packer = std::make_unique<const MatrixPacker>(planner, problem,
-                                                       panels_of(problem, planner.target()));
-    const PanelPacker* chunk_packer = &packer->chunk_packer();
-    return make_routine(planner, products_of(problem, planner), std::move(packer), chunk_packer);
+    Products products = products_of(problem, planner);
+    const GemmShape& shape = products.shape;
+    auto packer = std::make_unique<const MatrixPacker>(planner, problem, shape.panels);
+    const bool reads_plain =
+        problem.constant_weights || shape.packs_weights || shape.weights_step != 0;
+    const PanelPacker* chunk_packer = reads_plain ? &packer->chunk_packer() : nullptr;
+    return make_routine(planner, std::move(products), std::move(packer), chunk_packer);
 }
 
 }  // namespace
@@ -112,21 +152,10 @@ DataType brgemm_src_type(const MatmulProblem& problem, const jit::Target& target
     return atom.k == 1 && atom.a_operations > 0 && problem.n > 2 * Index{target.lanes} ? f32 : src;
 }
 
-// Each panel walks across the rows of src anew, so a few panels pay for a copy. Still fewer do if
-// the copy stays in the cache, or if the rows evict each other from it.
-bool reads_transposed_src(const MatmulProblem& problem, const jit::Target& target) {
-    constexpr Index cached_elements = 1 << 18;
-    constexpr Index colliding_stride = 2048;
+bool has_transposed_src(const MatmulProblem& problem) {
     const Layout& src = problem.src.layout;
-    if (!is_float(problem.src.type) || problem.is_weight_only() || !problem.has_m() ||
-        problem.src.type != brgemm_src_type(problem, target) || !src.is_strided() ||
-        src.size(-2) == 1 || src.stride(-2) != 1 || src.stride(-1) <= 1) {
-        return false;
-    }
-    const Panels panels = panels_of(problem, target);
-    const bool collides = stride_of(problem.src, src.rank() - 1) % colliding_stride == 0;
-    const Index most_panels = (src.elements() > cached_elements ? 4 : 2) / (collides ? 4 : 1);
-    return panels.atom().k == 1 && !panels.atom().by_lane && panels.count() <= most_panels;
+    return is_float(problem.src.type) && problem.has_m() && src.is_strided() && src.size(-2) > 1 &&
+           src.stride(-2) == 1 && src.stride(-1) > 1;
 }
 
 MatmulStrategy brgemm_matmul() { return {"brgemm", offer, build}; }

@@ -70,9 +70,9 @@ struct Scratch {
 class GemvRoutine final : public Routine {
 public:
     GemvRoutine(Planner& planner, const MatmulProblem& problem)
-        : problem_(problem),
-          scheme_(problem, planner),
+        : scheme_(problem, planner),
           panels_(scheme_.panels),
+          bits_(bits_of(problem.weights->type)),
           scratch_(scheme_),
           packer_(planner, problem, panels_),
           packed_(make_way(planner, true)),
@@ -106,7 +106,8 @@ public:
         const TaskGrid grid(scheme_.loops.iterations(), scheme_.rows.extent, panels_.count(),
                             scheme_.limits, workers);
         team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
-            Task(*this, buffers, grid[task], scratch).compute(grid[(task + 1) % grid.count()]);
+            const Index next = task + 1 < grid.count() ? task + 1 : 0;
+            Task(*this, buffers, grid[task], scratch).compute(grid[next]);
         });
     }
 
@@ -210,8 +211,8 @@ private:
         [[nodiscard]] std::span<const Run> list_runs(Interval k) const {
             const GemvScheme::Part& scales = scheme_.scales;
             const GemvScheme::Part& points = scheme_.zero_points;
-            Index scale = k.begin / scales.group;
-            Index point = k.begin / points.group;
+            Index scale = k.begin < scales.group ? 0 : k.begin / scales.group;
+            Index point = k.begin < points.group ? 0 : k.begin / points.group;
             Run* run = runs_;
             for (Index begin = k.begin; begin < k.end; ++run) {
                 const Index scale_end = (scale + 1) * scales.group;
@@ -253,7 +254,7 @@ private:
                                  2 * panels_.atom().lane_bytes()};
             if (way_.packed) return as_panel;
             if (scheme_.plain == Plain::by_rows)
-                return {region.data, region.stride, bytes_for(2, panels_.atom().b)};
+                return {region.data, region.stride, routine_.bits_ / 4};
             if (scheme_.plain == Plain::by_columns)
                 return {region.data, region.stride, 2 * region.stride};
             std::byte* packed = scratch_ + routine_.scratch_.packed;
@@ -311,17 +312,21 @@ private:
             read_rows(routine_.copy_, k.begin, scheme_.tile.needs_row_sums() ? runs : whole);
 
             const Index rows = task_.rows.size();
-            Gemv::Arguments arguments{.runs = runs.data(),
-                                      .runs_end = runs.data() + runs.size(),
+            const bool fetches = way_.tiling.fetches() || way_.square > 0;
+            const auto runs_of = [&](const Gemv& spec) {
+                return spec.scales || spec.zero_points || !scheme_.unpack ? runs : whole;
+            };
+            const std::span<const Run> own = runs_of(scheme_.tile);
+            Gemv::Arguments arguments{.runs = own.data(),
+                                      .runs_end = own.data() + own.size(),
                                       .totals_stride = panels_.sum_bytes(0)};
             for (Index panel = task_.panels.begin; panel < task_.panels.end;
                  ++panel, totals += panel_totals_) {
                 const int columns = panels_.columns(panel);
-                Ranges ahead = region_after(panel, k, next);
+                Ranges ahead = fetches ? region_after(panel, k, next) : Ranges{};
                 Piece piece = locate(panel, k, ahead);
-                if (scheme_.unpack)
-                    piece = unpack(piece, panel, scheme_.unpack->zero_points ? runs : whole);
-                arguments.ahead = way_.tiling.fetching(ahead, rows, columns, k.size());
+                if (scheme_.unpack) piece = unpack(piece, panel, runs_of(*scheme_.unpack));
+                if (fetches) arguments.ahead = way_.tiling.fetching(ahead, rows, columns, k.size());
                 way_.tiling.for_each(rows, columns, [&](auto kernel, Index row, Index column) {
                     aim(arguments, piece, panel, column);
                     arguments.src =
@@ -368,9 +373,7 @@ private:
             const Index begin = panels_.offset(panel, k.begin);
             return {matrix + begin, panels_.offset(panel, k.end) - begin};
         }
-        const auto bytes = [&](Index elements) {
-            return bytes_for(elements, problem_.weights->type);
-        };
+        const auto bytes = [&](Index elements) { return (elements * bits_ + 7) >> 3; };
         const auto [k_stride, n_stride] = scheme_.strides;
         const std::byte* first =
             matrix + bytes(k.begin * k_stride + panel * panels_.width() * n_stride);
@@ -390,15 +393,15 @@ private:
         Gemv tile = scheme_.tile;
         const int lanes = planner.target().lanes;
         if (!packed && scheme_.plain == Plain::by_columns) {
-            const Dots dots{.rows = scheme_.dots_rows,
-                            .columns = lanes,
-                            .src = tile.src,
-                            .type = tile.type,
-                            .tail = static_cast<int>(panels_.k() % lanes)};
-
-            // The hardware follows long columns best by itself.
-            if (k < panels_.k() || ahead.width * ahead.rows > planner.caches().l2 / 8) ahead = {};
-            way.tiling = {planner, scheme_, dots, Dots::together, ahead, k};
+            const Index column_bytes = bytes_for(panels_.k(), tile.type);
+            way.tiling = {
+                planner, scheme_,
+                Dots{.rows = scheme_.dots_rows,
+                     .columns = lanes,
+                     .src = tile.src,
+                     .type = tile.type,
+                     .tail = static_cast<int>(panels_.k() % lanes),
+                     .columns_ahead = k < panels_.k() ? 0 : Dots::best_ahead(column_bytes)}};
             return way;
         }
 
@@ -417,7 +420,8 @@ private:
         Gemv unpack = scheme_.unpack.value_or(tile);
         if (!packed && scheme_.plain == Plain::by_rows) {
             (scheme_.unpack ? unpack : tile).depth = 1;
-            tile.large_panel &= scheme_.unpack.has_value();
+            if (!scheme_.unpack) tile.lead = 0;
+            if (scheme_.fetches_next_panel) tile.lead = std::exchange(ahead, {}).width;
         }
         for (Gemv* spec : {&tile, &unpack}) spec->tail = static_cast<int>(panels_.k() % spec->turn);
         if (scheme_.unpack) {
@@ -426,13 +430,13 @@ private:
                               return unpack;
                           }};
         }
-        way.tiling = {planner, scheme_, tile, tile.turn, ahead, k};
+        way.tiling = {planner, scheme_, tile, ahead, k};
         return way;
     }
 
-    const MatmulProblem& problem_;
     GemvScheme scheme_;
     const Panels& panels_;
+    Index bits_;  // Of a weight.
     Scratch scratch_;
     MatrixPacker packer_;
     Way packed_;

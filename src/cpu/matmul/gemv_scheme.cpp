@@ -13,6 +13,7 @@ using ops::MatmulProblem;
 
 constexpr int word_turn = 8;  // Whole lanes of any type.
 constexpr int element_turn = 4;
+constexpr Index float_run = 256;  // See cut_k.
 
 Panels panels_of(const MatmulProblem& problem, const jit::Target& target) {
     const DataType type = problem.weights->type;
@@ -127,9 +128,11 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
     } else if (problem.is_weight_only() && !direct.integers) {
         // Groups that end inside a lane need a loop that can stop after any element.
         const bool aligned = granule % word_turn == 0;
-        Gemv floats{.scales = direct.scales, .turn = aligned ? element_turn : 1};
+        Gemv floats{.turn = aligned ? element_turn : 1};
         if (!aligned) std::swap(floats.zero_points, direct.zero_points);
-        direct.scales.reset();
+
+        // Scaling the weights as they are unpacked spares the sums, but gives other bits.
+        if (!aligned || problem.independent_rows) std::swap(floats.scales, direct.scales);
         Choice unpacked = best_shape(target, floats, rows.extent, panels.width(), 1);
         const double round_trip =
             2 * static_cast<double>(target.vector_bytes()) / target.core.l2_bandwidth;
@@ -145,7 +148,6 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
 
 void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
     // With the chunks' own levels, these keep every sequence of additions within the error bound.
-    constexpr Index float_run = 256;
     constexpr Index runs_in_a_chunk = 64;
     constexpr Index integer_run = 1024;
     constexpr Index short_run = 32;  // The rows of a plain matrix that the hardware can follow.
@@ -178,8 +180,16 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
     chunks = Chunks(problem.k, std::max(runs_in_a_chunk * shortest_run, longest_run), longest_run);
 
     tile.src.capacity = packed_piece;
-    tile.large_panel = unpack ? panels.width() * bytes_of(f32) * packed_piece > caches.l1 / 2
-                              : plain != Plain::by_columns && panels.bytes() > caches.l2;
+    const bool is_large = unpack ? panels.width() * bytes_of(f32) * packed_piece > caches.l1 / 2
+                                 : plain != Plain::by_columns && panels.bytes() > caches.l2;
+    tile.lead = is_large ? 16 * cache_line : 0;
+
+    // One tile uses each line once, so it gains nothing by a stop in L2. The first of the
+    // panels is left out.
+    fetches_next_panel = plain == Plain::by_rows && !problem.is_weight_only() &&
+                         longest_run < float_run && rows.extent <= tile.rows &&
+                         tile.columns == panels.width() && panel_bytes >= 2 * cache_line &&
+                         panels.count() >= 8;
 }
 
 void GemvScheme::cut_tasks(const Caches& caches) {
@@ -194,7 +204,9 @@ void GemvScheme::cut_tasks(const Caches& caches) {
     limits.row_step = rows.extent <= few_rows ? limits.rows : height;
     limits.panels = caches.l2 / 4 / (limits.rows * panels.sum_bytes(0));
     limits.panels = std::min(std::clamp(limits.panels, fewest_panels, most_panels), panels.count());
-    limits.tasks_per_worker = 2;
+
+    // Plain rows stream the better, the less they are cut.
+    limits.tasks_per_worker = plain == Plain::by_rows && longest_run < float_run ? 1 : 2;
 }
 
 void GemvScheme::estimate(const MatmulProblem& problem, const Planner& planner) {
@@ -214,6 +226,8 @@ void GemvScheme::estimate(const MatmulProblem& problem, const Planner& planner) 
     if (plain == Plain::by_pieces && !problem.constant_weights) {
         compute += bytes / static_cast<double>(target.lanes);
     }
+
+    compute_cycles = real(loops.iterations()) * (task_overhead + compute);
 
     // Where the arithmetic takes nearly as long, one stream disturbs it less.
     const double memory = bytes / core.memory_bandwidth;

@@ -53,6 +53,11 @@ struct GemvScheme {
     Chunks chunks{0};
     TaskGrid::Limits limits;
     int streams = 1;  // The most of a Lookahead.
+
+    // Whether plain rows are fetched straight into L1, a panel ahead, in place of a Lookahead.
+    bool fetches_next_panel = false;
+
+    double compute_cycles = 0;  // With all operands in the cache.
     double cycles = 0;
 
 private:

@@ -12,14 +12,18 @@ namespace {
 
 using ops::MatmulProblem;
 
-ProductLayouts brgemm_layouts(const MatmulProblem& problem, const jit::Target& target) {
-    return {.src_k_dim = reads_transposed_src(problem, target) ? -1 : problem.src.rank() - 1,
+ProductLayouts brgemm_layouts(const MatmulProblem& problem) {
+    return {.src_k_dim = has_transposed_src(problem) ? -1 : problem.src.rank() - 1,
             .column_dim = problem.column_dim()};
 }
 
+DataType staged_src_type(const MatmulProblem& problem, const jit::Target& target) {
+    return has_transposed_src(problem) ? problem.src.type : brgemm_src_type(problem, target);
+}
+
 bool fits(const MatmulProblem& problem, const jit::Target& target) {
-    return brgemm_layouts(problem, target).fit(problem) &&
-           problem.src.type == brgemm_src_type(problem, target);
+    return brgemm_layouts(problem).fit(problem) &&
+           problem.src.type == staged_src_type(problem, target);
 }
 
 // A row that a broadcast repeats is held once.
@@ -33,8 +37,8 @@ Layout dense_but_for_repeats(const Layout& src) {
 
 MatmulProblem simplify(MatmulProblem problem, const jit::Target& target) {
     const Tensor given = problem.src;
-    brgemm_layouts(problem, target).simplify(problem);
-    problem.src.type = brgemm_src_type(problem, target);
+    brgemm_layouts(problem).simplify(problem);
+    problem.src.type = staged_src_type(problem, target);
     if (problem.src != given) problem.src.layout = dense_but_for_repeats(given.layout);
     return problem;
 }
@@ -98,6 +102,15 @@ MatmulProblem simplify_for_gemv(MatmulProblem problem) {
     return problem;
 }
 
+constexpr ProductLayouts any_strides{.src_k_dim = -1, .column_dim = -1};
+
+bool has_no_blocks(const MatmulProblem& problem) { return any_strides.fit(problem); }
+
+MatmulProblem without_blocks(MatmulProblem problem) {
+    any_strides.simplify(problem);
+    return problem;
+}
+
 }  // namespace
 
 std::span<const MatmulStrategy> matmul_strategies() {
@@ -106,6 +119,8 @@ std::span<const MatmulStrategy> matmul_strategies() {
                staged<MatmulProblem, simplify, brgemm_matmul>>(),
         either<MatmulProblem, fits_gemv, gemv_matmul,
                staged<MatmulProblem, simplify_for_gemv, gemv_matmul>>(),
+        either<MatmulProblem, has_no_blocks, few_columns_matmul,
+               staged<MatmulProblem, without_blocks, few_columns_matmul>>(),
     };
     return list;
 }

@@ -15,8 +15,8 @@ MatmulStrategy brgemm_matmul();
 bool rounds_to_bf16(const ops::MatmulProblem& problem, const jit::Target& target);
 DataType brgemm_src_type(const ops::MatmulProblem& problem, const jit::Target& target);
 
-// Whether it also takes this src, whose rows are adjacent.
-bool reads_transposed_src(const ops::MatmulProblem& problem, const jit::Target& target);
+// Whether src's rows are adjacent. It also takes such a src, and in any floating-point type.
+bool has_transposed_src(const ops::MatmulProblem& problem);
 
 // It takes row-major dst, and src with any strides. Elements of 4 bits must pair up along K or N,
 // and the scales and zero points that it applies itself must be adjacent along N, or repeat.
@@ -24,6 +24,9 @@ MatmulStrategy gemv_matmul();
 
 // Whether no other strategy may take the problem. The answer does not depend on the rows.
 bool needs_gemv(const ops::MatmulProblem& problem, const Planner& planner);
+
+// It takes tensors with any strides, but without blocks.
+MatmulStrategy few_columns_matmul();
 
 std::span<const MatmulStrategy> matmul_strategies();
 

@@ -203,12 +203,14 @@ TEST(FewRows, RandomProblemsInEitherOrientation) {
         const Index k = random.chance(0.3) ? random.between(1000, 5000) : random.between(1, 300);
         const Index n = random.between(1, 150'000 / (k + 300));
         const DataType type = random.pick({f32, f32, bf16, bf16, f16, f8_e4m3, f8_e5m2, s8, u8});
-        Matmul matmul = layer(m, k, n, type, random.chance(0.5));
+        const bool exchanged = random.chance(0.3);
+        Matmul matmul =
+            layer(exchanged ? n + 64 : m, k, exchanged ? m : n, type, random.chance(0.5));
         matmul.src.type = is_floating(type) ? random.pick({f32, type}) : random.pick({s8, u8});
         if (is_floating(type)) matmul.dst = f32;
         return make_trial(matmul, random);
     };
-    check_random(60, trial);
+    check_random(80, trial);
 }
 
 TEST(WeightOnly, NibblesGroupsAndZeroPointsMeanWhatTheHeaderSays) {
@@ -374,8 +376,11 @@ TEST(FewRows, PrefillAndDecodeShareTheirPackedWeights) {
                     session.plan_for({packer}, {.target = target}).pack(session.weights());
                 const Plan planned = session.plan_for(
                     {reader}, {.target = target, .weights_format = packed.format()});
-                EXPECT_EQ(planned.strategy(),
-                          session.plan_for({reader}, {.target = target}).strategy());
+                // Only few columns have a format of their own.
+                if (matmul.weights.size(1) > 16) {
+                    EXPECT_EQ(planned.strategy(),
+                              session.plan_for({reader}, {.target = target}).strategy());
+                }
                 Array result = expected.values;
                 std::ranges::copy(session.run(planned, 0, packed), result.values.begin());
                 EXPECT_EQ(mismatch(result, expected), "") << planned.explain();

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "support/products.hpp"
+#include "support/settings.hpp"
 
 // Cases whose answers are known without the reference, most of which other libraries got wrong.
 namespace lanewise::test {
@@ -62,6 +64,95 @@ TEST(Matmul, ReadsPlainAndTransposedMatricesWhereTheyLie) {
                                     .weights = matrices(k, n, transposed >= 2),
                                     .constant_weights = false},
                              random));
+        }
+    }
+}
+
+Trial trial_that_mentions(const char* words, const Matmul& matmul, Random& random,
+                          const std::vector<Input>& operands = {}) {
+    for (const std::string& target : test_targets()) {
+        const auto mentions = [&](const Plan& planned) {
+            return planned.explain().find(words) != std::string::npos;
+        };
+        EXPECT_TRUE(std::ranges::any_of(every_plan(planner(matmul), target), mentions)) << target;
+    }
+    return make_trial(matmul, random, operands);
+}
+
+// Rows that end inside a square, and sums that end inside a strip and have two chunks.
+TEST(Matmul, TransposesSrcInsideTheCache) {
+    Random random(3);
+    for (const auto& [type, m, k] : {std::tuple(f32, 19, 390), {bf16, 21, 37}, {f16, 3, 18}}) {
+        check(trial_that_mentions("transposed by chunks",
+                                  {.src = Tensor::dense(type, {k, m}).transposed(),
+                                   .weights = Tensor::dense(type, {k, 130}),
+                                   .dst = f32},
+                                  random));
+    }
+}
+
+// The first has rows a page apart. The last is packed before the run, as it meets many rows.
+TEST(HeavyMatmul, PlainWeightsAreReadAsTheirSizeSuggests) {
+    Random random(6);
+    const auto plain = [](Index m, Index k, Index n, Index stride) {
+        return Matmul{.src = Tensor::dense(f32, {m, k}),
+                      .weights = Tensor::strided(f32, {k, n}, {stride, 1})};
+    };
+    check(trial_that_mentions("plain weights in place", plain(9, 300, 70, 1024), random));
+    check(trial_that_mentions("by rows", plain(2, 70, 512, 1100), random));
+    check(make_trial(plain(100, 21, 70, 70), random));
+}
+
+TEST(Matmul, FewColumnsAreTheRowsOfTheTransposedProduct) {
+    Random random(4);
+    for (const auto& [type, n] : {std::pair(f32, 1), {f32, 3}, {bf16, 2}, {u8, 3}}) {
+        for (const bool transposed : {false, true}) {
+            Matmul matmul{.src = transposed ? Tensor::dense(type, {2, 41, 21}).transposed()
+                                            : Tensor::dense(type, {2, 21, 41}),
+                          .weights = Tensor::dense(type == u8 ? s8 : type, {41, n}),
+                          .dst = f32};
+            const Input biases = random_input(random, Tensor::dense(f32, {n}));
+            const Input factors = random_input(random, Tensor::dense(f32, {2, 21, 1}));
+            matmul.epilogue = {bias(), multiply(factors.tensor)};
+            check(trial_that_mentions("strategy: few_columns", matmul, random, {biases, factors}));
+        }
+    }
+}
+
+TEST(Matmul, FewColumnsTakeALongBatchAsTheirRows) {
+    Random random(7);
+    Matmul matmul = product({2, 19, 3, 20}, {20, 2});
+    const Input addends = random_input(random, Tensor::dense(f32, {19, 1, 2}));
+    matmul.epilogue = {add(addends.tensor)};
+    check(trial_that_mentions("transposed into 6 products", matmul, random, {addends}));
+}
+
+TEST(Matmul, FewColumnsArePackedOnceForAnyRows) {
+    const Plan many = plan(product({300, 200}, {200, 2}), {.strategy = "few_columns"});
+    for (const Dims& src : {Dims{200}, {1, 200}, {70, 3, 200}}) {
+        const Plan other = plan(product(src, {200, 2}), {.weights_format = many.weights_format()});
+        EXPECT_EQ(other.strategy(), "few_columns");
+    }
+}
+
+// The longest sums that get straight code, in tiles of two heights, and the next longer ones.
+TEST(Matmul, TilesOfOneVector) {
+    Random random(5);
+    for (const Index k : {3, 64, 65, 200}) {
+        check(make_trial(product({15, k}, {k, 4}), random));
+        check(make_trial(integer_product({15, k}, {k, 4}), random));
+    }
+}
+
+// Bytes below 128 may take an instruction that saturates on others.
+TEST(Matmul, OneLargeByteIsSeenWhereverItLies) {
+    for (const Index k : {6, 14, 70, 330}) {
+        for (const Index at : {Index{0}, k / 2, k - 1}) {
+            Matmul matmul = integer_product({2, k}, {k, 1});
+            matmul.src.layout = Layout::strided({2, k}, {k + 3, 1});
+            Array src = Array::filled({2, k}, 127);
+            src[k + at] = 255;
+            check(make_trial(matmul, src, Array::filled({k, 1}, 127)));
         }
     }
 }
