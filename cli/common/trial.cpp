@@ -35,7 +35,6 @@ Tensors::Tensors(const Problem& problem, const Plan& plan)
         if (role == Role::sources) sources_.push_back(buffers_.back().data());
     }
     reset_results();
-    if (problem.prepare) problem.prepare(*this);
     if (problem.forward) {
         const Plan forward = problem.forward({});
         SerialExecutor executor;

@@ -10,8 +10,6 @@
 
 namespace lanewise::cli {
 
-class Tensors;
-
 // What is computed of an operator: dir=fwd, bwd or bwd_w.
 enum class Direction : std::uint8_t { forward, src_gradient, weights_gradient };
 
@@ -61,8 +59,7 @@ struct Problem {
     // What the operator's family may set.
     Planner forward{};  // Runs once beforehand, to leave what a gradient reads.
     std::vector<Range> ranges{};
-    std::function<void(const Tensors&)> prepare{};  // Changes the random inputs before any run.
-    bool packs_weights = false;                     // Beforehand, outside the timing.
+    bool packs_weights = false;  // Beforehand, outside the timing.
     bool reads_dst = false;
     bool cold = false;  // Whether each run is to find its tensors in no cache.
 

@@ -1,5 +1,6 @@
 #include "lanewise/convolution.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "common/fail.hpp"
@@ -70,8 +71,14 @@ Problem make_convolution(const Statement& line) {
     };
 
     // A product of two random bytes is about 5,400. This spreads the sums over the range of u8.
-    const double scale = 0.01 / std::sqrt(std::max(terms, 1.0));
-    problem.ranges = {{Role::weights_scales, scale, 2 * scale}};
+    const double root = std::sqrt(std::max(terms, 1.0));
+    problem.ranges = {{Role::weights_scales, 0.01 / root, 0.02 / root}};
+
+    // Sums near 1, as in a network. A clip would hide larger ones, but not their rounding errors.
+    const auto clips = [](const Step& step) { return step.kind == Step::Kind::clip; };
+    if (op.weights.type == f32 && std::ranges::any_of(op.epilogue, clips)) {
+        problem.ranges.push_back({Role::weights, -3 / root, 3 / root});
+    }
     return problem;
 }
 
