@@ -260,17 +260,23 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
     if (!gathered) columns.src = from ? bytes_of(*from) : 0;
     if (!kernel.scattered) columns.dst = bytes_of(to);
     const int together = kernel.per_lane();
+
+    // Short runs wait for the caches. Moves of over 256 bits made that a tenth slower on Skylake.
+    const bool only_moves = kernel.narrow && from == to && !gathered && !kernel.scattered;
+    const int widest = only_moves ? std::min(b.lanes(), 8) : b.lanes();
     const auto copy = [&](Pointers at, int step) {
-        if (kernel.prefetches && !gathered && !kernel.scattered && step >= b.lanes() * together) {
+        const bool takes_lines = step >= b.lanes() * together || (kernel.narrow && together == 1);
+        if (kernel.prefetches && !gathered && !kernel.scattered && takes_lines) {
             const Pointers ahead = load_ahead(b);
-            prefetch_run(b, {at.src, ahead.src, 0}, step * columns.src.value());
+            // Short runs of src come no sooner for it.
+            if (!kernel.narrow) prefetch_run(b, {at.src, ahead.src, 0}, step * columns.src.value());
             prefetch_run(b, {at.dst, ahead.dst, 0}, step * columns.dst.value());
         }
         for (int column = 0; column < step;) {
             const Address src(at.src, columns.src * column, 0);
             const Address dst(at.dst, columns.dst * column, 0);
             const bool in_words = together > 1 && step - column >= together;
-            const int count = std::min((step - column) / (in_words ? together : 1), b.lanes());
+            const int count = std::min((step - column) / (in_words ? together : 1), widest);
             Vec value;
             if (in_words) {
                 if (from) value = b.load(src, {s32, count});

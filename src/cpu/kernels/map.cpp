@@ -1,8 +1,10 @@
 #include "cpu/kernels/map.hpp"
 
 #include <map>
+#include <optional>
 
 #include "core/text.hpp"
+#include "core/types.hpp"
 #include "cpu/kernels/copy.hpp"
 #include "cpu/kernels/derivatives.hpp"
 #include "cpu/kernels/steps.hpp"
@@ -20,6 +22,53 @@ using View = MapKernel::View;
 
 bool is_gradient(Value value) {
     return value == Value::gradient || value == Value::gradient_from_dst;
+}
+
+// Divides many vectors by one, in half the time of the divider. With a correctly rounded
+// reciprocal, one step on the exact remainder gives the correctly rounded quotient, if nothing
+// over- or underflows. For quotients from 1/4 to 2^48 a power of two sees to that; the others are
+// near enough to round or saturate alike.
+class Divisor {
+public:
+    Divisor(Builder& b, Vec y) : b_(b) {
+        const Vec size = b.bit_and(y, Vec::from_bits(0x7FFFFFFF));
+        scale_ = b.select(size, Compare::less, 0x1p-60F, 0x1p80F,
+                          b.select(size, Compare::greater, 0x1p60F, 0x1p-80F, 1.0F));
+        negated_ = 0.0F - y * scale_;
+        reciprocal_ = 1.0F / (y * scale_);
+    }
+
+    // Where a zero or an infinity spoils the step, the estimate is right.
+    [[nodiscard]] Vec quotient(Vec x) const {
+        x = x * scale_;
+        const Vec estimate = x * reciprocal_;
+        const Vec better = b_.fma(b_.fma(estimate, negated_, x), reciprocal_, estimate);
+        return b_.select(better, Compare::equal, better, better, estimate);
+    }
+
+private:
+    Builder& b_;
+    Vec scale_;
+    Vec negated_;
+    Vec reciprocal_;
+};
+
+// The tensor of a scale that repeats along the rows, if the formula quantises with it to bytes: it
+// ends with the division, or then adds an integer to the rounded quotient.
+std::optional<std::size_t> repeated_scale(const MapKernel& kernel) {
+    using enum Step::Kind;
+    std::span steps(kernel.formula.steps);
+    std::size_t last = kernel.accesses.size() - 1;
+    if (steps.size() > 2 && steps.back().kind == add && steps.end()[-2].kind == round &&
+        !is_float(kernel.accesses[last].type)) {
+        steps = steps.first(steps.size() - 2);
+        --last;
+    }
+    if (steps.empty() || steps.back().kind != divide || kernel.formula.sums ||
+        !is_int8(kernel.accesses.front().type) || kernel.accesses[last].lanes != Lanes::repeated) {
+        return std::nullopt;
+    }
+    return last;
 }
 
 // The columns that one turn of the inner loop takes.
@@ -68,6 +117,11 @@ public:
         raw_ = of_byte(b_.broadcast(row_, stored_type()));
         number_ = b_.decode(raw_, type());
     }
+
+    // Until end_dividing, for an element that repeats.
+    void begin_dividing() { divisor_.emplace(b_, number_); }
+    void end_dividing() { divisor_.reset(); }
+    [[nodiscard]] const Divisor* divisor() const { return divisor_ ? &*divisor_ : nullptr; }
 
     Vec read_raw(Columns& columns, int vector) {
         if (repeats()) return raw_;
@@ -150,6 +204,7 @@ private:
     IntVariable row_;
     Vec raw_;  // These two are the element that repeats.
     Vec number_;
+    std::optional<Divisor> divisor_;
 };
 
 // One turn of the inner loop. All its inputs are read before dst, which may be one of them, is
@@ -171,8 +226,12 @@ public:
         if (keeps_bits()) return move_bits();
         compute_value();
         for (const Step& step : formula_.steps) {
+            const Divisor* divisor = has_operand(step.kind) ? cursors_[next_].divisor() : nullptr;
             const Vectors y = has_operand(step.kind) ? next() : values_;
-            update([&](int i) { return apply_step(b_, step, values_[i], y[i]); });
+            update([&](int i) {
+                return divisor ? divisor->quotient(values_[i])
+                               : apply_step(b_, step, values_[i], y[i]);
+            });
         }
         for (int i = 0; i < columns_.vectors; ++i) cursors_.front().write(columns_, i, values_[i]);
         if (formula_.sums) add_terms(row_sum);
@@ -280,6 +339,11 @@ void map_row(Builder& b, const MapKernel& kernel, std::vector<Cursor>& cursors, 
 
     for (Cursor& cursor : cursors) cursor.begin_row();
     const VecVariable row_sum = b.vector_variable(0.0F);
+    if (kernel.one_vector) {
+        Columns all(b, 0, 1, b.lanes());
+        cursors.front().prefetch(all);
+        return Turn(b, kernel.formula, cursors, all).generate(row_sum);
+    }
     const IntVariable column = b.variable(0);
     const auto whole_vectors = [&](int vectors) {
         const Index step = Index{vectors} * b.lanes();
@@ -288,7 +352,15 @@ void map_row(Builder& b, const MapKernel& kernel, std::vector<Cursor>& cursors, 
             column += step;
         });
     };
-    if (unrolled > 1) whole_vectors(unrolled);
+    if (const auto scale = repeated_scale(kernel); scale && unrolled > 1) {
+        b.when(columns >= 2 * unrolled * b.lanes(), [&] {
+            cursors[*scale].begin_dividing();
+            whole_vectors(unrolled);
+            cursors[*scale].end_dividing();
+        });
+    } else if (unrolled > 1) {
+        whole_vectors(unrolled);
+    }
     whole_vectors(1);
     if (kernel.tail > 0) {
         b.when(column < columns, [&] {
@@ -322,7 +394,7 @@ std::string MapKernel::name() const {
         name += text(" {}{}{}", name_of(access.type), lanes.at(static_cast<int>(access.lanes)),
                      halves.at(static_cast<int>(access.half)));
     }
-    return name + text("; tail {}", tail);
+    return name + (one_vector ? "; one vector" : text("; tail {}", tail));
 }
 
 void MapKernel::generate(Builder& b) const {

@@ -65,6 +65,7 @@ struct MapKernel {
     Formula formula;
     std::vector<Access> accesses{};
     int tail = 0;
+    bool one_vector = false;  // Whether that is all of each row, as in blocks of channels.
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

@@ -57,10 +57,12 @@ struct Passes::Part {
 
 class Passes::Schedule final : public Routine {
 public:
-    // The parts are independent, but for the bytes that they share.
-    void append(std::vector<Part> parts) {
+    // The parts are independent, but for the bytes that they share. With `joins` they are
+    // independent of the last pass too.
+    void append(std::vector<Part> parts, bool joins = false) {
         for (Part& part : parts) {
-            if (&part == parts.data() || part.shares_bytes) passes_.emplace_back();
+            const bool starts = &part == parts.data() && (!joins || passes_.empty());
+            if (starts || part.shares_bytes) passes_.emplace_back();
             Pass& pass = passes_.back();
             pass.most_tasks = std::max(pass.most_tasks, part.tasks());
             pass.tasks += part.tasks();
@@ -224,10 +226,11 @@ void Passes::copy(const std::vector<std::pair<Term, Term>>& pairs) {
 
 void Passes::fill_with_zeros(const Term& dst) { map(zeros, dst, {}); }
 
+// It goes along with the elements beside it, whose cache lines it shares.
 void Passes::zero_padding(const Term& dst) {
     std::vector<Part> parts;
     add_parts(parts, zeros, {dst}, cover_padding(dst.tensor.layout));
-    schedule_->append(std::move(parts));
+    schedule_->append(std::move(parts), true);
 }
 
 }  // namespace lanewise::cpu

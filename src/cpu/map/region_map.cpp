@@ -101,6 +101,7 @@ RegionMap::RegionMap(const Formula& formula, std::span<const DataType> types, Re
     }
     spec_.tail =
         static_cast<int>((joins_rows_ ? extents_[rows] : 1) * extents_[columns] % target.lanes);
+    spec_.one_vector = !joins_rows_ && extents_[columns] == target.lanes && !formula.sums;
     kernel_ = planner.kernel(spec_);
 }
 
@@ -176,6 +177,9 @@ void RegionMap::choose_detours(const jit::Target& target, double vector_cycles) 
         const double share =
             strides[rows] == 0 ? static_cast<double>(period_of(width, target)) / alike : 1;
         gain -= detour(i, target).copy.cycles() / height * std::min(share, 1.0);
+
+        // Rows of one vector have no loop of their own, and cost less than their copy.
+        if (width == target.lanes && strides[rows] != 0 && vector_cycles < 6) gain = 0;
     }
     joins_rows_ &= gain > 0;
 

@@ -10,6 +10,9 @@ using Source = CopyKernel::Source;
 // The permutations of a weave grow with the square of this.
 constexpr Index most_woven = 4;
 
+// A row of up to so many vectors is one step, without a loop.
+constexpr Index most_at_once = 8;
+
 struct Choice {
     CopyKernel spec;
     double cycles = 0;
@@ -40,7 +43,8 @@ Choice choose(Index lanes, Conversion conversion, Sweep rows, Sweep columns) {
         const auto narrow = static_cast<unsigned>(std::min({rows.count, columns.count, lanes}));
         return {spec, static_cast<double>(moves) * (1 + std::bit_width(narrow)) / 3};
     }
-    spec.narrow = columns.count <= full;
+    spec.narrow = vectors <= (gathered || scattered ? 1 : most_at_once);
+    if (spec.narrow && vectors > 1) spec.column_tail = static_cast<int>(columns.count);
     const int by_element = (gathered ? 2 : 0) + (scattered ? 1 : 0);
     const Index row_cycles = 2 + vectors * (1 + 4 * by_element) + columns.count * by_element;
     return {spec, static_cast<double>(rows.count) * static_cast<double>(row_cycles)};
@@ -115,7 +119,8 @@ void BlockCopy::copy_packed(const CopyKernel::Arguments& all) const {
 // It prefetches along the innermost loop that is long enough.
 void BlockCopy::choose_lead() {
     const Index run = std::max<Index>(columns_.count, 1) * bytes_of(spec_.conversion.to);
-    const Index down = ceil_div(stream_lead, run);
+    const Index down = spec_.narrow ? ceil_div(stream_lead / 2, std::max(run, cache_line))
+                                    : ceil_div(stream_lead, run);
     if (transposes()) {
         const bool is_long = run > 8 * cache_line;
         ahead_ = {is_long ? 16 * columns_.src : 2 * cache_line,

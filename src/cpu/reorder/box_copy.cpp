@@ -14,6 +14,9 @@ constexpr Index tile_bytes = 32768;
 // Sweeps that run across one tensor's lines get at least so much of a tile.
 constexpr Index tile_side_bytes = 128;
 
+// The rows of a tile whose runs change places.
+constexpr Index most_streams = 24;
+
 // A tile that is prefetched has runs of so many bytes in src, and of so many columns.
 constexpr Index src_run = 256;
 constexpr Index dst_run = 256;
@@ -46,68 +49,127 @@ std::optional<std::vector<Box>> boxes_of(const ops::ReorderProblem& problem) {
 
 }  // namespace
 
+// A box's inner sweeps, and what the choices of a tile go by.
+struct BoxCopy::Shape {
+    // Takes them out of the box. The columns are dst's innermost, and the rows src's.
+    Shape(Conversion conversion, Box& box)
+        : src_bytes(bytes_of(conversion.from.value_or(conversion.to))),
+          dst_bytes(bytes_of(conversion.to)),
+          bytes(std::max(src_bytes, dst_bytes)),
+          traffic(real(box.elements() * bytes)),
+          columns(box.take_by_dst()),
+          rows(box.take_by_src()),
+          planes(box.take_by_dst()),
+          moves_runs(columns.src == src_bytes && columns.dst == dst_bytes && planes.count > 1 &&
+                     planes.dst < rows.dst) {
+        if (moves_runs) std::swap(rows, planes);
+    }
+
+    // Whether the two tensors run different ways.
+    [[nodiscard]] bool crossed() const {
+        return rows.src != 0 && std::abs(rows.src) < std::abs(columns.src);
+    }
+
+    // The most rows of a tile.
+    [[nodiscard]] Index band() const {
+        return moves_runs ? ceil_div(rows.count, ceil_div(rows.count, most_streams)) : rows.count;
+    }
+
+    // What short rows use of the cache lines that they touch.
+    [[nodiscard]] double share_of_lines() const {
+        const Index touched = std::clamp<Index>(rows.dst, 1, cache_line);
+        return std::min(real(columns.count * bytes) / real(touched), 1.0);
+    }
+
+    [[nodiscard]] Index tile_elements() const {
+        const double budget = real((moves_runs ? 4 : 1) * tile_bytes) * share_of_lines();
+        return static_cast<Index>(budget) / bytes;
+    }
+
+    Index src_bytes;
+    Index dst_bytes;
+    Index bytes;
+    double traffic;
+    Sweep columns;
+    Sweep rows;
+    Sweep planes;
+
+    // Whether whole rows change places. Then the rows follow dst, and are a few streams of src.
+    bool moves_runs;
+};
+
 BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
     const jit::Target& target = planner.target();
     conversion = in_words(conversion, box);
-    const Index src_bytes = bytes_of(conversion.from.value_or(conversion.to));
-    const Index bytes = std::max(src_bytes, bytes_of(conversion.to));
-    const auto traffic = static_cast<double>(box.elements() * bytes);
-    const Sweep columns = box.take_by_dst();
-    Sweep rows = box.take_by_src();
-    planes_ = box.take_by_dst();
-
-    // Where runs change places, the inner loop goes over the fewer streams.
-    if (columns.src == src_bytes && planes_.dst == columns.count * columns.dst &&
-        planes_.count <= rows.count)
-        std::swap(rows, planes_);
+    const Shape shape(conversion, box);
+    const Sweep rows = shape.rows;
+    const Sweep columns = shape.columns;
+    planes_ = shape.planes;
+    tiles_ = Tiles<3>(box, {planes_, rows, columns});
 
     BlockCopy& copy = cached_.copy;
-    copy = BlockCopy(target, conversion, rows, columns);
-    if (!copy.transposes() && 2 * traffic <= static_cast<double>(planner.caches().l2))
-        copy.stop_prefetching();
-    tiles_ = Tiles<3>(box, {planes_, rows, columns});
-    cycles_ = copy.cycles() * static_cast<double>(planes_.count * box.elements()) +
-              traffic / target.core.l2_bandwidth;
+    copy = BlockCopy(target, conversion, rows.first(shape.band()), columns);
+    cycles_ = copy.cycles() * real(rows.count) / real(shape.band()) *
+                  real(planes_.count * box.elements()) +
+              shape.traffic / target.core.l2_bandwidth;
 
-    // Where the two tensors run different ways, the tile is about square.
-    const bool crossed = rows.src != 0 && std::abs(rows.src) < std::abs(columns.src);
-    const Index elements = tile_bytes / bytes;
-    const Index side = tile_side_bytes / src_bytes;
+    const double l2 = real(planner.caches().l2);
+    const bool splits_lines = shape.moves_runs && columns.count * columns.dst % cache_line != 0;
+    if (!copy.transposes() && !splits_lines && 2 * shape.traffic <= shape.share_of_lines() * l2)
+        copy.stop_prefetching();
+
+    choose_tile(shape, target);
+    if (shape.crossed() && copy.transposes() && (shape.dst_bytes > 1 || copy.packs()) &&
+        std::min(rows.count, columns.count) >= 32) {
+        if (shape.traffic > std::max(real(planner.caches().l3) / 4, 4 * l2))
+            try_streaming(shape, box, target);
+        if (shape.traffic > l2) look_ahead(shape, target);
+    }
+    auto& [depth, height, width] = cached_.sizes;
+    depth = how_many(shape.tile_elements(), width * height, planes_.count);
+    cached_.across = tiles_.across(cached_.sizes);
+}
+
+// Where the two tensors run different ways, it is about square.
+void BoxCopy::choose_tile(const Shape& shape, const jit::Target& target) {
+    const Index elements = shape.tile_elements();
+    const Index side = tile_side_bytes / shape.src_bytes;
+    const auto [row_granule, column_granule] = cached_.copy.granule(target.lanes);
+    auto& [depth, height, width] = cached_.sizes;
+    const Index least_rows = shape.crossed() ? std::min(shape.rows.count, side) : 1;
+    width = how_many(elements, least_rows, shape.columns.count, column_granule);
+    const bool spans_planes = !shape.moves_runs && !shape.crossed() && width < side;
+    height = how_many(elements, width * (spans_planes ? planes_.count : 1), shape.band(),
+                      shape.moves_runs ? 1 : row_granule);
+}
+
+// Beyond L3, reading the lines of dst would take a third of a transposition's time.
+void BoxCopy::try_streaming(const Shape& shape, const Box& outer, const jit::Target& target) {
+    const auto starts_lines = [](const Sweep& sweep) { return sweep.dst % cache_line == 0; };
+    const BlockCopy& copy = cached_.copy;
+    if (!target.streams_lines || (shape.dst_bytes != 4 && !copy.packs()) ||
+        outer.dst % cache_line != 0 || !starts_lines(shape.rows) || !starts_lines(planes_) ||
+        !std::ranges::all_of(outer.sweeps, starts_lines)) {
+        return;
+    }
+    const auto [row_granule, column_granule] = copy.granule(target.lanes);
+    const Tiles<3>::Sizes sizes{
+        1, how_many(streamed_run, shape.src_bytes, shape.rows.count, row_granule),
+        std::min(shape.columns.count, column_granule)};
+    streaming_ = {copy, sizes, tiles_.across(sizes)};
+    streaming_->copy.stream();
+}
+
+// Beyond L2 a transposition waits for its loads, unless its bytes keep it busy.
+void BoxCopy::look_ahead(const Shape& shape, const jit::Target& target) {
+    BlockCopy& copy = cached_.copy;
     const auto [row_granule, column_granule] = copy.granule(target.lanes);
     auto& [depth, height, width] = cached_.sizes;
-    width =
-        how_many(elements, crossed ? std::min(rows.count, side) : 1, columns.count, column_granule);
-    height = how_many(elements, width, rows.count, row_granule);
-    if (!crossed && width < side) {
-        height = how_many(elements, width * planes_.count, rows.count, row_granule);
-    }
-
-    const bool is_large = crossed && copy.transposes() &&
-                          (bytes_of(conversion.to) > 1 || copy.packs()) &&
-                          std::min(rows.count, columns.count) >= 32;
-
-    // Beyond L3, reading the lines of dst would take a third of the time.
-    const auto starts_lines = [](const Sweep& sweep) { return sweep.dst % cache_line == 0; };
-    if (is_large && target.streams_lines && (bytes_of(conversion.to) == 4 || copy.packs()) &&
-        traffic > static_cast<double>(std::max(planner.caches().l3 / 4, 4 * planner.caches().l2)) &&
-        box.dst % cache_line == 0 && starts_lines(rows) && starts_lines(planes_) &&
-        std::ranges::all_of(box.sweeps, starts_lines)) {
-        const Tiles<3>::Sizes sizes{1, how_many(streamed_run, src_bytes, rows.count, row_granule),
-                                    std::min(columns.count, column_granule)};
-        streaming_ = {copy, sizes, tiles_.across(sizes)};
-        streaming_->copy.stream();
-    }
-
-    // Beyond L2 a transposition waits for its loads, unless its bytes keep it busy.
-    cached_.looks_ahead = is_large && traffic > static_cast<double>(planner.caches().l2);
-    if (cached_.looks_ahead) {
-        height = how_many(src_run, src_bytes, rows.count, row_granule);
-        width = how_many(dst_run, 1, columns.count, column_granule);
-        const bool is_whole = width == columns.count && !copy.packs();  // Then dst is one run.
-        copy.look_ahead(height * src_bytes, is_whole ? 0 : width * columns.dst);
-    }
-    depth = how_many(elements, width * height, planes_.count);
-    cached_.across = tiles_.across(cached_.sizes);
+    height = how_many(src_run, shape.src_bytes, shape.rows.count, row_granule);
+    width = how_many(dst_run, 1, shape.columns.count, column_granule);
+    const bool is_whole = width == shape.columns.count && !copy.packs();  // Then dst is one run.
+    copy.look_ahead(height * shape.src_bytes, is_whole ? 0 : width * shape.columns.dst);
+    cached_.looks_ahead = true;
 }
 
 void BoxCopy::fetch_kernels(Planner& planner) {

@@ -36,6 +36,13 @@ private:
         bool looks_ahead = false;
     };
 
+    struct Shape;
+
+    // These give a tile its rows and columns.
+    void choose_tile(const Shape& shape, const jit::Target& target);
+    void try_streaming(const Shape& shape, const Box& outer, const jit::Target& target);
+    void look_ahead(const Shape& shape, const jit::Target& target);
+
     void copy_tile(const Way& way, Index task, const std::byte* src, std::byte* dst) const;
 
     Sweep planes_;

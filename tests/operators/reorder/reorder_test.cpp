@@ -147,6 +147,46 @@ TEST(Reorder, QuantisesAsOnnxDoes) {
                       {Role::dst_zero_points, make_input(zero_point, {{}, {1}})}}});
 }
 
+// Long rows do without the divider, and must still round as its quotients do.
+TEST(Reorder, QuantisesLongRowsAtTiesWithAnyScale) {
+    const std::vector<double> scales{41, -0x1.fffffep-3, 0x1.234568p-100, 0x1.cp-140, 0x1.7p119,
+                                     0,  infinity};
+    const Tensor src = Tensor::dense(f32, {std::ssize(scales), 300});
+    const Tensor scale = Tensor::dense(f32, {std::ssize(scales), 1});
+    Array values = Array::filled(src.shape(), 0);
+    Array quotients = values;
+    for (Index i = 0; i < values.size(); ++i) {
+        const double y = scales[i / 300];
+        const Index tie = i % 300 - 150;
+        const std::array specials{infinity, -0x1p127, 0x1p-149, 0.0, std::nan("")};
+        const double nudge = 1 + 0x1p-23 * static_cast<double>(i % 3 - 1);
+        values[i] = i % 300 < std::ssize(specials)
+                        ? specials[i % 300]
+                        : rounded((static_cast<double>(tie) + 0.5) * y * nudge, f32);
+        quotients[i] = rounded(values[i] / y, f32);
+    }
+    check({.plan = planner(Reorder{.src = src, .dst = s8, .dst_quantization = {scale}}),
+           .src = make_input(src, values),
+           .expected = {quotients.rounded_to(s8)},
+           .inputs = {{Role::dst_scales, make_input(scale, {scale.shape(), scales})}}});
+}
+
+TEST(Reorder, RowsOfOneVectorAndTheirPadding) {
+    Random random(1);
+    for (const Index block : {4, 8, 16}) {
+        const Dims shape{2, 2 * block + 3, 70};
+        const Tensor src = Tensor::channels_last(u8, shape);
+        Trial trial{
+            .plan = planner(Reorder{.src = src,
+                                    .dst = Tensor{f32, Layout::channels_blocked(shape, block)},
+                                    .epilogue = {linear(0.5F, 0)}}),
+            .src = random_input(random, src)};
+        trial.expected.values = trial.src.values;
+        for (double& value : trial.expected.values.values) value /= 2;
+        check(trial);
+    }
+}
+
 TEST(Reorder, AnF8ResultSaturatesOnlyWithScales) {
     const Tensor src = Tensor::dense(f32, {5});
     const Input values = make_input(src, {{5}, {3, 1e6, -1e6, HUGE_VAL, NAN}});
@@ -241,6 +281,15 @@ TEST(Reorder, TransposesOfWholeVectorsOfNarrowElements) {
             check_layouts(Layout::dense(shape), Layout::channels_last(shape), type);
             check_layouts(Layout::channels_last(shape), Layout::dense(shape), type);
         }
+    }
+}
+
+// As the heads of attention do. Short runs are one step of the kernel, and long ones a loop.
+TEST(Reorder, RunsThatChangePlaces) {
+    for (const auto& [run, type] : {std::pair(26, f32), {64, f32}, {37, bf16}, {150, f32}}) {
+        const Dims shape{1, 29, 3, run};
+        check_layouts(Layout::dense(shape), Layout::ordered(shape, {0, 2, 1, 3}), type);
+        check_layouts(Layout::ordered(shape, {0, 2, 1, 3}), Layout::dense(shape), type);
     }
 }
 
