@@ -24,9 +24,10 @@ struct Powers {
 // Nearly every network has beta = 3/4. For that and normal s, the bits of s give y within 3.4% of
 // s^(-1/4), which is y (1 + e)^(-1/4) with e = s y^4 - 1. Its cube and fourth power are
 // within 1.3e-6.
-Powers powers_of(Builder& b, const ResponseKernel& kernel, Vec s) {
-    if (kernel.beta != 0.75F || kernel.scale < 0 || kernel.k < 0x1p-100F) {
-        return {apply_step(b, pow(-kernel.beta), s), 1.0F / s};
+Powers powers_of(Builder& b, const ResponseFormula& formula, Vec squares) {
+    const Vec s = b.fma(squares, formula.scale, formula.k);
+    if (formula.beta != 0.75F || formula.scale < 0 || formula.k < 0x1p-100F) {
+        return {apply_step(b, pow(-formula.beta), s), 1.0F / s};
     }
     constexpr std::array series{0.0912550688F, -0.118664235F, 0.156305447F, -0.249994382F,
                                 0.99999994F};
@@ -120,17 +121,18 @@ private:
         };
         const Address tensor(place.row.dst, place.column * bytes_of(kernel_.type));
         const Elements elements{kernel_.type, place.count};
+        const ResponseFormula& formula = kernel_.formula;
+        const auto x = [&] { return b_.load(in(0)); };
         if (kernel_.stage == Stage::gradient) {
-            const Vec x = b_.load(in(0)) * (-2 * kernel_.scale * kernel_.beta);
-            return b_.store_f32(tensor, b_.fma(x, sum, b_.load(in(values_))), elements);
+            const Vec value = b_.load(in(values_));
+            return b_.store_f32(tensor, formula.gradient(b_, sum, x(), value), elements);
         }
-        const auto [power, reciprocal] =
-            powers_of(b_, kernel_, b_.fma(sum, kernel_.scale, kernel_.k));
-        const Vec x = b_.load(in(0));
-        if (kernel_.stage == Stage::forward) return b_.store_f32(tensor, x * power, elements);
-        const Vec value = power * b_.load_f32(tensor, elements);
+        if (kernel_.stage == Stage::forward)
+            return b_.store_f32(tensor, formula.forward(b_, sum, x), elements);
+        const auto [value, share] =
+            formula.terms(b_, sum, x, [&] { return b_.load_f32(tensor, elements); });
         b_.store(in(values_), value);
-        b_.store(in(shares_), b_.select(x, Compare::equal, 0.0F, 0.0F, value * (x * reciprocal)));
+        b_.store(in(shares_), share);
     }
 
     Builder& b_;
@@ -142,11 +144,30 @@ private:
 
 }  // namespace
 
+Vec ResponseFormula::forward(Builder& b, Vec squares, const std::function<Vec()>& x) const {
+    const Vec power = powers_of(b, *this, squares).inverse;
+    return x() * power;
+}
+
+ResponseFormula::Terms ResponseFormula::terms(Builder& b, Vec squares,
+                                              const std::function<Vec()>& x,
+                                              const std::function<Vec()>& dst_gradient) const {
+    const auto [power, reciprocal] = powers_of(b, *this, squares);
+    const Vec value = power * dst_gradient();
+    const Vec own = x();
+    return {value, b.select(own, Compare::equal, 0.0F, 0.0F, value * (own * reciprocal))};
+}
+
+Vec ResponseFormula::gradient(Builder& b, Vec shares, Vec x, Vec value) const {
+    return b.fma(x * (-2 * scale * beta), shares, value);
+}
+
+std::string ResponseFormula::name() const { return text("scale={} beta={} k={}", scale, beta, k); }
+
 std::string ResponseKernel::name() const {
     constexpr std::array stages{"forward", "shares", "gradient"};
-    return text("response_{}_{}_{}n+{}_{}d_{}{} scale={} beta={} k={}",
-                stages[static_cast<int>(stage)], name_of(type), step, rest, axes, unrolled,
-                blocked ? "_blocked" : "", scale, beta, k);
+    return text("response_{}_{}_{}n+{}_{}d_{}{} {}", stages[static_cast<int>(stage)], name_of(type),
+                step, rest, axes, unrolled, blocked ? "_blocked" : "", formula.name());
 }
 
 void ResponseKernel::generate(Builder& b) const { ResponseGenerator(b, *this).generate(); }

@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "core/types.hpp"
+#include "cpu/kernels/odd_widths.hpp"
 #include "cpu/kernels/reduction.hpp"
 #include "cpu/kernels/window.hpp"
 
@@ -13,183 +14,268 @@ using namespace jit;
 
 namespace {
 
+using Access = TapKernel::Access;
+using Arguments = TapKernel::Arguments;
+using Axis = TapKernel::Axis;
+using Entry = TapKernel::Entry;
+using Mode = TapKernel::Mode;
+using Strides = TapKernel::Strides;
+using Taps = TapKernel::Taps;
+
+bool copies(const TapKernel& kernel) {
+    return std::ranges::max(kernel.taps, {}, &Taps::most).most <= 1;
+}
+
+// Whether a result is one of the elements of src, and so needs no rounding.
+bool picks(const TapKernel& kernel) {
+    return kernel.mode == Mode::maximum && !kernel.epilogue && kernel.dst.type == kernel.src.type;
+}
+
+// Whether nothing is converted, as for one tap. The bits of u8 are ordered as f32, and the low byte
+// of -inf is 0.
+bool keeps_bits(const TapKernel& kernel) {
+    return picks(kernel) && !kernel.indices && (copies(kernel) || kernel.src.type == u8);
+}
+
 class TapGenerator {
 public:
     TapGenerator(Builder& b, const TapKernel& kernel)
         : b_(b),
           kernel_(kernel),
-          lists_(kernel.mode == Mode::weighted_sum || kernel.codes || kernel.indices) {}
+          lists_(kernel.mode == Mode::weighted_sum || kernel.codes || kernel.indices),
+          reads_bits_(keeps_bits(kernel) || kernel.exact),
+          has_operands_(kernel.epilogue && kernel.epilogue->views() > 1) {}
 
     void generate() {
-        if (kernel_.hasty) checksum_ = b_.vector_variable(0.0F);
-        outputs(0);
+        if (kernel_.hasty) checksums_ = {b_.vector_variable(1.0F), b_.vector_variable(1.0F)};
+        if (kernel_.one_tile && kernel_.rest > 0) {
+            for (const int lanes : {kernel_.step, kernel_.rest})
+                b_.when(b_.argument(&Arguments::lanes) == lanes, [&] { planes(lanes); });
+        } else {
+            planes(kernel_.step);
+        }
         if (!kernel_.hasty) return;
-        b_.store(b_.argument(&Arguments::checksum), b_.reduce(*checksum_, std::plus()), {f32, 1});
+        const Vec checksum = b_.reduce(checksums_[0] + checksums_[1], std::plus());
+        b_.store(b_.argument(&Arguments::checksum), checksum, {f32, 1});
     }
 
 private:
-    using Access = TapKernel::Access;
-    using Arguments = TapKernel::Arguments;
-    using Axis = TapKernel::Axis;
-    using Entry = TapKernel::Entry;
-    using Mode = TapKernel::Mode;
-    using Taps = TapKernel::Taps;
-
-    struct Source {
+    // Pointers into the tensors.
+    struct Place {
         Int src;
         Int codes;
+        Int dst;
+        Int indices;
     };
 
-    void outputs(int axis) {
-        if (axis == 3) return all_lanes();
-        const auto visit = [&](Int out, Int entry, Int dst_offset) {
-            Int first = outputs_[axis] = out;
-            if (kernel_.taps[axis] != Taps::same) {
-                entries_[axis] = entry;
-                first = b_.load_scalar(Builder::member(entries_[axis], &Entry::first));
-            }
-            const Source from =
-                axis > 0 ? sources_[axis - 1]
-                         : Source{b_.argument(&Arguments::src), b_.argument(&Arguments::codes)};
-            sources_[axis] = {from.src + first * field(axis, &Axis::src),
-                              from.codes + first * field(axis, &Axis::codes)};
-            dst_offsets_[axis] = dst_offset;
-            outputs(axis + 1);
-        };
-        if (axis == 0) return visit(0, field(0, &Axis::table), 0);
-        const IntVariable out = b_.variable(0);
-        const IntVariable entry = b_.variable(field(axis, &Axis::table));
-        const IntVariable dst_offset = b_.variable(dst_offsets_[axis - 1]);
-        b_.loop(out < field(axis, &Axis::outputs), [&] {
-            visit(out, entry, dst_offset);
-            out += 1;
-            entry += field(axis, &Axis::pitch);
-            dst_offset += stride_in(b_.argument(&Arguments::views), axis);
-        });
+    Int stride(const Address& strides, Index Strides::* tensor) {
+        return b_.load_scalar(Builder::member(strides, tensor));
     }
 
     template <class Member>
-    Int field(int axis, Member Axis::* member) {
+    Address field(int axis, Member Axis::* member) {
         const Address axes = b_.argument_address(&Arguments::axes);
-        return b_.load_scalar(Builder::member(axes.plus(axis * Index{sizeof(Axis)}), member));
+        return Builder::member(axes.plus(axis * Index{sizeof(Axis)}), member);
     }
 
-    // Along the second or the third axis.
-    Int stride_in(const Address& view, int axis) {
-        const auto stride = axis == 1 ? &View::line_stride : &View::row_stride;
-        return b_.load_scalar(Builder::member(view, stride));
-    }
-
-    Int offset_in(const Address& view, int axis) { return outputs_[axis] * stride_in(view, axis); }
-
-    Int count(int axis) { return b_.load_scalar(Builder::member(entries_[axis], &Entry::count)); }
-
-    Int lane_stride(const std::optional<Access>& access, Index Arguments::* stride) {
+    Int lane_stride(const std::optional<Access>& access, Index Strides::* tensor) {
         if (!access) return 0;
-        return access->strided ? b_.argument(stride) : Int(bytes_of(access->type));
+        if (!access->strided) return bytes_of(access->type);
+        return stride(b_.argument_address(&Arguments::lane), tensor);
     }
 
-    [[nodiscard]] int vectors() const { return static_cast<int>(ceil_div(lanes_, b_.lanes())); }
-
-    [[nodiscard]] Elements elements(DataType type, int vector) const {
-        return {type, std::min(b_.lanes(), lanes_ - vector * b_.lanes())};
+    Int plane_stride(Index Strides::* tensor) {
+        return stride(b_.argument_address(&Arguments::plane), tensor);
     }
 
-    Vec read_src(Source at, int vector) {
-        const Int stride = lane_stride(kernel_.src, &Arguments::src_lane);
-        const Address address(at.src, stride * (Index{vector} * b_.lanes()), 0);
-        const Elements which = elements(kernel_.src.type, vector);
-        return kernel_.keeps_bits ? b_.gather(address, stride, which)
-                                  : b_.gather_f32(address, stride, which);
+    // Moves src and the codes.
+    Place moved(Place at, Int times, const Address& strides) {
+        at.src = at.src + times * stride(strides, &Strides::src);
+        at.codes = at.codes + times * stride(strides, &Strides::codes);
+        return at;
     }
 
-    Vec read_codes(Source at, int vector) {
-        const Int stride = lane_stride(kernel_.codes, &Arguments::codes_lane);
-        if (kernel_.codes->type == s64) {
-            return load_low_halves({at.codes, stride * (Index{vector} * b_.lanes()), 0},
-                                   elements(s32, vector).count);
+    void planes(int lanes) {
+        lanes_ = lanes;
+        const bool is_lone = kernel_.lone_rest && lanes == kernel_.rest;
+        const IntVariable done = b_.variable(0);
+        for (const int count : is_lone ? std::array{1, 0} : kernel_.planes) {
+            if (count == 0) continue;
+            b_.loop(done <= b_.argument(&Arguments::planes) - count, [&] {
+                const Place start{
+                    b_.argument(&Arguments::src), b_.argument(&Arguments::codes),
+                    b_.argument(&Arguments::dst) + done * plane_stride(&Strides::dst),
+                    b_.argument(&Arguments::indices) + done * plane_stride(&Strides::indices)};
+                src_planes_ = multiples(plane_stride(&Strides::src), count);
+                entries_[0] = b_.load_scalar(field(0, &Axis::table));
+                outputs(
+                    1, at_first_tap(0, moved(start, done, b_.argument_address(&Arguments::plane))));
+                done += count;
+            });
         }
-        return b_.gather({at.codes, stride * (Index{vector} * b_.lanes()), 0}, stride,
-                         elements(kernel_.codes->type, vector));
     }
 
-    // Of so many adjacent s64.
-    Vec load_low_halves(Address address, int count) {
-        const int half = b_.lanes() / 2;
-        const Vec first = b_.load(address, {s32, 2 * std::min(count, half)});
-        const Vec second = count > half
-                               ? b_.load(address.plus(b_.vector_bytes()), {s32, 2 * (count - half)})
-                               : first;
-        return b_.permute(b_.interleave_even(first, second, 1),
-                          b_.table([&](int lane) { return lane % half * 2 + lane / half; }));
+    Place at_first_tap(int axis, const Place& corner) {
+        const Int first = kernel_.taps[axis].most == 0
+                              ? outputs_[axis]
+                              : b_.load_scalar(Builder::member(entries_[axis], &Entry::first));
+        return moved(corner, first, field(axis, &Axis::next));
     }
 
-    // As so many adjacent s64. They are not negative.
-    void store_widened(Address address, Vec values, int count) {
-        const int half = b_.lanes() / 2;
-        const Vec mixed =
-            b_.permute(values, b_.table([&](int lane) { return lane / 2 + lane % 2 * half; }));
-        b_.store(address, b_.interleave_even(mixed, 0.0F, 1), {s32, 2 * std::min(count, half)});
-        if (count <= half) return;
-        b_.store(address.plus(b_.vector_bytes()), b_.interleave_odd(mixed, 0.0F, 1),
-                 {s32, 2 * (count - half)});
+    // It counts the outputs only where their numbers are of use.
+    void outputs(int axis, Place at) {
+        if (axis == 3) return all_lanes(at);
+        const Int count = b_.load_scalar(field(axis, &Axis::outputs));
+        const Address pitch = field(axis, &Axis::pitch);
+        const IntVariable entry = b_.variable(b_.load_scalar(field(axis, &Axis::table)));
+        const IntVariable dst = b_.variable(at.dst);
+        std::optional<IntVariable> indices;
+        std::optional<IntVariable> out;
+        if (kernel_.indices) at.indices = *(indices = b_.variable(at.indices));
+        if (kernel_.taps[axis].most == 0 || has_operands_) outputs_[axis] = *(out = b_.variable(0));
+        entries_[axis] = entry;
+        at.dst = dst;
+        b_.loop(out ? *out < count : entry < entry + count * b_.load_scalar(pitch), [&] {
+            outputs(axis + 1, at_first_tap(axis, at));
+            if (kernel_.taps[axis].most > 0) entry += b_.load_scalar(pitch);
+            dst += stride(field(axis, &Axis::next), &Strides::dst);
+            if (indices) *indices += stride(field(axis, &Axis::next), &Strides::indices);
+            if (out) *out += 1;
+        });
     }
 
-    void all_lanes() {
-        if (kernel_.one_tile) return tile(0, kernel_.step);
+    void all_lanes(const Place& at) {
+        if (kernel_.one_tile) return tile(at, 0);
         const IntVariable done = b_.variable(0);
         const Int lanes = b_.argument(&Arguments::lanes);
+        lanes_ = kernel_.step;
         b_.loop(done <= lanes - kernel_.step, [&] {
-            tile(done, kernel_.step);
+            tile(at, done);
             done += kernel_.step;
         });
-        if (kernel_.rest > 0) b_.when(done < lanes, [&] { tile(done, kernel_.rest); });
+        lanes_ = kernel_.rest;
+        if (lanes_ > 0) b_.when(done < lanes, [&] { tile(at, done); });
     }
 
-    void tile(Int lane, int lanes) {
-        lanes_ = lanes;
-        const Source start{
-            sources_[2].src + lane * lane_stride(kernel_.src, &Arguments::src_lane),
-            sources_[2].codes + lane * lane_stride(kernel_.codes, &Arguments::codes_lane)};
-        const bool copies = kernel_.mode == Mode::maximum && !kernel_.indices &&
-                            std::ranges::max(kernel_.taps) <= Taps::one;
-        Tile tile{.rows = 1, .columns = lanes};
-        if (copies) {
-            for (int v = 0; v < vectors(); ++v) tile.values.push_back(read_src(start, v));
-        } else {
-            tile.values = combine(start);
-        }
-        if (kernel_.indices) store_indices(lane);
+    // Of one plane of the tile. Its vectors are numbered plane by plane.
+    [[nodiscard]] int vectors() const { return static_cast<int>(ceil_div(lanes_, b_.lanes())); }
+    [[nodiscard]] int tile_size() const { return static_cast<int>(src_planes_.size()) * vectors(); }
 
-        tile.views = b_.argument(&Arguments::views);
-        tile.first_column = lane;
-        tile.row_offset = [&](int view, const Address& record, int /*row*/) {
-            return view == 0 ? dst_offsets_[2] : offset_in(record, 1) + offset_in(record, 2);
+    [[nodiscard]] Elements elements(DataType type, int number) const {
+        return {type, std::min(b_.lanes(), lanes_ - number % vectors() * b_.lanes())};
+    }
+
+    Vec read_src(const Place& at, int number) {
+        const Int lane = lane_stride(kernel_.src, &Strides::src);
+        const Int along = lane * (Index{number % vectors()} * b_.lanes());
+        const Int plane = src_planes_[number / vectors()];
+        const Address address = along.is_known() ? Address(at.src, plane, along.value())
+                                                 : Address(at.src + along, plane, 0);
+        if (in_words()) {
+            if (number % 4 == 0) words_ = as_unsigned(b_.load(address));
+            return byte_in_front(b_, words_, number % 4);
+        }
+        const Elements which = elements(kernel_.src.type, number);
+        return reads_bits_ ? b_.gather(address, lane, which) : b_.gather_f32(address, lane, which);
+    }
+
+    // Whether each four vectors of the tile are the bytes of one.
+    [[nodiscard]] bool in_words() const {
+        return picks(kernel_) && !copies(kernel_) && is_int8(kernel_.src.type) &&
+               !kernel_.indices && !kernel_.pads && !kernel_.src.strided && !kernel_.dst.strided &&
+               lanes_ % (4 * b_.lanes()) == 0;
+    }
+
+    // Between s8 and the u8 of the same order.
+    Vec as_unsigned(Vec words) {
+        return kernel_.src.type == s8 ? b_.bit_xor(words, Vec::from_bits(0x80808080)) : words;
+    }
+
+    // The vectors must come in order, since it moves on from plane to plane.
+    Vec read_codes(Place& at, int number) {
+        const int vector = number % vectors();
+        if (number > 0 && vector == 0) at.codes = at.codes + plane_stride(&Strides::codes);
+        const Int lane = lane_stride(kernel_.codes, &Strides::codes);
+        const Address address(at.codes, lane * (Index{vector} * b_.lanes()), 0);
+        const Elements which = elements(kernel_.codes->type, number);
+        return which.type == s64 ? load_low_halves(b_, address, which.count)
+                                 : b_.gather(address, lane, which);
+    }
+
+    void tile(const Place& pixel, Int lane) {
+        const auto at_lane = [&](Int start, const std::optional<Access>& access, auto tensor) {
+            return lane.is_known() ? start : start + lane * lane_stride(access, tensor);
         };
-        if (const Index bytes = kernel_.streamed_bytes; bytes > 0) {
-            const Int dst = b_.load_scalar(Builder::member(tile.views, &View::data)) + lane * bytes;
-            for (Index done = 0; done < lanes * bytes; done += cache_line) {
-                b_.prefetch({dst, dst_offsets_[2], store_lead + done}, 1);
-            }
+        const Place at{at_lane(pixel.src, kernel_.src, &Strides::src),
+                       at_lane(pixel.codes, kernel_.codes, &Strides::codes),
+                       at_lane(pixel.dst, kernel_.dst, &Strides::dst),
+                       at_lane(pixel.indices, kernel_.indices, &Strides::indices)};
+        std::vector<Vec> values = combine(at);
+        if (kernel_.indices) {
+            store(at.indices, *kernel_.indices, &Strides::indices,
+                  {indices_.begin(), indices_.end()});
         }
-        kernel_.epilogue.generate(b_, std::move(tile));
+        if (!kernel_.epilogue) return store(at.dst, kernel_.dst, &Strides::dst, values);
+
+        const auto row_offset = [&](int view, const Address& record, int plane) {
+            if (view == 0) return pixel.dst + plane_stride(&Strides::dst) * plane;
+            return outputs_[1] * b_.load_scalar(Builder::member(record, &View::line_stride)) +
+                   outputs_[2] * b_.load_scalar(Builder::member(record, &View::row_stride));
+        };
+        prefetch_dst(at.dst);
+        kernel_.epilogue->generate(b_, {tile_size() / vectors(), lanes_, std::move(values),
+                                        b_.argument(&Arguments::views), lane, row_offset});
     }
 
-    std::vector<Vec> combine(Source start) {
-        const bool quick = kernel_.hasty || !is_float(kernel_.src.type);
-        const Reduction maximum = quick ? Reduction::quick_maximum : Reduction::maximum;
-        results_.emplace(b_, kernel_.mode == Mode::maximum ? maximum : Reduction::sum, vectors(),
-                         kernel_.blocked);
-        if (kernel_.indices) start_indices(start);
+    std::vector<Vec> combine(const Place& start) {
+        results_.clear();
+        indices_.clear();
+        if (kernel_.blocked) blocks_.emplace(b_, Reduction::sum, tile_size(), true);
+        if (kernel_.mode == Mode::route && kernel_.indices)
+            code_range_ = b_.broadcast(b_.argument_address(&Arguments::code_range));
+        const auto may_skip = [](Taps taps) {
+            return taps.most == Taps::any || (taps.most > 0 && taps.least == 0);
+        };
+        if (std::ranges::any_of(kernel_.taps, may_skip)) start_empty(start);
         taps(0, start, std::nullopt);
+
         const std::optional<Vec> scale =
             kernel_.mode == Mode::scaled_sum ? first_values() : std::nullopt;
         std::vector<Vec> values;
-        for (int v = 0; v < vectors(); ++v) {
-            values.push_back(scale ? results_->result(v) * *scale : results_->result(v));
+        for (int i = 0; i < tile_size(); ++i) {
+            Vec value = blocks_ ? blocks_->result(i) : results_[i];
+            if (kernel_.exact) value = b_.to_f32(value);
+            values.push_back(scale ? value * *scale : value);
         }
         return values;
     }
+
+    // Otherwise the first tap makes the variables. Either way it wins a window of -inf.
+    void start_empty(Place start) {
+        const bool routes = kernel_.mode == Mode::route;
+        for (int i = 0; i < tile_size() && !blocks_; ++i)
+            results_.push_back(b_.vector_variable(in_words() ? 0 : identity_of(reduction())));
+        if (!kernel_.indices) return;
+        const Vec first = routes ? Vec() : first_values().value_or(Vec());
+        for (int i = 0; i < tile_size(); ++i) indices_.push_back(b_.vector_variable(first));
+        if (routes || !kernel_.codes) return;
+        Int taps = 1;
+        for (int axis = 0; axis < 3; ++axis) {
+            if (kernel_.taps[axis].most > 1) taps = taps * count(axis);
+        }
+        b_.when(taps > 0, [&] {
+            for (int i = 0; i < tile_size(); ++i)
+                indices_[i].set(b_.integer_add(indices_[i], read_codes(start, i)));
+        });
+    }
+
+    [[nodiscard]] Reduction reduction() const {
+        if (kernel_.mode != Mode::maximum) return Reduction::sum;
+        return kernel_.hasty || !is_float(kernel_.src.type) ? Reduction::quick_maximum
+                                                            : Reduction::maximum;
+    }
+
+    Int count(int axis) { return b_.load_scalar(Builder::member(entries_[axis], &Entry::count)); }
 
     // The value of a tap so far, with that of one more axis.
     Vec join(std::optional<Vec> outer, const Address& address) {
@@ -201,120 +287,146 @@ private:
     std::optional<Vec> first_values() {
         std::optional<Vec> value;
         for (int axis = 0; axis < 3; ++axis) {
-            if (kernel_.taps[axis] != Taps::same) {
-                value = join(value, {entries_[axis], sizeof(Entry)});
-            }
+            if (kernel_.taps[axis].most > 0) value = join(value, {entries_[axis], sizeof(Entry)});
         }
         return value;
     }
 
-    void taps(int axis, Source at, std::optional<Vec> value) {
+    void taps(int axis, Place at, std::optional<Vec> value) {
         if (axis == 3) return take(at, value);
-        if (kernel_.taps[axis] == Taps::same) return taps(axis + 1, at, value);
-        const auto visit = [&](Source tap, const Address& entry) {
+        const Taps known = kernel_.taps[axis];
+        if (known.most == 0) return taps(axis + 1, at, value);
+        const auto visit = [&](const Place& tap, const Address& entry) {
             taps(axis + 1, tap, lists_ ? join(value, entry.plus(sizeof(Entry))) : value);
         };
-        if (kernel_.taps[axis] == Taps::one) return visit(at, entries_[axis]);
-        if (kernel_.taps[axis] != Taps::any) {
-            const Int present = count(axis);
-            const std::function<void(Index, Source)> from = [&](Index number, Source tap) {
-                visit(tap, {entries_[axis], number * f32_bytes});
-                if (number + 1 == static_cast<Index>(kernel_.taps[axis])) return;
-                b_.when(present > number + 1, [&] {
-                    from(number + 1, {tap.src + field(axis, &Axis::src_step),
-                                      tap.codes + field(axis, &Axis::codes_step)});
+        const Address step = field(axis, &Axis::tap);
+        if (known.most != Taps::any) {
+            const std::function<void(int, Place)> from = [&](int number, Place tap) {
+                const Int present = number < known.least ? known.least : count(axis);
+                b_.when(present > number, [&] {
+                    if (number > 0) tap = moved(tap, 1, step);
+                    visit(tap, {entries_[axis], number * f32_bytes});
+                    if (number + 1 < known.most) from(number + 1, tap);
                 });
             };
-            return b_.when(present > 0, [&] { from(0, at); });
+            return from(0, at);
         }
 
         std::optional<IntVariable> codes;
-        if (kernel_.codes) codes = b_.variable(at.codes);
-        const Int codes_step = field(axis, &Axis::codes_step);
-        const Walk along{count(axis), field(axis, &Axis::src_step), lists_ ? f32_bytes : 0};
+        if (kernel_.codes) at.codes = *(codes = b_.variable(at.codes));
+        const Int codes_step = stride(step, &Strides::codes);
+        const Walk along{count(axis), stride(step, &Strides::src), lists_ ? f32_bytes : 0};
         const auto body = [&](Pointers tap, int /*step*/) {
-            visit({tap.src, codes ? *codes : at.codes}, tap.dst);
+            visit({tap.src, at.codes, at.dst, at.indices}, tap.dst);
             if (codes) *codes += codes_step;
         };
-        if (std::count(kernel_.taps.begin() + axis, kernel_.taps.end(), Taps::any) == 1) {
-            results_->collect({at.src, entries_[axis]}, along, {1}, body);
+        const auto inner = std::span(kernel_.taps).subspan(axis + 1);
+        if (blocks_ && std::ranges::count(inner, Taps::any, &Taps::most) == 0) {
+            blocks_->collect({at.src, entries_[axis]}, along, {1}, body);
         } else {
             walk(b_, {at.src, entries_[axis]}, along, {1}, body);
         }
     }
 
-    void take(Source at, std::optional<Vec> value) {
+    void take(Place at, std::optional<Vec> value) {
         const Vec code = value.value_or(Vec());
-        std::optional<Vec> sum;
-        for (int v = 0; v < vectors(); ++v) {
-            const Vec x = read_src(at, v);
+        Vec previous;
+        for (int i = 0; i < tile_size(); ++i) {
+            const Vec x = read_src(at, i);
             if (kernel_.mode == Mode::weighted_sum && value) {
-                results_->add_product(v, x, *value);
+                add_product(i, x, *value);
             } else if (kernel_.mode == Mode::route) {
-                results_->add(v, routed(x, read_codes(at, v), code, v));
+                add(i, routed(x, read_codes(at, i), code, i));
             } else {
-                if (kernel_.indices) {
-                    challenge(x, kernel_.codes ? b_.integer_add(read_codes(at, v), code) : code, v);
-                }
-                results_->add(v, x);
+                if (kernel_.indices)
+                    challenge(x, kernel_.codes ? b_.integer_add(read_codes(at, i), code) : code, i);
+                add(i, x);
             }
-            if (kernel_.hasty) sum = sum ? *sum + x : x;
+            if (!kernel_.hasty) continue;
+
+            // One product looks for NaN in two vectors.
+            const VecVariable& checksum = checksums_[i / 2 % 2];
+            if (i % 2 == 1) checksum.set(b_.fma(previous, x, checksum));
+            if (i % 2 == 0 && i + 1 == tile_size()) checksum += x;
+            previous = x;
         }
-        if (sum) *checksum_ += *sum;
     }
 
-    Vec routed(Vec x, Vec given, Vec code, int v) {
+    void add(int i, Vec term) {
+        if (blocks_) return blocks_->add(i, term);
+        if (i == std::ssize(results_)) return results_.push_back(b_.vector_variable(term));
+        results_[i].set(kernel_.exact ? b_.integer_add(results_[i], term)
+                                      : cpu::combine(b_, reduction(), results_[i], term));
+    }
+
+    void add_product(int i, Vec x, Vec weight) {
+        if (blocks_) return blocks_->add_product(i, x, weight);
+        if (i == std::ssize(results_)) return add(i, x * weight);
+        results_[i].set(b_.fma(x, weight, results_[i]));
+    }
+
+    Vec routed(Vec x, Vec given, Vec code, int i) {
         if (!kernel_.indices) return b_.select(given, Compare::equal, code, x, 0.0F);
+        if (i == std::ssize(indices_)) indices_.push_back(b_.vector_variable(0.0F));
         const Vec left = b_.integer_add(given, code);
-        indices_[v].set(b_.select(left, Compare::less, code_range_, left, indices_[v]));
+        indices_[i].set(b_.select(left, Compare::less, code_range_, left, indices_[i]));
         return b_.select(left, Compare::less, code_range_, x, 0.0F);
     }
 
-    void challenge(Vec x, Vec code, int v) {
-        indices_[v].set(b_.select(x, Compare::greater, results_->result(v), code, indices_[v]));
+    void challenge(Vec x, Vec code, int i) {
+        if (i == std::ssize(indices_)) return indices_.push_back(b_.vector_variable(code));
+        indices_[i].set(b_.select(x, Compare::greater, results_[i], code, indices_[i]));
         if (is_float(kernel_.src.type) && !kernel_.hasty) {
-            indices_[v].set(b_.select(x, Compare::not_equal, x, code, indices_[v]));
+            indices_[i].set(b_.select(x, Compare::not_equal, x, code, indices_[i]));
         }
     }
 
-    // The first tap wins a window of -inf.
-    void start_indices(Source start) {
-        const bool routes = kernel_.mode == Mode::route;
-        const Vec first = routes ? Vec() : first_values().value_or(Vec());
-        indices_.clear();
-        for (int v = 0; v < vectors(); ++v) indices_.push_back(b_.vector_variable(first));
-        if (routes) code_range_ = b_.broadcast(b_.argument_address(&Arguments::code_range));
-        if (routes || !kernel_.codes) return;
-        Int taps = 1;
-        for (int axis = 0; axis < 3; ++axis) {
-            if (kernel_.taps[axis] > Taps::one) taps = taps * count(axis);
-        }
-        b_.when(taps > 0, [&] {
-            for (int v = 0; v < vectors(); ++v) {
-                indices_[v].set(b_.integer_add(indices_[v], read_codes(start, v)));
-            }
-        });
+    void prefetch_dst(Int first) {
+        if (!kernel_.streams) return;
+        for (Index done = 0; done < lanes_ * bytes_of(kernel_.dst.type); done += cache_line)
+            b_.prefetch({first, store_lead + done}, 1);
     }
 
-    void store_indices(Int lane) {
-        const DataType type = kernel_.indices->type;
-        const Int stride = lane_stride(kernel_.indices, &Arguments::indices_lane);
-        const Int first = b_.argument(&Arguments::indices) + lane * stride +
-                          outputs_[1] * field(1, &Axis::indices) +
-                          outputs_[2] * field(2, &Axis::indices);
-        if (type != s64 || !kernel_.indices->strided) {
-            for (int v = 0; v < vectors(); ++v) {
-                const Address at(first, stride * (Index{v} * b_.lanes()), 0);
-                type == s64 ? store_widened(at, indices_[v], elements(s32, v).count)
-                            : b_.scatter(at, stride, indices_[v], elements(type, v));
+    // To dst or to the indices.
+    void store(Int first, Access access, Index Strides::* tensor, const std::vector<Vec>& values) {
+        const bool is_dst = tensor == &Strides::dst;
+        const Int lane = lane_stride(access, tensor);
+        const Int next = plane_stride(tensor);
+        const int lanes = kernel_.pads ? kernel_.step : lanes_;
+        for (int plane = 0; plane < tile_size(); plane += vectors(), first = first + next) {
+            if (is_dst) prefetch_dst(first);
+            if (access.type == s64 && access.strided) {
+                scatter_widened(first, lane, std::span(values).subspan(plane, vectors()));
+                continue;
             }
-            return;
+            for (int done = 0; done < lanes; done += b_.lanes()) {
+                const Address at(first, lane * done, 0);
+                const Elements which{access.type, std::min(b_.lanes(), lanes - done)};
+                Vec value = done < lanes_ ? values[plane + done / b_.lanes()] : b_.splat(0);
+                if (lanes > lanes_) value = b_.keep_first(lanes_ - done, value, b_.splat(0));
+                if (in_words()) {
+                    const auto bytes = std::span(values).subspan(plane + done / b_.lanes());
+                    if (bytes.size() % 4 == 0) b_.store(at, as_unsigned(words_of(b_, bytes)));
+                } else if (access.type == s64) {
+                    store_widened(b_, at, value, which.count);
+                } else if (!is_dst || keeps_bits(kernel_)) {
+                    b_.scatter(at, lane, value, which);
+                } else if (picks(kernel_) && access.type == bf16) {
+                    b_.scatter(at, lane, b_.shift_right_logical(value, 16), which);
+                } else {
+                    b_.scatter_f32(at, lane, value, which);
+                }
+            }
         }
+    }
+
+    // As s64 that lie apart.
+    void scatter_widened(Int first, Int lane, std::span<const Vec> values) {
         const Int narrow = b_.scratch(vectors() * b_.vector_bytes());
-        for (int v = 0; v < vectors(); ++v) b_.store({narrow, v * b_.vector_bytes()}, indices_[v]);
-        walk(b_, {narrow, first}, {lanes_, f32_bytes, stride}, {8, lanes_ % 8},
+        for (int v = 0; v < vectors(); ++v) b_.store({narrow, v * b_.vector_bytes()}, values[v]);
+        walk(b_, {narrow, first}, {lanes_, f32_bytes, lane}, {8, lanes_ % 8},
              [&](Pointers at, int step) {
-                 for (Index i = 0; i < step; ++i, at.dst = at.dst + stride) {
+                 for (Index i = 0; i < step; ++i, at.dst = at.dst + lane) {
                      b_.store_scalar(at.dst, b_.load_scalar({at.src, i * f32_bytes}, f32_bytes));
                  }
              });
@@ -323,36 +435,43 @@ private:
     Builder& b_;
     const TapKernel& kernel_;
     bool lists_;  // Whether each tap has a value.
-    std::optional<VecVariable> checksum_;
+    bool reads_bits_;
+    bool has_operands_;
+    std::vector<VecVariable> checksums_;
 
-    // The output that is being generated, by axis. The sources are at its first tap.
+    // The output that is being generated, by axis.
     std::array<Int, 3> outputs_;
     std::array<Int, 3> entries_;
-    std::array<Source, 3> sources_;
-    std::array<Int, 3> dst_offsets_;
 
-    // And its tile of lanes.
+    // And its tile.
+    std::vector<Int> src_planes_;  // From the first.
     int lanes_ = 0;
-    std::optional<Accumulators> results_;
+    std::vector<VecVariable> results_;
+    std::optional<Accumulators> blocks_;  // In their place, if the sums are blocked.
     std::vector<VecVariable> indices_;
     Vec code_range_;
+    Vec words_;  // The last that were read.
 };
 
 }  // namespace
 
 std::string TapKernel::name() const {
     constexpr std::array modes{"scaled", "weighted", "max", "route"};
-    std::string line = text("taps_{}{}{}_", hasty ? "hasty_" : "", keeps_bits ? "bits_" : "",
+    std::string line = text("taps_{}{}{}", hasty ? "hasty_" : "", exact ? "exact_" : "",
                             modes[static_cast<int>(mode)]);
-    for (const Taps each : taps) line += "-123n"[static_cast<int>(each)];
-    line += text("_{}{}_stream{}{}", step, one_tile ? "" : text("n+{}", rest), streamed_bytes,
-                 blocked ? "_blocked" : "");
-    for (const auto& [role, access] :
-         {std::pair("src", std::optional(src)), {"codes", codes}, {"indices", indices}}) {
+    for (const auto [most, least] : taps)
+        line += most == Taps::any ? "_n" : text("_{}to{}", least, most);
+    line += text("_{}{}{}_planes{}n+{}{}{}{}{}", step, one_tile ? "or" : "n+", rest, planes[0],
+                 planes[1], lone_rest ? "_lone" : "", pads ? "_padded" : "",
+                 streams ? "_stream" : "", blocked ? "_blocked" : "");
+    for (const auto& [role, access] : {std::pair("src", std::optional(src)),
+                                       {"codes", codes},
+                                       {"indices", indices},
+                                       {"dst", dst}}) {
         if (!access) continue;
         line += text(" {}={}{}", role, name_of(access->type), access->strided ? ":strided" : "");
     }
-    return line + ' ' + epilogue.name();
+    return epilogue ? line + ' ' + epilogue->name() : line;
 }
 
 void TapKernel::generate(Builder& b) const { TapGenerator(b, *this).generate(); }

@@ -8,7 +8,9 @@
 namespace lanewise::cpu {
 
 // Combines a window of src for each lane of each output. Along each of three axes a table says
-// which inputs an output reads, and the window is the product of the three.
+// which inputs an output reads, and the window is the product of the three. Planes, such as images
+// or blocks of channels, share the tables. Where a pixel has few vectors, a tile takes it in
+// several planes, so that they also share the work of following the tables.
 struct TapKernel {
     // One output of a table. Behind it lie 32-bit values: weights, which multiply across the axes,
     // or codes, which add up to the index of a tap.
@@ -17,27 +19,36 @@ struct TapKernel {
         Index count;
     };
 
-    // The strides are in bytes.
+    // In bytes.
+    struct Strides {
+        Index src;
+        Index codes;
+        Index dst;
+        Index indices;
+    };
+
     struct Axis {
         const std::byte* table;
         Index pitch;
         Index outputs;  // The first axis has one.
-        Index src;      // From input to input,
-        Index codes;
-        Index src_step;  // from tap to tap,
-        Index codes_step;
-        Index indices;  // and from output to output.
+        Strides next;   // From input to input, and from output to output.
+        Strides tap;    // From tap to tap.
     };
 
     struct Arguments {
         const std::byte* src;
         const std::byte* codes;  // An index beside each element of src.
-        std::byte* indices;      // One beside each element of dst.
-        const View* views;       // Their lines are the second axis, and their rows the third.
-        Index lanes;             // A multiple of `step`, and maybe `rest`.
-        Index src_lane;
-        Index codes_lane;
-        Index indices_lane;
+        std::byte* dst;
+        std::byte* indices;  // One beside each element of dst.
+
+        // For an epilogue. Their lines are the second axis, and their rows the third. Those of dst
+        // are not read, and its data is null. With operands there is one plane.
+        const View* views;
+
+        Index lanes;  // A multiple of `step`, and maybe `rest`.
+        Strides lane;
+        Index planes;  // A multiple of the first of TapKernel::planes, and maybe the second.
+        Strides plane;
         std::array<Axis, 3> axes;
         std::uint32_t code_range;
         float* checksum;
@@ -57,12 +68,13 @@ struct TapKernel {
         route,
     };
 
-    enum class Taps : std::uint8_t {
-        same,  // There is no table: each output reads the input of its own number.
-        one,
-        up_to_two,  // These two have no loop.
-        up_to_three,
-        any,
+    // What is known of the counts in an axis's table.
+    struct Taps {
+        static constexpr int any = 1000;  // Only this takes a loop.
+
+        // 0 if there is no table: each output reads the input of its own number.
+        int most = 0;
+        int least = 0;
     };
 
     struct Access {
@@ -72,25 +84,30 @@ struct TapKernel {
 
     Mode mode = Mode::scaled_sum;
     std::array<Taps, 3> taps{};
-    bool blocked = false;   // As for Accumulators.
+    bool blocked = false;  // As for Accumulators.
+    bool exact = false;    // Whether a scaled sum is of integers, and fits s32.
+
     int step = 0;           // The lanes of a tile,
     int rest = 0;           // and of the last.
-    bool one_tile = false;  // Whether `lanes` is always `step`.
-    Index streamed_bytes =
-        0;  // Of an element of dst, if it is written in order and not yet cached.
+    bool one_tile = false;  // Whether `lanes` is always one of those.
 
-    // For a maximum with indices. It is quicker, but right only if the sum of all that it read,
-    // which it leaves in `checksum`, is not NaN.
+    std::array<int, 2> planes{1, 0};  // Of a tile, and of the last.
+    bool lone_rest = false;           // Whether `rest` lanes come in one plane.
+
+    // Whether dst and the indices get zeros from `rest` up to `step`. Not with an epilogue.
+    bool pads = false;
+
+    bool streams = false;  // Whether dst is written in order, and not yet cached.
+
+    // For a maximum with indices. It is quicker, but right only if what it leaves in `checksum` is
+    // not NaN.
     bool hasty = false;
 
-    // For a maximum of one tap or of u8, whose bits are ordered as f32: nothing is converted. The
-    // low byte of -inf is 0.
-    bool keeps_bits = false;
-
     Access src{};
+    Access dst{};
     std::optional<Access> codes{};  // Of s64 only if adjacent.
     std::optional<Access> indices{};
-    EpilogueSpec epilogue = EpilogueSpec();
+    std::optional<EpilogueSpec> epilogue{};
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

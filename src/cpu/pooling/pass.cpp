@@ -9,6 +9,8 @@ namespace {
 
 using Source = WindowKernel::Source;
 
+constexpr double call_cycles = 200;
+
 // The most taps of one window that fall inside src.
 Index taps_inside(const ops::Window& window) {
     Index taps = 1;
@@ -137,12 +139,30 @@ Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows
     const double one_by_one = std::min<double>(lanes, target.lanes);
     const bool straddles =
         padded_rows || (fused_columns_ == 0 && geometry.src[1] % target.vector_bytes() != 0);
-    const double load = (straddles ? 1.75 : 1) + (spec_.reduction == Reduction::maximum ? 0.5 : 0);
+    const double load = (straddles ? 1.75 : 1) + (spec_.reduction == Reduction::maximum ? 0.5 : 0) +
+                        (geometry.src_type == f32 ? 0 : 0.75);
     const std::array load_cycles{load, load + 0.5, 10 + 2 * one_by_one};  // For each Source.
     const double store_cycles = (straddles ? 7 : 3) + (spec_.scattered ? one_by_one : 0);
     const auto taps = static_cast<double>(taps_inside(geometry.window));
     cycles_ = static_cast<double>(geometry.window.outputs()) * vectors *
               (taps * load_cycles[static_cast<int>(spec_.source)] + store_cycles);
+
+    // With too few outputs for a tile each tap waits for the one before. A tail goes through the
+    // windows anew, and finds large ones no longer in the cache.
+    const bool passes_twice = lanes > target.lanes && spec_.tail > 0;
+    if (geometry.window.outputs() * geometry.planes.count < spec_.outputs)
+        cycles_ = std::max(cycles_, taps * (passes_twice ? 2 : 1) * target.core.latency);
+    if (passes_twice && taps > sum_block)
+        cycles_ += real(geometry.window.outputs()) * taps * cache_line / target.core.l3_bandwidth;
+
+    // The borders take calls of their own.
+    const auto& [depth, height, width] = geometry.window.axes;
+    const auto runs = [](const ops::WindowAxis& axis) {
+        return std::min(axis.output,
+                        1 + 2 * ceil_div(std::max<Index>(axis.padding, 0), axis.stride));
+    };
+    cycles_ += call_cycles * real(depth.output) * real(runs(height)) * real(runs(width)) /
+               real(geometry.planes.count);
 }
 
 void Pass::fetch_kernel(Planner& planner) {

@@ -14,8 +14,10 @@ using Mode = TapKernel::Mode;
 
 constexpr double task_cycles = 40'000;
 
-// A longer axis goes in short tiles, most of which can often share one table.
+// Of a tile along an axis, in outputs.
 constexpr Index longest_table = 512;
+
+constexpr Index most_planes_together = 4;
 
 // A tensor as the passes see it: where it lies, or as a copy in scratch memory.
 struct Port {
@@ -43,23 +45,25 @@ public:
           routes_(filter_.mode == Mode::route),
           turned_(form == Form::turned) {
         choose_ports();
+        choose_planes(planner.target());
         choose_passes(form);
         if (refusal_ == nullptr) choose_tile(planner);
         if (refusal_ == nullptr) lay_out(planner);
     }
 
     void fetch_kernels(Planner& planner) override {
+        tables_.hold();
         for (Port& port : ports_) {
             if (port.staged) port.copy.fetch_kernel(planner);
         }
         if (first_axes_.any()) first_.fetch_kernel(planner);
-        last_.fetch_kernel(planner, problem_.epilogue, !ports_[dst].staged);
+        last_.fetch_kernel(planner, problem_.epilogue, !ports_[dst].staged, pads_);
     }
 
     [[nodiscard]] std::string describe() const override {
         const char* order = first_axes_ == Pass::down ? "down first, " : "sideways first, ";
-        return text("vectors along channels, {}tiles of {} by {}", first_axes_.any() ? order : "",
-                    tile_channels_, join(tile_, "x"));
+        return text("vectors along channels, {}tiles of {}x{} by {}",
+                    first_axes_.any() ? order : "", tile_images_, tile_channels_, join(tile_, "x"));
     }
 
 private:
@@ -84,6 +88,35 @@ private:
         if (turned_ && std::ranges::none_of(ports_, &Port::staged)) {
             refusal_ = "the channels are adjacent already";
         }
+    }
+
+    // The planes are the images or the whole blocks of channels, whichever are more. A few channels
+    // that lie apart count as blocks of one, which is quicker than to gather them.
+    void choose_planes(const jit::Target& target) {
+        const Index widest = Pass::widest_step(target, filter_) / (turned_ ? 2 : 1);
+        if (!turned_ && channels_ <= most_planes_together && !src_.has_adjacent_channels())
+            block_ = 1;
+        step_ = std::min(channels_, widest);
+        while (block_ % step_ != 0) --step_;
+        if (turned_ || !operands_.empty()) return;
+        pads_ = problem_.epilogue.empty() && channels_ % step_ != 0 && dst_.pads_only(step_) &&
+                (!indices_ || routes_ || indices_->pads_only(step_));
+
+        bool images = true;
+        bool blocks = step_ == block_;
+        for_each_image([&](const Image& image) {
+            images &= image.has_planes(0, 1);
+            blocks &= image.has_planes(1, step_);
+        });
+        planes_.all = images ? images_ : 1;
+        planes_.are_blocks = blocks && channels_ / step_ > planes_.all;
+        if (planes_.are_blocks) planes_.all = channels_ / step_;
+        if (planes_.all == 1) return;
+        for_each_image([&](Image& image) {
+            planes_.are_blocks ? image.take_planes(1, step_) : image.take_planes(0, 1);
+        });
+        const Index room = std::min(widest / round_up(step_, target.lanes), most_planes_together);
+        planes_.together = ceil_div(planes_.all, ceil_div(planes_.all, room));
     }
 
     // Ties between maxima go by rows, so their columns must be settled first. The gradient goes
@@ -140,26 +173,14 @@ private:
     // regardless.
     void choose_tile(const Planner& planner) {
         const jit::Target& target = planner.target();
-        step_ = std::min(channels_, Pass::widest_step(target, filter_) / (turned_ ? 2 : 1));
-        while (block_ % step_ != 0) --step_;
         Index channels = turned_ || block_ > 0 ? step_ : channels_;
-        Extents tile = outputs_;
-        tile[0] = 1;
-        for (const int axis : {1, 2}) {
-            if (tile[axis] > longest_table) tile[axis] = longest_table / 4;
-        }
-
-        // With no rows to share a table, the images and the blocks of channels do.
-        width_outermost_ = outputs_[0] * outputs_[1] == 1;
-        if (width_outermost_) tile[2] = std::min(outputs_[2], longest_table);
-
+        Index planes = planes_.together;
+        Extents tile{1, std::min(outputs_[1], longest_table), std::min(outputs_[2], longest_table)};
         double taps = 1;
         for (const auto& axis : filter_.axes) taps *= axis->usual_taps;
-        const auto bytes = [&] {
-            return footprint(tile) * static_cast<double>(channels * f32_bytes);
-        };
+        const auto bytes = [&] { return footprint(tile) * real(planes * channels * f32_bytes); };
         const auto cycles = [&] {
-            return volume(tile) * (8 + (taps + 2) * static_cast<double>(channels) / target.lanes);
+            return volume(tile) * (8 + (taps + 2) * real(planes * channels) / target.lanes);
         };
         const auto halve = [&](int axis, double most_left) {
             Extents half = tile;
@@ -178,8 +199,17 @@ private:
         const auto is_large = [&] { return bytes() > budget || cycles() > task_cycles; };
         while (is_large() && (halve(1, 0.62) || (bytes() > budget && halve_channels()))) continue;
         while (bytes() > limit && (halve(2, 0.62) || halve(1, 0.9) || halve(2, 0.9))) continue;
-        while (cycles() > 2 * task_cycles && (halve_channels() || halve(2, 0.55))) continue;
+        while (cycles() > 2 * task_cycles && (halve(2, 0.55) || halve_channels())) continue;
+
+        // Vast windows leave few tasks, and small planes would make too many.
+        if (bytes() > limit || (volume(tile) == 1 && cycles() > task_cycles))
+            planes = planes_.together = 1;
+        while (planes < planes_.all && 2 * bytes() <= budget && 4 * cycles() <= task_cycles)
+            planes *= 2;
+        planes = std::min(planes, planes_.all);
         if (bytes() > 4 * limit) refusal_ = "the windows are large";
+        tile_lanes_ = channels;
+        (planes_.are_blocks ? channels : tile_images_) *= planes;
         set_tile(channels, tile, routes_ && first_axes_.any());
     }
 
@@ -187,10 +217,13 @@ private:
         const jit::Target& target = planner.target();
         const Extents inputs = filter_.reach(tile_);
         const auto place = [&](DataType type, const Extents& extents, Index& offset) {
-            const Block block = Block::lanes_last(type, tile_channels_, extents);
+            Block block = Block::lanes_last(type, tile_images_ * tile_channels_, extents);
+            block.plane = tile_lanes_ * block.lane;
             offset = reserve(extents[0] * block.strides[0]);
             return block;
         };
+        const Pass::Lanes lanes{step_, tile_lanes_, channels_};
+        const double planes = real(tile_images_ * tile_channels_ / tile_lanes_);
         double cycles = 0;
         for (int i = 0; i < std::ssize(ports_); ++i) {
             Port& port = ports_[i];
@@ -213,17 +246,16 @@ private:
             const Extents extents = between(tile_, inputs);
             between_ = place(f32, extents, values_at_);
             if (indices_) place(s32, extents, codes_at_);
-            first_ = {target,
-                      filter_,
-                      first_axes_,
-                      split(blocks, nullptr),
-                      {step_, tile_channels_, channels_}};
+            first_ = {target, filter_, first_axes_, split(blocks, nullptr), lanes, planes_};
             // The passes take turns, so less of their work hides behind the memory's.
-            cycles += first_.cycles(extents, tile_channels_) +
-                      4 * volume(extents) * static_cast<double>(tile_channels_) / target.lanes;
+            cycles += first_.cycles(extents, tile_lanes_) +
+                      4 * volume(extents) * real(tile_lanes_) / target.lanes;
         }
-        last_ = {target, filter_, ~first_axes_, blocks, {step_, tile_channels_, channels_}};
-        set_cycles(cycles + last_.cycles(tile_, tile_channels_), planner);
+        // A tile with a part of each pixel's channels defeats the prefetchers.
+        if (first_axes_.any() && !turned_ && block_ == 0 && tile_lanes_ < channels_)
+            cycles += exposed_cycles * volume(tile_) * real(tile_lanes_) / target.lanes;
+        last_ = {target, filter_, ~first_axes_, blocks, lanes, planes_};
+        set_cycles(planes * (cycles + last_.cycles(tile_, tile_lanes_)), planner);
     }
 
     // Gives the blocks of the first pass, and leaves those of the last.
@@ -242,7 +274,20 @@ private:
     }
 
     void compute(const Task& task) const override {
-        const Part inputs = fill_tables(task);
+        if (!planes_.are_blocks) return compute(task, task.images);
+        const Interval channels = task.outputs.channels;
+        const Index whole = channels.size() / step_;
+        Task part = task;
+        part.outputs.channels.end = channels.begin + step_;
+        if (whole > 0) compute(part, whole);
+        part.outputs.channels.begin += whole * step_;
+        part.outputs.channels.end = channels.end;
+        if (!part.outputs.channels.empty()) compute(part, 1);
+    }
+
+    // The task's part is that of the first plane.
+    void compute(const Task& task, Index planes) const {
+        const Part inputs = inputs_of(task);
         const std::array<const std::byte*, 3> origins{task.buffers.src, task.buffers.dst,
                                                       task.buffers[Role::indices]};
         const auto read = [&](int i) {
@@ -261,9 +306,9 @@ private:
         const Index lanes = task.outputs.channels.size();
         if (first_axes_.any()) {
             first_(tables_, task.scratch, split(blocks, task.scratch),
-                   between(outputs, sizes_of(inputs.region)), lanes);
+                   between(outputs, sizes_of(inputs.region)), lanes, planes);
         }
-        last_(tables_, task.scratch, blocks, outputs, lanes);
+        last_(tables_, task.scratch, blocks, outputs, lanes, planes);
         ports_[dst].transfer(origins[dst], task.scratch, task.outputs);
         if (writes_indices) ports_[indices].transfer(origins[indices], task.scratch, task.outputs);
     }
@@ -273,6 +318,8 @@ private:
     std::vector<Port> ports_;
     Index block_ = 0;  // Of the channels of the tensors that stay in place; 0 if they have none.
     Index step_ = 0;
+    Index tile_lanes_ = 0;  // The channels of one plane of a tile.
+    Pass::Planes planes_{1, 1, false};
 
     Pass::AxisSet first_axes_;  // None if there is one pass.
     Pass first_;

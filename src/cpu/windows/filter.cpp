@@ -68,6 +68,8 @@ public:
         usual_taps = real(most_taps);
         if (most_taps > 1) step = axis.dilation;
         single = axis.taps == 1 && axis.padding == 0 && axis.input_at(outputs - 1, 0) < inputs;
+        if (axis.dilation == 1 && inputs > 0)
+            least_taps = std::min(taps(0).count, taps(outputs - 1).count);
         places = axis.taps;
         slope_ = real(axis.stride);
         regular_ = {ceil_div(axis.padding, axis.stride),
@@ -124,6 +126,10 @@ public:
         single =
             axis.dilation == 1 && axis.taps == axis.stride && axis.input_at(inputs, 0) >= outputs;
         weighted = most_taps > 1;
+        if (axis.dilation == 1 && axis.taps >= axis.stride && axis.padding >= 0 && inputs > 0 &&
+            axis.input_at(inputs - 1, axis.taps) >= outputs) {
+            least_taps = 1;
+        }
         places = axis.taps;
         const Index span = (axis.taps - 1) * axis.dilation + 1;
         regular_ = {span, std::min(outputs - span, axis.input_at(inputs - 1, 0))};
@@ -233,6 +239,7 @@ public:
             slope_ = scale;
             spread_ = taps + rounding + 1;
             most_taps = linear_ ? 2 : 1;
+            least_taps = std::min<Index>(inputs, 1);
             usual_taps = taps;
         }
         single = inputs == outputs || !(gradient || linear_);
@@ -326,6 +333,7 @@ struct State {
     bool started;
     Region outputs;
     Region inputs;
+    Extents held_offsets;
 };
 
 }  // namespace
@@ -385,8 +393,9 @@ Extents Filter::reach(const Extents& counts) const {
     return {axes[0]->reach(counts[0]), axes[1]->reach(counts[1]), axes[2]->reach(counts[2])};
 }
 
-Tables::Tables(const Filter& filter, const Extents& most_outputs, bool negate_rows)
+Tables::Tables(const Filter& filter, const Extents& tile, bool negate_rows)
     : filter_(&filter),
+      tile_(tile),
       units_(filter.units),
       lists_(filter.mode == Mode::weighted_sum || filter.units[2] != 0),
       bytes_(sizeof(State)) {
@@ -395,7 +404,7 @@ Tables::Tables(const Filter& filter, const Extents& most_outputs, bool negate_ro
         const Index values = lists_ ? std::max<Index>(filter.axes[i]->most_taps, 1) : 1;
         pitches_[i] = Index{sizeof(TapKernel::Entry)} + round_up(values * f32_bytes, sizeof(Index));
         offsets_[i] = bytes_;
-        bytes_ += pitches_[i] * most_outputs[i];
+        bytes_ += pitches_[i] * tile[i];
     }
     bytes_ = round_up(bytes_, cache_line);
 }
@@ -404,22 +413,57 @@ bool Tables::is_first_task(std::byte* scratch) {
     return !std::exchange(reinterpret_cast<State*>(scratch)->started, true);
 }
 
-const Region& Tables::fill(std::byte* scratch, const Region& outputs) const {
+Interval Tables::fill(int axis, std::byte* entries, Interval outputs) const {
+    return filter_->axes[axis]->fill({entries, pitches_[axis], lists_, units_[axis], filter_->flat,
+                                      filter_->mode == Mode::route},
+                                     outputs);
+}
+
+bool Tables::shift(int axis, Interval from, Interval to, Interval& inputs) const {
+    const auto distance = filter_->flat ? std::nullopt : filter_->axes[axis]->shift(from, to);
+    if (distance) inputs = {inputs.begin + *distance, inputs.end + *distance};
+    return distance.has_value();
+}
+
+void Tables::hold() {
+    constexpr Index most_bytes = 1 << 20;
+    for (int i = 0; i < 3; ++i) {
+        const Index count = filter_->axes[i]->outputs;
+        if (count > most_bytes / pitches_[i]) continue;
+        auto& [entries, tiles] = held_[i];
+        Held::Tile tile{};
+        for (Interval before; before.end < count;) {
+            const Interval outputs{before.end, std::min(before.end + tile_[i], count)};
+            if (!shift(i, before, outputs, tile.inputs)) {
+                tile.offset = std::ssize(entries);
+                entries.resize(tile.offset + outputs.size() * pitches_[i]);
+                tile.inputs = fill(i, &entries[tile.offset], outputs);
+            }
+            tiles.push_back(tile);
+            before = outputs;
+        }
+    }
+}
+
+const Region& Tables::turn_to(std::byte* scratch, const Region& outputs) const {
     State& state = *reinterpret_cast<State*>(scratch);
     for (int i = 0; i < 3; ++i) {
-        const Axis& axis = *filter_->axes[i];
         const Interval before = std::exchange(state.outputs[i], outputs[i]);
         if (before == outputs[i]) continue;
-        Interval& inputs = state.inputs[i];
-        if (const auto shift = filter_->flat ? std::nullopt : axis.shift(before, outputs[i])) {
-            inputs = {inputs.begin + *shift, inputs.end + *shift};
-        } else {
-            inputs = axis.fill({scratch + offsets_[i], pitches_[i], lists_, units_[i],
-                                filter_->flat, filter_->mode == Mode::route},
-                               outputs[i]);
+        if (!held_[i].tiles.empty()) {
+            const Held::Tile& tile = held_[i].tiles[quotient(outputs[i].begin, tile_[i])];
+            state.held_offsets[i] = tile.offset;
+            state.inputs[i] = tile.inputs;
+        } else if (!shift(i, before, outputs[i], state.inputs[i])) {
+            state.inputs[i] = fill(i, scratch + offsets_[i], outputs[i]);
         }
     }
     return state.inputs;
+}
+
+const std::byte* Tables::entries(const std::byte* scratch, int axis) const {
+    if (held_[axis].tiles.empty()) return scratch + offsets_[axis];
+    return &held_[axis].entries[reinterpret_cast<const State*>(scratch)->held_offsets[axis]];
 }
 
 }  // namespace lanewise::cpu::windows

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "cpu/kernels/taps.hpp"
 #include "cpu/windows/image.hpp"
@@ -42,6 +43,7 @@ public:
     Index outputs;
     Index step = 1;  // From tap to tap.
     Index most_taps = 0;
+    Index least_taps = 0;  // Or fewer.
     double usual_taps = 0;
     bool single = false;    // Whether each output has exactly one tap.
     bool weighted = false;  // Whether the weights of one output may differ.
@@ -78,32 +80,55 @@ struct Filter {
     bool flat = false;
 };
 
-// The tables of TapKernel for one region of outputs. Each worker fills its own, at the start of its
-// scratch memory, and keeps an axis for as long as its tasks share it.
+// The tables of TapKernel for one tile of outputs. The plan holds those of all tiles along an axis,
+// unless that is very long. Then each worker fills its own, at the start of its scratch memory, and
+// keeps it for as long as its tasks share it.
 class Tables {
 public:
     Tables() = default;
 
     // With `negate_rows`, the codes of the first two axes are negated.
-    Tables(const Filter& filter, const Extents& most_outputs, bool negate_rows = false);
+    Tables(const Filter& filter, const Extents& tile, bool negate_rows = false);
 
-    [[nodiscard]] Index bytes() const { return bytes_; }
+    // Fills those that the plan holds.
+    void hold();
+
+    [[nodiscard]] Index bytes() const { return bytes_; }  // Of scratch memory.
     [[nodiscard]] Index pitch(int axis) const { return pitches_[axis]; }
-    [[nodiscard]] Index offset(int axis) const { return offsets_[axis]; }
 
     // True once for each worker of a run.
     static bool is_first_task(std::byte* scratch);
 
-    // Gives the inputs that the outputs read. The tables count them from its corner.
-    const Region& fill(std::byte* scratch, const Region& outputs) const;
+    // Gives the inputs that a tile reads. The tables count them from its corner.
+    const Region& turn_to(std::byte* scratch, const Region& outputs) const;
+
+    // For the tile that the worker has turned to.
+    [[nodiscard]] const std::byte* entries(const std::byte* scratch, int axis) const;
 
 private:
+    struct Held {
+        struct Tile {
+            Index offset;
+            Interval inputs;
+        };
+
+        std::vector<std::byte> entries;
+        std::vector<Tile> tiles;
+    };
+
+    [[nodiscard]] Interval fill(int axis, std::byte* entries, Interval outputs) const;
+
+    // If the entries of some outputs serve others too, moves their inputs.
+    bool shift(int axis, Interval from, Interval to, Interval& inputs) const;
+
     const Filter* filter_ = nullptr;
+    Extents tile_{};
     Extents units_{};
     bool lists_ = false;  // Whether each tap has a value.
     Extents pitches_{};
     Extents offsets_{};
     Index bytes_ = 0;
+    std::array<Held, 3> held_;
 };
 
 }  // namespace lanewise::cpu::windows

@@ -12,7 +12,8 @@ Block Block::lanes_last(DataType type, Index lanes, const Extents& extents) {
     return {nullptr,
             type,
             bytes_of(type),
-            {extents[1] * extents[2] * pixel, extents[2] * pixel, pixel}};
+            {extents[1] * extents[2] * pixel, extents[2] * pixel, pixel},
+            0};
 }
 
 bool Image::fits(const Tensor& tensor) {
@@ -25,7 +26,7 @@ bool Image::fits(const Tensor& tensor) {
 Image::Image(const Tensor& tensor)
     : layout_(&tensor.layout),
       bytes_(bytes_of(tensor.type)),
-      format_{nullptr, tensor.type, bytes_, {}} {
+      format_{nullptr, tensor.type, bytes_, {}, 0} {
     if (tensor.size(1) > 1) {
         format_.lane = offset_along(1, 1);
         if (!even_stride(tensor, 1)) block_ = layout_->pieces(1).back().extent;
@@ -48,6 +49,19 @@ bool Image::can_merge_batch() const {
 
 void Image::merge_batch() {
     if (layout_->size(1) == 1) format_.lane = offset_along(0, 1);
+}
+
+bool Image::has_planes(int dim, Index run) const {
+    const auto pieces = layout_->pieces(dim);
+    return pieces.size() <= 1 || (pieces.size() == 2 && pieces.back().extent == run);
+}
+
+bool Image::pads_only(Index block) const {
+    for (int dim = 0; dim < layout_->rank(); ++dim) {
+        if (layout_->padded_size(dim) != round_up(layout_->size(dim), dim == 1 ? block : 1))
+            return false;
+    }
+    return block_ == block && format_.lane == bytes_;
 }
 
 void Image::narrow() {

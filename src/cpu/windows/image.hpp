@@ -20,20 +20,21 @@ inline double volume(const Extents& extents) {
            static_cast<double>(extents[2]);
 }
 
-// Lanes by depth by height by width, with strides in bytes. It has no initialisers, so that a list
-// of them costs nothing to declare.
+// Planes of lanes by depth by height by width, with strides in bytes. It has no initialisers, so
+// that a list of them costs nothing to declare.
 struct Block {
     // Without gaps, the lanes innermost.
     static Block lanes_last(DataType type, Index lanes, const Extents& extents);
 
     [[nodiscard]] Block at(const std::byte* start) const {
-        return {const_cast<std::byte*>(start), type, lane, strides};
+        return {const_cast<std::byte*>(start), type, lane, strides, plane};
     }
 
     std::byte* data;
     DataType type;
     Index lane;
     Extents strides;
+    Index plane;
 };
 
 // Some channels of some pixels of one image.
@@ -73,6 +74,14 @@ public:
     // Whether the channels of all images lie evenly, and so can count as those of the first.
     [[nodiscard]] bool can_merge_batch() const;
     void merge_batch();
+
+    // Whether runs of so many images (dimension 0) or channels (1) lie evenly, and so can be
+    // planes.
+    [[nodiscard]] bool has_planes(int dim, Index run) const;
+    void take_planes(int dim, Index run) { format_.plane = offset_along(dim, run); }
+
+    // Whether its only padding is that of a last block of so many adjacent channels.
+    [[nodiscard]] bool pads_only(Index block) const;
 
     // Of s64 elements whose channels are not adjacent, sees only the low halves.
     void narrow();

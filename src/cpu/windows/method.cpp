@@ -34,8 +34,20 @@ Method::Method(const ops::Problem& problem, Filter filter)
       channels_(problem.dst.size(1)),
       outputs_(filter_.outputs()) {
     if (const Tensor* indices = problem.extra(Role::indices)) indices_.emplace(*indices);
+    if (const Tensor* src = problem.extra(Role::src)) forward_src_.emplace(*src);
     for (const Step& step : problem.epilogue) {
         if (has_operand(step.kind)) operands_.emplace_back(step.operand);
+    }
+}
+
+void Method::join_rows() {
+    for (const int axis : {1, 0}) {
+        bool joins = true;
+        for_each_image([&](const Image& image) {
+            const Extents& strides = image.format().strides;
+            joins &= strides[axis] == outputs_[2] * strides[2];
+        });
+        if (joins) outputs_[2] *= std::exchange(outputs_[axis], 1);
     }
 }
 
@@ -46,9 +58,9 @@ void Method::set_tile(Index channels, const Extents& outputs, bool negate_rows) 
     scratch_bytes_ = tables_.bytes();
 }
 
-Part Method::fill_tables(const Task& task) const {
+Part Method::inputs_of(const Task& task) const {
     const auto& [image, channels, region] = task.outputs;
-    return {image, channels, tables_.fill(task.scratch, region)};
+    return {image, channels, tables_.turn_to(task.scratch, region)};
 }
 
 Index Method::reserve(Index bytes) {
@@ -60,7 +72,7 @@ void Method::set_cycles(double of_a_task, const Planner& planner) {
         return static_cast<double>(tensor.elements() * bytes_of(tensor.type));
     };
     const double tasks = static_cast<double>(problem_.dst.elements()) /
-                         (static_cast<double>(tile_channels_) * volume(tile_));
+                         (real(tile_images_ * tile_channels_) * volume(tile_));
     cycles_ = tasks * (of_a_task + 200) +
               (bytes(problem_.src) + bytes(problem_.dst)) / planner.target().core.l2_bandwidth;
 }
@@ -69,15 +81,11 @@ void Method::run(const Buffers& buffers, const Team& team) const {
     const std::array sizes{tile_channels_, tile_[0], tile_[1], tile_[2]};
     const std::array totals{channels_, outputs_[0], outputs_[1], outputs_[2]};
     std::array<Index, 4> across{};
-    Index tasks = images_;
+    Index tasks = ceil_div(images_, tile_images_);
     for (int i = 0; i < 4; ++i) tasks *= across[i] = ceil_div(totals[i], sizes[i]);
 
     team.for_each(tasks, team.workers_for(cycles_), [&](Index task, std::byte* scratch) {
         std::array<Interval, 4> parts;
-        if (width_outermost_) {
-            const Index others = tasks / across[3];
-            task = task % others * across[3] + task / others;
-        }
         for (int i = 3; i >= 0; --i) {
             Index begin = 0;
             if (across[i] > 1) {
@@ -89,12 +97,13 @@ void Method::run(const Buffers& buffers, const Team& team) const {
         if (clears_scratch_ && Tables::is_first_task(scratch)) {
             std::memset(scratch + tables_.bytes(), 0, scratch_bytes_ - tables_.bytes());
         }
-        const Part part{task, parts[0], {parts[1], parts[2], parts[3]}};
+        const Part part{task * tile_images_, parts[0], {parts[1], parts[2], parts[3]}};
         std::array<Block, max_operands> operands;
         for (std::size_t i = 0; i < operands_.size(); ++i) {
             operands[i] = operands_[i].at(buffers.operands[i], part);
         }
-        compute({buffers, scratch, part, std::span(operands).first(operands_.size())});
+        compute({buffers, scratch, part, std::min(tile_images_, images_ - part.image),
+                 std::span(operands).first(operands_.size())});
     });
 }
 
@@ -117,6 +126,7 @@ void unblock_space(ops::Problem& problem) {
 std::unique_ptr<Routine> finish(std::unique_ptr<Method> method, const ops::Problem& problem,
                                 Planner& planner) {
     method->fetch_kernels(planner);
+    if (method->pads()) return method;
     std::vector<std::unique_ptr<Routine>> routines;
     routines.push_back(std::move(method));
     for (const ops::Extra& extra : problem.extras) {

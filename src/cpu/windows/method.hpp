@@ -4,6 +4,7 @@
 
 #include "cpu/staged.hpp"
 #include "cpu/windows/filter.hpp"
+#include "ops/local_response_norm.hpp"
 
 namespace lanewise::cpu::windows {
 
@@ -15,6 +16,9 @@ public:
     // After this it is a Routine.
     virtual void fetch_kernels(Planner& planner) = 0;
 
+    // Whether it writes the padding of dst and of the indices.
+    [[nodiscard]] bool pads() const { return pads_; }
+
     void run(const Buffers& buffers, const Team& team) const final;
 
     [[nodiscard]] Workspace workspace() const final { return {.per_worker = scratch_bytes_}; }
@@ -24,6 +28,7 @@ protected:
         const Buffers& buffers;
         std::byte* scratch;
         Part outputs;
+        Index images;               // From that of the part on.
         std::span<Block> operands;  // At the first output.
     };
 
@@ -37,14 +42,18 @@ protected:
         visit(src_);
         visit(dst_);
         if (indices_) visit(*indices_);
+        if (forward_src_) visit(*forward_src_);
         for (Image& operand : operands_) visit(operand);
     }
+
+    // Takes rows and depths into the width, where they continue it in every tensor.
+    void join_rows();
 
     // Fixes the size of a task, and puts the tables at the start of the scratch memory.
     void set_tile(Index channels, const Extents& outputs, bool negate_rows = false);
 
-    // Fills the tables for a task, and gives the part of src that it reads.
-    [[nodiscard]] Part fill_tables(const Task& task) const;
+    // Turns the tables to a task, and gives the part of src that it reads.
+    [[nodiscard]] Part inputs_of(const Task& task) const;
 
     // Where so many more bytes of it lie.
     Index reserve(Index bytes);
@@ -56,11 +65,13 @@ protected:
     Image src_;
     Image dst_;
     std::optional<Image> indices_;
+    std::optional<Image> forward_src_;  // Only in the gradient of LRN.
     std::vector<Image> operands_;
     Index images_;
     Index channels_;
     Extents outputs_;
 
+    Index tile_images_ = 1;
     Index tile_channels_ = 0;
     Extents tile_{};
     Tables tables_;
@@ -69,8 +80,7 @@ protected:
     // Whether kernels compute on lanes that nothing writes, which must not hold slow subnormals.
     bool clears_scratch_ = false;
 
-    // Whether tasks go through all images and channels before they move along the width.
-    bool width_outermost_ = false;
+    bool pads_ = false;
 
 private:
     double cycles_ = 0;
@@ -85,6 +95,10 @@ std::unique_ptr<Method> turned_windows(const ops::Problem&, Filter, const Planne
 
 // Vectors along the width.
 std::unique_ptr<Method> windows_by_rows(const ops::Problem&, Filter, const Planner&);
+
+// LRN in one pass, for the problems that SlidingResponseKernel takes well.
+bool can_slide(const ops::ResponseProblem& problem, const jit::Target& target);
+std::unique_ptr<Method> sliding_response(const ops::ResponseProblem&, const Planner&);
 
 // Whether each of its tensors can be an Image.
 bool has_images(const ops::Problem& problem);

@@ -35,21 +35,32 @@ public:
         Index all;
     };
 
-    Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
-         Lanes lanes);
+    // It takes so many planes `together`, and a call a multiple of those, or what is left of `all`.
+    struct Planes {
+        Index together;
+        Index all;
+        bool are_blocks;  // Of `step` lanes. Then the rest of the lanes come in one plane.
+    };
 
+    Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
+         Lanes lanes, Planes planes = {1, 1, false});
+
+    // For one plane.
     [[nodiscard]] double cycles(const Extents& outputs, Index lanes) const;
 
-    // `streams` says that dst is a tensor, and no scratch memory.
-    void fetch_kernel(Planner& planner, const Epilogue& steps = {}, bool streams = false);
+    // `streams` says that dst is a tensor, and no scratch memory. `pads` is as for TapKernel.
+    void fetch_kernel(Planner& planner, const Epilogue& steps = {}, bool streams = false,
+                      bool pads = false);
 
     // Along the other axes, `outputs` counts the inputs.
     void operator()(const Tables& tables, const std::byte* scratch, const Blocks& blocks,
-                    const Extents& outputs, Index lanes) const;
+                    const Extents& outputs, Index lanes, Index planes = 1) const;
 
 private:
     // Takes out the loops over few taps.
     void unroll();
+
+    [[nodiscard]] EpilogueSpec epilogue_of(const Epilogue& steps) const;
 
     const Filter* filter_ = nullptr;
     std::vector<Block> views_;  // The formats of dst and the operands.

@@ -30,9 +30,8 @@ public:
           across_channels_(problem.across_channels),
           channels_last_(channels_last),
           kernel_tile_(ResponseKernel::tile(planner.target()) * planner.target().vector_bytes()) {
-        if (const Tensor* src = problem.extra(Role::src)) forward_src_.emplace(*src);
         clears_scratch_ = true;
-        spec_ = {.scale = problem.scale, .beta = problem.beta, .k = problem.k};
+        spec_.formula = {problem.scale, problem.beta, problem.k};
         if (across_channels_) join_rows();
         choose_tile(problem, planner);
         choose_rows(planner.target());
@@ -64,19 +63,6 @@ public:
     }
 
 private:
-    // Takes rows and depths into the width, where they continue it in every tensor.
-    void join_rows() {
-        for (const int axis : {1, 0}) {
-            const auto continues = [&](const Image& image) {
-                const Extents& strides = image.format().strides;
-                return strides[axis] == outputs_[2] * strides[2];
-            };
-            bool joins = !forward_src_ || continues(*forward_src_);
-            for_each_image([&](const Image& image) { joins &= continues(image); });
-            if (joins) outputs_[2] *= std::exchange(outputs_[axis], 1);
-        }
-    }
-
     void choose_tile(const ops::ResponseProblem& problem, const Planner& planner) {
         const Index vector = planner.target().lanes;
         const Index budget = (channels_last_ ? planner.caches().l1 / (forward_src_ ? 4 : 3)
@@ -166,7 +152,7 @@ private:
             return reserve(bytes + kernel_tile_ + margin);
         };
         x_at_ = place();
-        values_at_ = reserve(bytes + kernel_tile_);
+        if (forward_src_ || is_flat_) values_at_ = reserve(bytes + kernel_tile_);
         if (forward_src_) shares_at_ = place();
         kernel_cycles_ = static_cast<double>(bytes) / static_cast<double>(target.vector_bytes()) *
                          static_cast<double>((10 + taps) * (forward_src_ ? 2 : 1));
@@ -323,8 +309,7 @@ private:
 
     bool across_channels_;
     bool channels_last_;
-    Index kernel_tile_;                 // In bytes.
-    std::optional<Image> forward_src_;  // Only in a gradient.
+    Index kernel_tile_;  // In bytes.
 
     bool is_flat_ = false;
     Block format_{};
@@ -348,6 +333,8 @@ private:
 
 template <bool channels_last>
 std::unique_ptr<Method> make_response(const ops::ResponseProblem& problem, const Planner& planner) {
+    if (channels_last && can_slide(problem, planner.target()))
+        return sliding_response(problem, planner);
     return std::make_unique<Response>(problem, planner, channels_last);
 }
 

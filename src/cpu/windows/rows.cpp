@@ -25,6 +25,7 @@ public:
     }
 
     void fetch_kernels(Planner& planner) override {
+        tables_.hold();
         turn_.fetch_kernel(planner);
         sideways_.fetch_kernel(planner);
         turn_back_.fetch_kernel(planner);
@@ -81,7 +82,7 @@ private:
         const Index length = tile_[2] * pixel_;
         const Index pitch = round_up(length * f32_bytes, cache_line);
         turned_ = Block::lanes_last(f32, lanes, {1, 1, 0});
-        band_ = {nullptr, f32, f32_bytes, {rows_ * pitch, pitch, 0}};
+        band_ = {nullptr, f32, f32_bytes, {rows_ * pitch, pitch, 0}, 0};
         inputs_at_ = reserve(inputs[2] * pixel_ * column);
         outputs_at_ = reserve(length * column);
         band_at_ = reserve(inputs[0] * band_.strides[0]);
@@ -109,14 +110,14 @@ private:
                  {std::min(step_, length), length, outputs_[2] * pixel_}};
         const double side =
             turn_.cycles() + sideways_.cycles({1, 1, tile_[2]}, lanes) + turn_back_.cycles() +
-            exposed_cycles / 2 * volume({lanes, inputs[2] + tile_[2], 1}) / target.lanes;
+            0.75 * exposed_cycles * volume({lanes, inputs[2] + tile_[2], 1}) / target.lanes;
         set_cycles(static_cast<double>(inputs[0]) * side + down_.cycles({1, tile_[1], 1}, length),
                    planner);
         vector_ = target.lanes;
     }
 
     void compute(const Task& task) const override {
-        const Part read = fill_tables(task);
+        const Part read = inputs_of(task);
         const auto [depths, rows, columns] = sizes_of(read.region);
         const Extents outputs = sizes_of(task.outputs.region);
         const Index length = outputs[2] * pixel_;

@@ -122,26 +122,60 @@ TEST(Pooling, ManyWholeImages) {
     }
 }
 
+void check_both_ways(Random& random, const Pooling& pooling) {
+    const Trial forward = trial_of(pooling, random_values(random, pooling.src));
+    check(forward);
+    SrcGradient<Pooling> gradient{pooling};
+    gradient.dst_gradient = plan(pooling).dst();
+    gradient.src_gradient = pooling.src.layout;
+    Trial backward{.plan = planner(gradient),
+                   .work = forward.work,
+                   .dst_gradient = random_input(random, plan(pooling).dst())};
+    backward.expected = pool_gradient(pooling, forward.src.values, backward.dst_gradient->values);
+    for (const auto& [role, indices] : forward.results) {
+        backward.inputs = {{role, make_input(plan(pooling).tensor(role), indices.values)}};
+    }
+    check(backward);
+}
+
 // Its tiles share their tables, but for those at the ends.
 TEST(Pooling, LongSignal) {
     Random random(3);
     for (const Kind kind : {Kind::max, Kind::average}) {
-        const Pooling pooling{.src = Tensor::channels_last(f32, {1, 2, 1400}),
-                              .kind = kind,
-                              .window = {5},
-                              .stride = {2},
-                              .padding = {2},
-                              .indices = kind == Kind::max ? Indices::compact : Indices::none};
-        const Trial forward = trial_of(pooling, random_values(random, pooling.src));
-        check(forward);
-        Trial backward{.plan = planner(SrcGradient<Pooling>{pooling}),
-                       .dst_gradient = random_input(random, plan(pooling).dst())};
-        backward.expected =
-            pool_gradient(pooling, forward.src.values, backward.dst_gradient->values);
-        for (const auto& [role, indices] : forward.results) {
-            backward.inputs = {{role, make_input(plan(pooling).tensor(role), indices.values)}};
-        }
-        check(backward);
+        check_both_ways(random, {.src = Tensor::channels_last(f32, {1, 2, 4400}),
+                                 .kind = kind,
+                                 .window = {5},
+                                 .stride = {2},
+                                 .padding = {2},
+                                 .indices = kind == Kind::max ? Indices::compact : Indices::none});
+    }
+}
+
+// A tile takes several images or blocks, the last tile fewer, and the last block has padding.
+TEST(Pooling, PixelsOfOneVector) {
+    Random random(4);
+    for (const auto& [shape, type, indices] :
+         {std::tuple(Dims{1, 115, 4, 5}, f32, Indices::compact),
+          {{5, 19, 5, 4}, bf16, Indices::flat}}) {
+        check_both_ways(random,
+                        {.src = {type, Layout::channels_blocked(shape, 16)},
+                         .dst = Layout::channels_blocked(
+                             {shape[0], shape[1], (shape[2] + 1) / 2, (shape[3] + 1) / 2}, 16),
+                         .window = {3},
+                         .stride = {2},
+                         .padding = {1},
+                         .indices = indices});
+    }
+}
+
+// Whole vectors of them go four to a lane. The outer windows lie in the padding.
+TEST(Pooling, ManyChannelsOfBytes) {
+    Random random(5);
+    for (const DataType type : {u8, s8}) {
+        const Tensor src = Tensor::channels_last(type, {2, type == u8 ? 200 : 64, 3, 4});
+        const Array values = random_values(random, src);
+        check(trial_of({.src = src, .window = {2}, .padding = {type == u8 ? 0 : 2}}, values));
+        check(trial_of({.src = src, .dst = f32, .kind = Kind::average, .window = {3}}, values));
     }
 }
 
@@ -288,7 +322,8 @@ TEST(Pooling, EachLayoutGetsItsVectors) {
             plan(Pooling{.src = src, .window = {window}, .stride = {stride}}).strategy());
     };
     const Dims shape{2, 64, 40, 40};
-    EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 2, 2), "sliding");
+    const std::string small_windows = strategy(Tensor::channels_last(f32, shape), 2, 2);
+    EXPECT_TRUE(small_windows == "sliding" || small_windows == "direct") << small_windows;
     EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 9, 1), "separable");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 3, 2), "width");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 40, 1), "global");

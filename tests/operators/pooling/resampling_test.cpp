@@ -150,6 +150,17 @@ TEST(Resampling, LongSignals) {
     }
 }
 
+// Their tables are too large for the plan to hold, so the workers fill them.
+TEST(HeavyResampling, VeryLongSignals) {
+    Random random(2);
+    for (const double factor : {64.0, 63.3}) {
+        const Resampling resampling{.src = Tensor::dense(f32, {1, 1, 700}),
+                                    .kind = Kind::linear,
+                                    .scale_factors = {factor}};
+        check(trial_of(resampling, random_values(random, resampling.src)));
+    }
+}
+
 TEST(Resampling, WeightsOfZeroReadNothing) {
     check_line({.kind = Kind::linear, .output_size = {3}, .align_corners = true}, {1, HUGE_VAL},
                {1, HUGE_VAL, HUGE_VAL});

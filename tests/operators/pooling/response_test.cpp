@@ -132,6 +132,28 @@ Trial random_gradient(Random& random) {
 TEST(LocalResponseNorm, RandomProblems) { check_random(24, random_trial); }
 TEST(LocalResponseNorm, RandomGradients) { check_random(24, random_gradient); }
 
+// With dst and the gradients like src. An input may be the result.
+Trial trial_in_one_layout(Random& random, LocalResponseNorm norm, bool is_gradient) {
+    norm.dst = norm.src.layout;
+    Trial trial{.src = make_input(norm.src, random_values(random, norm.src))};
+    trial.work = 400 * static_cast<double>(norm.src.elements());
+    trial.src.in_place = random.chance(0.3);
+    const Reference reference(norm, trial.src.values);
+    if (!is_gradient) {
+        trial.expected = reference.forward();
+        trial.plan = planner(norm);
+        return trial;
+    }
+    SrcGradient<LocalResponseNorm> gradient{norm};
+    trial.dst_gradient = random_input(random, norm.src);
+    trial.dst_gradient->in_place = !trial.src.in_place && random.chance(0.4);
+    gradient.dst_gradient = norm.src;
+    gradient.src_gradient = norm.src.layout;
+    trial.expected = reference.gradient(trial.dst_gradient->values);
+    trial.plan = planner(gradient);
+    return trial;
+}
+
 // The kernels then use the tensors where they lie.
 TEST(LocalResponseNorm, OneLayoutForAllTensors) {
     check_random(16, [](Random& random) {
@@ -139,23 +161,32 @@ TEST(LocalResponseNorm, OneLayoutForAllTensors) {
         const Dims shape = norm.src.shape();
         norm.src.layout = random.pick({Layout::dense(shape), Layout::channels_last(shape),
                                        Layout::channels_blocked(shape, 16)});
-        norm.dst = norm.src.layout;
-        Trial trial{.src = make_input(norm.src, random_values(random, norm.src))};
-        trial.work = 400 * static_cast<double>(norm.src.elements());
-        const Reference reference(norm, trial.src.values);
-        if (random.chance(0.3)) {
-            trial.expected = reference.forward();
-            trial.plan = planner(norm);
-            return trial;
-        }
-        SrcGradient<LocalResponseNorm> gradient{norm};
-        trial.dst_gradient = random_input(random, norm.src);
-        gradient.dst_gradient = norm.src;
-        gradient.src_gradient = norm.src.layout;
-        trial.expected = reference.gradient(trial.dst_gradient->values);
-        trial.plan = planner(gradient);
-        return trial;
+        return trial_in_one_layout(random, norm, random.chance(0.7));
     });
+}
+
+// Small windows, on channels that are adjacent and fill their vectors.
+TEST(LocalResponseNorm, InOnePass) {
+    const auto make_trial = [](Random& random) {
+        const bool across = random.chance(0.5);
+        const Dims shape{random.between(1, 2),
+                         random.pick<Index>({16, 29, random.between(44, 170)}),
+                         random.between(2, across ? 2 : 5), random.between(1, across ? 3 : 11)};
+        const Index block = random.pick({4, 8, 16});
+        LocalResponseNorm norm = random_norm(random);
+        norm.src = {random.pick(wide_floats), random.chance(0.6)
+                                                  ? Layout::channels_last(shape)
+                                                  : Layout::channels_blocked(shape, block)};
+        norm.kind = across ? Kind::across_channels : Kind::within_channel;
+        norm.size = across ? random.between(1, 9) : 3;
+        if (norm.src.layout.is_strided()) {
+            norm.dst = norm.src.layout;
+            EXPECT_NE(plan(norm, {.strategy = "channels"}).explain().find("one pass"),
+                      std::string::npos);
+        }
+        return trial_in_one_layout(random, norm, random.chance(0.7));
+    };
+    check_random(30, make_trial, {.every_strategy = false, .split_share = 0});
 }
 
 TEST(LocalResponseNorm, EvenWindows) {
