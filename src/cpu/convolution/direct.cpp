@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "core/text.hpp"
 #include "cpu/convolution/filters.hpp"
 #include "cpu/convolution/pixel_block.hpp"
@@ -36,32 +38,74 @@ struct Edges {
     double kinds = 1;         // Of pixels, by the taps that they have inside.
 };
 
+// Where hardly any pixels are alike, their tiles are too low to wait for weights from L2, and a
+// chunk of many taps differs for each. It is then cut to one tap, or a part of one, that stays in
+// L1.
+GemmShape product_shape(const ConvolutionProblem& problem, const Planner& planner,
+                        double pixels_of_a_kind) {
+    constexpr double few_pixels = 2;
+    constexpr Index granule = 16;
+    GemmShape shape = FilterPacker::shape(problem, planner.target(), true);
+    const Panels& panels = shape.panels;
+    const Index tap = shape.zero_points.period;
+    const bool joins_taps = problem.groups == 1 && problem.window.axes[2].dilation == 1;
+    shape.usual_segment = joins_taps ? problem.window.axes[2].taps * tap : problem.group_inputs;
+
+    const Index fitting = planner.caches().l1 * 3 / 4 / panels.row_bytes(0) * panels.atom().k;
+    if (pixels_of_a_kind >= few_pixels || panels.atom().sum != f32 || tap >= 2 * fitting ||
+        shape.chunks.size() <= fitting || panels.bytes() > planner.caches().l3 / 8) {
+        return shape;
+    }
+    Index terms = fitting / granule * granule;
+    for (Index fewer = terms; 2 * fewer > fitting && tap % terms != 0; fewer -= granule) {
+        if (tap % fewer == 0) terms = fewer;
+    }
+    if (terms > 0) shape.chunks = Chunks(panels.k(), terms, terms);
+    return shape;
+}
+
+// Whether a block of pixels goes through all groups before the next, and so reads src only once.
+bool interleaves_groups(const ConvolutionProblem& problem, const Planner& planner,
+                        const Panels& panels) {
+    return problem.groups > 1 && problem.src.layout.is_strided() &&
+           panels.bytes() <= planner.caches().l2 / 3 / problem.groups;
+}
+
 struct DirectShape {
     DirectShape(const ConvolutionProblem& problem, const Planner& planner)
-        : gemm(FilterPacker::shape(problem, planner.target(), true)),
-          pixels(problem.batch * problem.window.outputs()),
-          blocking(planner, gemm, pixels, new_bytes_per_pixel(problem), preferred_pixels) {
-        const ops::WindowAxis& width = problem.window.axes[2];
-        const bool joins_taps = problem.groups == 1 && width.dilation == 1;
-        gemm.usual_segment =
-            joins_taps ? width.taps * gemm.zero_points.period : problem.group_inputs;
+        : pixels(problem.batch * problem.window.outputs()),
+          edges(problem.window),
+          gemm(product_shape(problem, planner, real(pixels) / edges.kinds)),
+          interleaved(interleaves_groups(problem, planner, gemm.panels)),
+          blocking(planner, gemm, pixels, new_bytes_per_pixel(problem),
+                   block_pixels(problem, planner)) {
+        const jit::Target& target = planner.target();
 
         // Each further kind of pixel costs about half a tile of one row.
-        constexpr double listing_cycles = 10;
-        const Edges edges(problem.window);
-        const double part_tiles = 0.5 * (edges.kinds - 1) * gemm.cycles(planner.target(), 1);
-        constexpr double segment_cycles = 12;
-        const double segments = real(problem.window.taps() / (joins_taps ? width.taps : 1)) *
-                                real(gemm.panels.count()) * real(pixels) /
-                                real(blocking.limits.row_step);
+        const double part_tiles = 0.5 * (edges.kinds - 1) * gemm.cycles(target, 1);
+
+        // A segment that ends inside a group of the atom has that group put together byte by byte.
+        const Index length = std::max<Index>(gemm.usual_segment, 1);
+        const double segment_cycles = length % gemm.panels.atom().k == 0 ? 12 : 40;
+        const double segments = real(gemm.panels.k() / length) * real(gemm.panels.count()) *
+                                real(pixels) / real(blocking.limits.row_step);
 
         // With one vector, each product has a load of its own from a listed row.
-        const double strain = problem.group_outputs <= planner.target().lanes ? 1.2 : 1;
+        const double strain = problem.group_outputs <= target.lanes ? 1.2 : 1;
+        constexpr double listing_cycles = 10;
         const double compute =
             (strain * blocking.compute_cycles + part_tiles + segment_cycles * segments) *
                 edges.share_inside +
-            listing_cycles * static_cast<double>(pixels);
-        cycles = static_cast<double>(problem.groups) * overlapped(compute, blocking.memory_cycles);
+            listing_cycles * real(pixels);
+        cycles = real(problem.groups) * overlapped(compute, blocking.memory_cycles);
+    }
+
+    [[nodiscard]] Index block_pixels(const ConvolutionProblem& problem,
+                                     const Planner& planner) const {
+        constexpr Index fewest = 96;
+        if (!interleaved) return preferred_pixels;
+        const Index bytes = std::max<Index>(problem.groups * new_bytes_per_pixel(problem), 1);
+        return std::clamp(planner.caches().l2 / 4 / bytes, fewest, preferred_pixels);
     }
 
     // Neighbouring windows overlap, so a pixel adds only a stride's worth of src.
@@ -73,17 +117,35 @@ struct DirectShape {
         return bytes;
     }
 
-    GemmShape gemm;
     Index pixels;
+    Edges edges;
+    GemmShape gemm;
+    bool interleaved;
     Blocking blocking;
     double cycles = 0;
 };
 
+// Under a filter of one tap, lines that continue each other are one line, which is quicker to list.
+ConvolutionProblem with_long_lines(ConvolutionProblem problem, const Images& images) {
+    const auto is_plain = [](const ops::WindowAxis& axis) {
+        return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.output == axis.input;
+    };
+    ops::WindowAxis& width = problem.window.axes[2];
+    for (int i = 1; i >= 0 && is_plain(width) && is_plain(problem.window.axes[i]); --i) {
+        const auto continues = [&](const ops::ImageStrides& strides) {
+            return strides.space[i] == width.output * strides.space[2];
+        };
+        if (!continues(images.src) || !std::ranges::all_of(images.views, continues)) break;
+        width.input = width.output *= std::exchange(problem.window.axes[i], {}).output;
+    }
+    return problem;
+}
+
 class Direct final : public Routine {
 public:
     Direct(const ConvolutionProblem& problem, Planner& planner)
-        : problem_(problem),
-          images_(problem),
+        : images_(problem),
+          problem_(with_long_lines(problem, images_)),
           shape_(problem, planner),
           gemm_(planner, shape_.gemm, limits().rows, limits().panel_step),
           packer_(planner, problem),
@@ -94,6 +156,8 @@ public:
         const TaskGrid grid(problem_.groups, shape_.pixels, gemm_.panels().count(), limits(),
                             workers);
         team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
+            const Index groups = problem_.groups;
+            if (shape_.interleaved) task = task % groups * (grid.count() / groups) + task / groups;
             compute(buffers, grid[task], scratch);
         });
     }
@@ -154,8 +218,8 @@ private:
                        block, lists + list_bytes_);
     }
 
-    const ConvolutionProblem& problem_;
     Images images_;
+    ConvolutionProblem problem_;
     DirectShape shape_;
     Gemm gemm_;
     FilterPacker packer_;

@@ -95,7 +95,14 @@ FilterPacker::FilterPacker(Planner& planner, const ops::ConvolutionProblem& prob
       panels_(panels(problem, planner.target())),
       reader_(planner, problem, panels_),
       cycles_(static_cast<double>(problem.groups) *
-              PanelPacker::cycles(planner.target(), panels_)) {}
+              PanelPacker::cycles(planner.target(), panels_)) {
+    if (is_small(problem, panels_, planner)) cycles_ = 0;
+}
+
+bool FilterPacker::is_small(const ops::ConvolutionProblem& problem, const Panels& panels,
+                            const Planner& planner) {
+    return panels.bytes() <= planner.caches().l2 / 4 / problem.groups;
+}
 
 const jit::DotAtom& FilterPacker::atom(const ops::ConvolutionProblem& problem, DataType src,
                                        const jit::Target& target) {

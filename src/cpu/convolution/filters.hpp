@@ -59,6 +59,10 @@ public:
     static Panels panels(const ops::ConvolutionProblem& problem, const jit::Target& target);
     static std::string format(const ops::ConvolutionProblem& problem, const Panels& panels);
 
+    // Whether one thread packs them all, and then has them in its cache.
+    static bool is_small(const ops::ConvolutionProblem& problem, const Panels& panels,
+                         const Planner& planner);
+
     // What packing adds to each run: nothing for constant weights.
     static double cycles_per_run(const ops::ConvolutionProblem& problem, const jit::Target& target,
                                  const Panels& panels);

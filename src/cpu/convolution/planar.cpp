@@ -109,8 +109,10 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     if (!matmul) return decline("the images are not channels first");
 
     // A single pixel is channels last too. Weights that are packed for it must also serve larger
-    // images of that layout, which this strategy cannot read, so it is then a last resort.
-    const double reluctance = problem.constant_weights && matmul->n == 1 ? 100 : 1;
+    // images of that layout, which this strategy cannot read, so it is then a last resort. Plain
+    // ones pay only for a single image.
+    double reluctance = 1;
+    if (matmul->n == 1) reluctance = problem.constant_weights ? 100 : real(problem.batch);
 
     // The weights are rows here, and are not prefetched. Only many pixels hide the wait for them.
     const jit::Target& target = planner.target();

@@ -50,13 +50,20 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     if (problem.src.elements() == 0) return decline("src is empty");
     const Products products = products_of(problem, planner);
     const Panels& panels = products.shape.panels;
-    return {.cycles =
-                products.cycles() + FilterPacker::cycles_per_run(problem, planner.target(), panels),
+    constexpr double call_cycles = 400;  // Strided lines are a product each.
+    return {.cycles = call_cycles * real(products.loops.iterations() - 1) + products.cycles() +
+                      FilterPacker::cycles_per_run(problem, planner.target(), panels),
             .weights_format = FilterPacker::format(problem, panels)};
 }
 
 std::unique_ptr<Routine> build(const ConvolutionProblem& problem, Planner& planner) {
-    return make_routine(planner, products_of(problem, planner),
+    // Weights that were just packed are no reason to wake other threads.
+    Products products = products_of(problem, planner);
+    const Panels& panels = products.shape.panels;
+    if (!problem.constant_weights && FilterPacker::is_small(problem, panels, planner))
+        products.blocking.memory_cycles -=
+            real(panels.bytes()) / planner.target().core.memory_bandwidth;
+    return make_routine(planner, std::move(products),
                         std::make_unique<FilterPacker>(planner, problem));
 }
 

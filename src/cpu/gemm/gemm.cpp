@@ -91,10 +91,14 @@ void ChunkProduct::listed(const std::byte* a, const Index* list, Index rows, Seg
 }
 
 void ChunkProduct::run(Index rows, Segments segments) {
-    arguments_.set_rows(rows, tile_rows_);
-    arguments_.segments = segments.data();
-    arguments_.segments_end = segments.data() + segments.size();
-    kernel_(arguments_);
+    const bool keeps_sums =
+        segments.empty() && arguments_.addends == 1 && arguments_.views == nullptr;
+    if (!keeps_sums) {
+        arguments_.set_rows(rows, tile_rows_);
+        arguments_.segments = segments.data();
+        arguments_.segments_end = segments.data() + segments.size();
+        kernel_(arguments_);
+    }
     arguments_.first_row += rows;
     arguments_.partial += rows * row_bytes_;
 }

@@ -235,6 +235,17 @@ TEST(Convolution, BlockedImages) {
     }
 }
 
+// No two pixels have the same taps inside, so `direct` cuts K at each tap, and many chunks add
+// nothing.
+TEST(Convolution, TinyVolumesOfManyChannels) {
+    Random random(1);
+    check(make_trial(Convolution{.src = image({1, 64, 1, 2, 3}),
+                                 .weights = filters({64, 64, 3, 3, 3}),
+                                 .padding = {1},
+                                 .algorithm = Algorithm::direct},
+                     random));
+}
+
 // `direct` pads each pixel to a word.
 TEST(Convolution, ImagesOfUpToThreeBytesAPixel) {
     Random random(1);
