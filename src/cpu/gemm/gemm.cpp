@@ -49,7 +49,7 @@ std::optional<Lookahead> lookahead_for(const GemmShape& shape, Index tiles) {
 
 // Enough lines a turn to bring the next chunk of weights during this one, or the next rows of src
 // or dst during these. Each costs a little, and more than four ask for more than memory gives.
-int ahead_lines(const GemmShape& shape, Index rows, Index tile_rows) {
+int ahead_lines(const GemmShape& shape, const Caches& caches, Index rows, Index tile_rows) {
     const Panels& panels = shape.panels;
     const Index bytes_a_turn = Brgemm::unroll * panels.row_bytes(0);
     const Index for_weights = ceil_div(bytes_a_turn, ceil_div(rows, tile_rows) * cache_line);
@@ -60,8 +60,10 @@ int ahead_lines(const GemmShape& shape, Index rows, Index tile_rows) {
                                    std::max<Index>(panels.k() / panels.atom().k, 1) * cache_line);
     if (shape.streams_a) return static_cast<int>(for_src);
 
-    // One tile uses wide weights as they arrive, and a second stream only gets in their way.
+    // One tile uses wide weights as they arrive, and a second stream only gets in their way. So
+    // it does beside a large matrix that is read in place.
     if (rows <= tile_rows && for_weights > 4) return 0;
+    if (shape.weights_step > panels.row_bytes(0) && panels.bytes() > caches.l2 / 3) return 0;
     const Index needed = std::max({for_weights, for_src, for_dst});
     if (needed > 2) return 4;
     return needed > 1 || panels.row_bytes(0) > 2 * cache_line ? 2 : 1;
@@ -134,7 +136,7 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
       stack_bytes_(shape_.chunks.levels() * partial_bytes_),
       full_tile_rows_(shape_.tile_rows(planner.target(), 0)),
       last_tile_rows_(shape_.tile_rows(planner.target(), panels().count() - 1)),
-      ahead_lines_(ahead_lines(shape_, max_rows, full_tile_rows_)),
+      ahead_lines_(ahead_lines(shape_, planner.caches(), max_rows, full_tile_rows_)),
       lookahead_(lookahead_for(shape_, ceil_div(max_rows, full_tile_rows_))),
       zero_row_bytes_(shape_.has_zero_row() ? round_up(shape_.chunks.size(), cache_line) : 0),
       kernels_(fetch_kernels(planner, panels().atom())) {
@@ -145,13 +147,14 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
 }
 
 PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
-    // A tile of one vector has the least work to hide its loops behind, and the least code.
-    constexpr Index most_unrolled_operations = 64;
+    // A narrow tile has the least work to hide its loops behind, and the least code.
+    constexpr Index most_unrolled_operations = 64;  // For a row.
     const bool is_whole = !shape_.listed_rows && shape_.usual_segment == 0;
     const Index segment = is_whole ? panels().k() : shape_.usual_segment;
-    Index most_groups = Brgemm::short_segment;
-    if (is_whole && panels().n() <= planner.target().lanes)
-        most_groups = most_unrolled_operations / (atom.operations + atom.a_operations);
+    const Index operations =
+        panels().width() / planner.target().lanes * atom.operations + atom.a_operations;
+    const Index most_groups =
+        std::max(Brgemm::short_segment, is_whole ? most_unrolled_operations / operations : 0);
     const bool is_short =
         segment > 0 && segment <= most_groups * atom.k && shape_.chunks.count() == 1;
     const bool is_panel =

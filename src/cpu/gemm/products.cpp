@@ -128,6 +128,11 @@ private:
             const Index lead = std::max(stream_lead, limits().row_step * k * element_bytes_);
             return {a + lead, rows * k * element_bytes_};
         }
+
+        // Past the last, memory may be unmapped, and each prefetch would walk the page tables.
+        if (task.rows.end == products_.rows.extent &&
+            task.product + 1 == products_.loops.iterations())
+            return {};
         if (block.packer != nullptr && rows < std::min(k, n) && !products_.loops.loops().empty()) {
             const Index stride = products_.loops.loops().back().strides[Products::plain_weights];
             if (products_.blocking.weights_fit)

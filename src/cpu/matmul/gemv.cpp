@@ -464,8 +464,9 @@ Offer offer(const MatmulProblem& problem, const Planner& planner) {
         return decline("the weights are rounded as they are packed");
 
     const GemvScheme scheme(problem, planner);
-    const Index most_rows =
-        has_large_plain_weights(problem, planner) ? rows_worth_packing : GemvScheme::few_rows;
+    const bool streams =
+        has_large_plain_weights(problem, planner) && scheme.plain != Plain::by_columns;
+    const Index most_rows = streams ? rows_worth_packing : GemvScheme::few_rows;
     if (!required && scheme.rows.extent > most_rows) return decline("there are too many rows");
     return {.cycles = scheme.cycles, .weights_format = weights_format(problem, scheme.panels)};
 }
