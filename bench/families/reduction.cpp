@@ -103,6 +103,7 @@ Primitives reduction_primitives(const Problem& problem, const Plan& plan) {
                                     reduction_mul,        reduction_norm_lp_power_p_sum,
                                     reduction_norm_lp_sum};
     const Reduction& op = *problem.as<Reduction>();
+    if (plan.dst().elements() == op.src.elements()) throw Unsupported("it must shorten an axis");
     const bool is_image = op.src.rank() > 2 && op.src.layout != Layout::dense(op.src.shape());
     Primitive primitive(problem, plan, is_image);
     primitive.pass_epilogue(op.epilogue);
