@@ -147,14 +147,13 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
 }
 
 PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
-    // A narrow tile has the least work to hide its loops behind, and the least code.
-    constexpr Index most_unrolled_operations = 64;  // For a row.
+    // A whole sum has no other segments to hide its loops behind, least of all in a tile of one
+    // vector. Longer code is slow to decode.
     const bool is_whole = !shape_.listed_rows && shape_.usual_segment == 0;
     const Index segment = is_whole ? panels().k() : shape_.usual_segment;
-    const Index operations =
-        panels().width() / planner.target().lanes * atom.operations + atom.a_operations;
+    const Index most_operations = !is_whole ? 0 : panels().n() <= planner.target().lanes ? 64 : 16;
     const Index most_groups =
-        std::max(Brgemm::short_segment, is_whole ? most_unrolled_operations / operations : 0);
+        std::max(Brgemm::short_segment, most_operations / (atom.operations + atom.a_operations));
     const bool is_short =
         segment > 0 && segment <= most_groups * atom.k && shape_.chunks.count() == 1;
     const bool is_panel =

@@ -21,15 +21,17 @@ Index preferred_rows(const GemmShape& shape, const Caches& caches) {
     return std::clamp(block_bytes / row_bytes, fewest_rows, most_rows);
 }
 
-// A tile of one vector loads more than it multiplies, and has no time to wait for L2. So a chunk of
-// the weights must stay in L1 while the rows pass, and short rows are fetched into it.
+// A narrow tile loads about as much as it multiplies, and has no time to wait for L2. So short rows
+// are fetched into L1, and for one vector a chunk of the weights must stay there while they pass.
 GemmShape fitted_to_l1(GemmShape shape, const LoopNest::Loop& rows, const Planner& planner) {
     const Panels& panels = shape.panels;
     const jit::DotAtom& atom = panels.atom();
-    if (panels.n() > planner.target().lanes || atom.sum != f32) return shape;
-    const Index fitting = planner.caches().l1 * 3 / 8 / panels.row_bytes(0) * atom.k;
-    shape.chunks = Chunks(panels.k(), std::min(fitting, Chunks::longest));
-    shape.streams_a = planner.target().prefetch_streams && shape.chunks.count() == 1 &&
+    const Index vectors = ceil_div(panels.n(), planner.target().lanes);
+    if (vectors > 2 || atom.sum != f32) return shape;
+    const Index fitting =
+        std::min(planner.caches().l1 * 3 / 8 / panels.row_bytes(0) * atom.k, Chunks::longest);
+    if (vectors == 1) shape.chunks = Chunks(panels.k(), fitting);
+    shape.streams_a = planner.target().prefetch_streams && panels.k() <= fitting &&
                       shape.a_step == 0 && rows.extent > Brgemm::max_rows &&
                       rows.strides[Products::src] == panels.k() * bytes_of(atom.a);
     return shape;
