@@ -13,7 +13,7 @@ public:
         : b_(b),
           spec_(spec),
           column_(b.argument(&Arguments::weights)),
-          step_bytes_(b.lanes() * bytes_of(spec.type)) {
+          step_bytes_(spec.bytes ? b.vector_bytes() : b.lanes() * bytes_of(spec.type)) {
         const Int count = b.load_scalar(Builder::member(b.argument(&Arguments::runs), &Run::count));
         last_ = count * bytes_of(spec.type) - step_bytes_;
     }
@@ -22,12 +22,14 @@ public:
         const std::vector<Vec> sums = sum_columns(0, b_.lanes());
         Int totals = b_.argument(&Arguments::totals);
         for (const Vec& sum : sums) {
-            b_.store(totals, b_.load(totals) + sum);
+            b_.store(totals, add(b_.load(totals), sum));
             totals = totals + b_.argument(&Arguments::totals_stride);
         }
     }
 
 private:
+    Vec add(Vec x, Vec y) { return spec_.bytes ? b_.integer_add(x, y) : x + y; }
+
     // For each row, a vector whose lane i holds a part of the sum of column first + i % count.
     std::vector<Vec> sum_columns(int first, int count) {
         if (first >= spec_.columns) return std::vector<Vec>(spec_.rows);
@@ -41,7 +43,7 @@ private:
         const std::vector<Vec> high = sum_columns(first + half, half);
         for (int row = 0; row < spec_.rows; ++row) {
             const Vec even = b_.interleave_even(low[row], high[row], half);
-            low[row] = even + b_.interleave_odd(low[row], high[row], half);
+            low[row] = add(even, b_.interleave_odd(low[row], high[row], half));
         }
         return low;
     }
@@ -57,15 +59,21 @@ private:
         }
         const IntVariable src = b_.variable(b_.argument(&Arguments::src));
         const IntVariable offset = b_.variable(0);
-        const auto step = [&](int elements) {
-            std::vector<Vec> weights(count);
-            for (int i = 0; i < count; ++i)
-                weights[i] = b_.load_f32({columns[i], offset, 0}, {spec_.type, elements});
-            for (int row = 0; row < spec_.rows; ++row) {
-                const Vec x = b_.load({src, row * spec_.src.stride()});
-                for (int i = 0; i < count; ++i) {
-                    const VecVariable& sum = sums_[i * spec_.rows + row];
-                    sum.set(b_.fma(x, weights[i], sum));
+        const DotAtom& atom = spec_.bytes ? *spec_.bytes : *b_.target().atom(f32, f32);
+        const auto step = [&](int lanes) {
+            for (int part = 0; part < atom.parts; ++part) {
+                std::vector<Vec> weights;
+                for (const Int& column : columns) {
+                    const Address at(column, offset, 0);
+                    weights.push_back(spec_.bytes
+                                          ? b_.dot_part_b(atom, b_.load(at, {s32, lanes}), part)
+                                          : b_.load_f32(at, {spec_.type, lanes}));
+                }
+                for (int row = 0; row < spec_.rows; ++row) {
+                    const Vec x =
+                        b_.dot_part_a(atom, b_.load({src, row * spec_.src.stride()}), part);
+                    for (int i = 0; i < count; ++i)
+                        b_.dot(atom, sums_[i * spec_.rows + row], x, weights[i]);
                 }
             }
         };
@@ -103,7 +111,7 @@ int Dots::best_ahead(Index column_bytes) {
 
 std::string Dots::name() const {
     return text("dots {}x{} of {} by {} tail {} ahead {}", rows, columns, src.capacity,
-                name_of(type), tail, columns_ahead);
+                bytes ? bytes->name() : std::string(name_of(type)), tail, columns_ahead);
 }
 
 void Dots::generate(Builder& b) const { DotsGenerator(b, *this).generate(); }

@@ -97,7 +97,7 @@ struct Gemv {
 
 // The same for one run of floating-point weights that are adjacent along K, `weights_stride` apart
 // from column to column. Vectors lie along K, and the bits are those of a Gemv with a set for each
-// lane.
+// lane. It also takes bytes without zero points, if K is a multiple of four.
 struct Dots {
     using Arguments = Gemv::Arguments;
 
@@ -107,7 +107,8 @@ struct Dots {
     int columns = 0;  // At most a vector's.
     RowLayout src{};
     DataType type = f32;
-    int tail = 0;  // K modulo the vector's length.
+    std::optional<jit::DotAtom> bytes{};  // It must flip no sign.
+    int tail = 0;                         // The lanes of K's last vector, unless that is full.
 
     // It fetches into L1 the columns that lie so many further on, or with 0 more of its own.
     int columns_ahead = 0;

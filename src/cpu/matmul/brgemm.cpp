@@ -42,9 +42,13 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     const bool has_tail = problem.n % planner.target().lanes != 0;
     if (!has_tail && step == panels.row_bytes(0)) return step;
 
-    // Each line of a large matrix is then fetched once, unless its rows lie pages apart.
-    if (real(step) * real(problem.k) > real(planner.caches().l2 / 2))
-        return step <= page && rows <= 2 * few_rows ? step : 0;
+    // A large matrix comes from beyond L2 either way. Its rows must not lie pages apart, and serve
+    // more tiles if a panel has several whole lines of each.
+    if (real(step) * real(problem.k) > real(planner.caches().l2 / 2)) {
+        const bool in_lines =
+            step < page && step % cache_line == 0 && panels.row_bytes(0) > 2 * cache_line;
+        return step <= page && rows <= (in_lines ? 8 : 2) * few_rows ? step : 0;
+    }
 
     // A part of a vector is slow to load on some targets.
     const double times_in_cache = real(planner.caches().l2 / 2) / (real(step) * real(problem.k));

@@ -125,14 +125,20 @@ Offer offer(const MatmulProblem& problem, const Planner& planner) {
     const double vectors = real(product.dst.elements()) / target.lanes;
     const EpilogueSpec epilogue(f32, product, product.column_dim());
 
-    // As measured beside Gemm, which may have a faster atom for bytes. As there, src and dst are
-    // taken to come from L3.
+    // As measured beside Gemm, which may have a faster atom for bytes. As there, the weights are
+    // taken to come from memory, and src and dst from L3.
+    constexpr double cycles_to_copy = 4;  // A vector of the weights.
     double pace = problem.is_integer() ? 1.4 : 1;
     if (scheme.plain == GemvScheme::Plain::by_columns) pace += real(problem.n) / 64;
-    const double compute = pace * scheme.compute_cycles + vectors * epilogue.cycles(target.lanes);
-    const double bytes = real(scheme.loops.iterations()) * real(product.n) *
-                         real(product.k + scheme.rows.extent) * real(bytes_of(problem.src.type));
-    return {.cycles = overlapped(compute, bytes / target.core.l3_bandwidth),
+    const double products = real(scheme.loops.iterations());
+    const double weights = products * real(scheme.rows.extent) * real(product.k);
+    const double compute = pace * scheme.compute_cycles + cycles_to_copy * weights / target.lanes +
+                           vectors * epilogue.cycles(target.lanes);
+    const double others = products * real(product.n) * real(product.k + scheme.rows.extent);
+    const double memory =
+        weights * real(bytes_of(product.src.type)) / target.core.memory_bandwidth +
+        others * real(bytes_of(problem.src.type)) / target.core.l3_bandwidth;
+    return {.cycles = overlapped(compute, memory),
             .weights_format = text("columns {} of {}", tuple_text(product.src.shape()),
                                    name_of(product.src.type))};
 }

@@ -400,7 +400,8 @@ private:
                      .columns = lanes,
                      .src = tile.src,
                      .type = tile.type,
-                     .tail = static_cast<int>(panels_.k() % lanes),
+                     .bytes = tile.integers ? std::optional(tile.integers->atom) : std::nullopt,
+                     .tail = static_cast<int>(panels_.k() / (tile.integers ? 4 : 1) % lanes),
                      .columns_ahead = k < panels_.k() ? 0 : Dots::best_ahead(column_bytes)}};
             return way;
         }
@@ -464,8 +465,8 @@ Offer offer(const MatmulProblem& problem, const Planner& planner) {
         return decline("the weights are rounded as they are packed");
 
     const GemvScheme scheme(problem, planner);
-    const bool streams =
-        has_large_plain_weights(problem, planner) && scheme.plain != Plain::by_columns;
+    const bool streams = has_large_plain_weights(problem, planner) &&
+                         (scheme.plain != Plain::by_columns || problem.is_integer());
     const Index most_rows = streams ? rows_worth_packing : GemvScheme::few_rows;
     if (!required && scheme.rows.extent > most_rows) return decline("there are too many rows");
     return {.cycles = scheme.cycles, .weights_format = weights_format(problem, scheme.panels)};

@@ -106,6 +106,10 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
         direct.integers =
             IntegerProduct::choose(target, direct.exact ? problem.src.type : s8, direct.type);
         direct.turn = word_turn;
+        if (direct.exact && bits_of(direct.type) == 8 && !direct.needs_row_sums() &&
+            strides.k == 1 && strides.n != 1 && problem.k % 4 == 0 && !problem.constant_weights) {
+            plain = Plain::by_columns;
+        }
     } else if (strides.n == 1) {
         plain = Plain::by_rows;
     } else if (strides.k == 1 && !problem.is_weight_only() && !problem.constant_weights) {
@@ -115,10 +119,13 @@ void GemvScheme::choose_tile(const MatmulProblem& problem, const Planner& planne
     const int most_sets = direct.integers || problem.independent_rows ? 1 : element_turn;
     Choice choice = best_shape(target, direct, rows.extent, panels.width(), most_sets);
     if (plain == Plain::by_columns) {
+        const int spare = direct.integers ? 4 + direct.integers->atom.temporaries : 4;
+        const int fit = (target.vector_registers - spare) / Dots::together - 1;
+        dots_rows = static_cast<int>(even_part(rows.extent, fit));
+    }
+    if (plain == Plain::by_columns && !direct.integers) {
         direct.depth = 1;
         choice = best_shape(target, direct, rows.extent, Dots::together * target.lanes, 1);
-        const int fit = (target.vector_registers - 4) / Dots::together - 1;
-        dots_rows = static_cast<int>(even_part(rows.extent, fit));
         choice.tile = {.rows = 1,
                        .columns = target.lanes,
                        .sets = target.lanes,
@@ -165,7 +172,9 @@ void GemvScheme::cut_k(const MatmulProblem& problem, const Planner& planner) {
     // With independent rows, neither the tile nor `unpack` may have a say in the runs.
     const bool fixed = problem.independent_rows;
     longest_run = tile.integers ? integer_run : float_run;
-    if (plain == Plain::by_columns) {
+    if (plain == Plain::by_columns && tile.integers) {
+        longest_run = std::max(in_l1, integer_run);
+    } else if (plain == Plain::by_columns) {
         longest_run = fixed ? 4 * float_run : std::clamp(in_l1, float_run, float_run * tile.sets);
     } else if (strides.n == 1 && !problem.constant_weights && panels.count() > 2 &&
                !(fixed ? problem.is_weight_only() : unpack.has_value())) {
@@ -198,7 +207,8 @@ void GemvScheme::cut_tasks(const Caches& caches) {
     constexpr Index fewest_panels = 8;
     constexpr Index most_panels = 64;
 
-    const Index height = std::max(tile.rows, dots_rows);
+    // Blocks must hold whole tiles of either kind.
+    const Index height = std::lcm(tile.rows, std::max(dots_rows, 1));
     const Index blocks = ceil_div(rows.extent, std::max(caches.l2 / bytes_for_a_row, few_rows));
     limits.rows = round_up(ceil_div(rows.extent, blocks), height);
     limits.row_step = rows.extent <= few_rows ? limits.rows : height;

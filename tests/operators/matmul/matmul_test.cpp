@@ -119,6 +119,19 @@ TEST(Matmul, FewColumnsAreTheRowsOfTheTransposedProduct) {
     }
 }
 
+// Each target has an instruction for some of these pairs of types.
+TEST(Matmul, BytesThatAreAdjacentAlongKAreNotTransposed) {
+    Random random(8);
+    std::string explained;
+    for (const auto& [src, weights] : {std::pair(u8, s8), {s8, s8}, {s8, u8}, {u8, u8}}) {
+        const Matmul matmul{.src = Tensor::dense(src, {7, 76}),
+                            .weights = Tensor::dense(weights, {19, 76}).transposed()};
+        explained += plan(matmul, {.strategy = "gemv"}).explain();
+        check(make_trial(matmul, random));
+    }
+    EXPECT_NE(explained.find("plain weights by columns"), std::string::npos);
+}
+
 TEST(Matmul, FewColumnsTakeALongBatchAsTheirRows) {
     Random random(7);
     Matmul matmul = product({2, 19, 3, 20}, {20, 2});
