@@ -371,11 +371,16 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
                                : std::min<Index>(most_outputs, (target.vector_registers - 1) / 2);
     if (problem.group_outputs > most) return decline("a group has many output channels");
     if (Spreads && problem.group_outputs == 1) return decline("a group has one output channel");
-    if (const char* refusal = Stencil::refusal(problem, Spreads)) return decline(refusal);
+    const bool has_atom = Spreads && byte_atom(problem, target) != nullptr;
+    if (const char* refusal = Stencil::refusal(problem, Spreads, has_atom)) return decline(refusal);
     const NarrowShape shape(problem, planner, Spreads);
     const double packing =
         problem.constant_weights ? 0 : static_cast<double>(problem.weights->elements());
-    return {.cycles = shape.cycles + packing,
+
+    // One tap shares no loads, and a matmul prefetches its rows better.
+    const double reluctance =
+        Spreads && problem.window.taps() == 1 && problem.groups == 1 ? 1.2 : 1;
+    return {.cycles = reluctance * shape.cycles + packing,
             .weights_format =
                 text("filters {} in {} groups, by {} lanes of {}{}",
                      tuple_text(problem.weights->shape()), problem.groups, target.lanes,

@@ -104,7 +104,8 @@ struct Stencil {
     bool blocked_sums = false;
 
     // Why a problem is beyond this kernel, or null.
-    static const char* refusal(const ops::ConvolutionProblem& problem, bool spreads = false);
+    static const char* refusal(const ops::ConvolutionProblem& problem, bool spreads = false,
+                               bool has_atom = false);
 
     // The vectors of sums of one pixel, and the passes over the taps that a segment takes.
     [[nodiscard]] int sums(int lanes) const {

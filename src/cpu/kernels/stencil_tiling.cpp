@@ -78,7 +78,7 @@ bool Stencil::folds_in_registers(int block_groups, int lanes) const {
     return std::has_single_bit(static_cast<unsigned>(outputs)) && outputs % inputs == 0;
 }
 
-const char* Stencil::refusal(const ops::ConvolutionProblem& problem, bool spreads) {
+const char* Stencil::refusal(const ops::ConvolutionProblem& problem, bool spreads, bool has_atom) {
     constexpr Index far = 1 << 16;
     if (problem.src.elements() == 0 || problem.dst.elements() == 0) return "an image is empty";
     // Unless they are spread, each lane takes a quarter of a wide group's channels at most.
@@ -86,7 +86,7 @@ const char* Stencil::refusal(const ops::ConvolutionProblem& problem, bool spread
         most_runs * longest_run) {
         return "the sums are too long";
     }
-    if (!is_float(problem.src.type)) {
+    if (!is_float(problem.src.type) && !has_atom) {
         const bool wide = problem.weights->type == u8 || problem.weights_zero_points;
         const Index largest_product = Index{255} * (wide ? 255 : 128);
         if (problem.window.taps() * problem.group_inputs > (Index{1} << 24) / largest_product) {

@@ -264,7 +264,7 @@ TEST(Convolution, ImagesOfUpToThreeBytesAPixel) {
 // inputs than a vector holds.
 TEST(Convolution, GroupsOfWholeWords) {
     Random random(1);
-    for (const Dims& weights : {Dims{40, 8, 2, 3}, Dims{15, 4, 1, 3}, Dims{23, 68, 1, 2}}) {
+    for (const Dims& weights : {Dims{40, 8, 2, 3}, Dims{15, 4, 1, 3}, Dims{23, 68, 3, 3}}) {
         const Index groups = weights[1] > 8 ? 1 : 5;
         check(
             make_trial(Convolution{.src = Tensor::channels_last(u8, {1, groups * weights[1], 3, 7}),
