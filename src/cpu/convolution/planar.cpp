@@ -76,17 +76,28 @@ public:
     Planar(const ConvolutionProblem& problem, ops::MatmulProblem matmul, Planner& planner)
         : matmul_(std::move(matmul)),
           product_(cheapest(matmul_, planner).first.build(matmul_, planner)),
-          packer_(*problem.weights, matmul_.src.type, planner) {}
+          packer_(*problem.weights, matmul_.src.type, planner),
+          workspace_(product_->workspace()) {
+        if (product_->reads_plain_weights()) return;
+        image_packer_ = product_->packer();
+        workspace_ = larger(workspace_, image_packer_->workspace());
+        image_offset_ = round_up(workspace_.shared, cache_line);
+        workspace_.shared = image_offset_ + image_packer_->packed_bytes();
+    }
 
     void run(const Buffers& buffers, const Team& team) const override {
         Buffers swapped = buffers;
         std::swap(swapped.src, swapped.weights);
-        swapped.weights_packed = false;
+        swapped.weights_packed = image_packer_ != nullptr;
+        if (swapped.weights_packed) {
+            swapped.weights = team.shared() + image_offset_;
+            image_packer_->pack(buffers.src, team.shared() + image_offset_, team);
+        }
         product_->run(swapped, team);
     }
 
     [[nodiscard]] std::string describe() const override { return product_->describe(); }
-    [[nodiscard]] Workspace workspace() const override { return product_->workspace(); }
+    [[nodiscard]] Workspace workspace() const override { return workspace_; }
     [[nodiscard]] const Packer* packer() const override { return &packer_; }
     [[nodiscard]] bool reads_plain_weights() const override { return packer_.changes_nothing(); }
 
@@ -94,6 +105,11 @@ private:
     ops::MatmulProblem matmul_;
     std::unique_ptr<Routine> product_;
     ReorderPacker packer_;
+    Workspace workspace_;
+
+    // If set, the product wants the images packed first, this far into the shared workspace.
+    const Packer* image_packer_ = nullptr;
+    Index image_offset_ = 0;
 };
 
 Offer offer(const ConvolutionProblem& problem, const Planner& planner) {

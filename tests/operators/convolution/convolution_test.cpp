@@ -246,6 +246,14 @@ TEST(Convolution, TinyVolumesOfManyChannels) {
                      random));
 }
 
+// For `planar` these are many rows by small weights, which the product packs whole before it runs.
+TEST(Convolution, SmallPlanesWithManyOutputChannels) {
+    Random random(1);
+    check(make_trial(
+        Convolution{.src = Tensor::dense(f32, {2, 3, 5, 7}), .weights = filters({100, 3, 1, 1})},
+        random));
+}
+
 // `direct` pads each pixel to a word.
 TEST(Convolution, ImagesOfUpToThreeBytesAPixel) {
     Random random(1);
