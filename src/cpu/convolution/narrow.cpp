@@ -68,6 +68,7 @@ struct NarrowShape {
         call_lines = height.output;
         call_blocks = blocks;
         pass_blocks = blocks;
+        const bool is_depthwise = problem.group_inputs * problem.group_outputs == 1;
         const bool stays_in_l2 = 2 * bytes <= 3 * caches.l2;
         const bool weights_crowd_l1 = blocks > 1 && blocks * block_bytes > caches.l1;
         if (Images::is_blocked(problem.src)) {
@@ -75,18 +76,17 @@ struct NarrowShape {
             const Index room = 2 * caches.l1 / ceil_div(bytes, lines * blocks);
             call_lines = std::max<Index>(room, 1);
             pass_blocks = call_blocks = std::clamp<Index>(room / height.output, 1, blocks);
-        } else if (stays_in_l2 || weights_crowd_l1) {
+        } else if (stays_in_l2 || (weights_crowd_l1 && !(is_depthwise && arithmetic < memory))) {
             call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
 
-            // From beyond L2, depthwise filters are bound by memory, and need its long runs.
-            if (stays_in_l2 || problem.group_inputs * problem.group_outputs > 1)
-                keep_windows_in_l1(problem.window, planner);
+            // From beyond L2, depthwise filters need long runs of memory more than reuse.
+            if (stays_in_l2 || !is_depthwise) keep_windows_in_l1(problem.window, planner);
 
             // All lines read the weights, so those of a pass must stay in L2.
             const Index room = std::max<Index>(caches.l2 / 4 / block_bytes, 1);
+            call_blocks = even_part(blocks, std::min(call_blocks, room));
             pass_blocks = even_part(blocks, round_up(room, call_blocks));
-            if (call_blocks > room) pass_blocks = call_blocks = even_part(blocks, room);
-        } else if (!prefetch_if_hidden(problem) && arithmetic < memory) {
+        } else if ((weights_crowd_l1 || !prefetch_if_hidden(problem)) && arithmetic < memory) {
             // The hardware's prefetch follows only a few streams, each through neighbouring lines.
             constexpr Index few_rows = 7;
             constexpr Index few_lines = 4;
