@@ -18,6 +18,9 @@ list(FILTER sources EXCLUDE REGEX "/src/dnnl/[^/]*$")
 # Checks and generators run only while a plan is made, and are built for size.
 set(planning_sources ${sources})
 list(FILTER planning_sources INCLUDE REGEX "/src/(api|c_api|ops|cpu/kernels|gpu/(access|ir|kernels|opencl|cuda))/[^/]*$")
+set(matmul_choices brgemm.cpp few_columns.cpp gemv_scheme.cpp strategies.cpp)
+list(TRANSFORM matmul_choices PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/cpu/matmul/)
+list(APPEND planning_sources ${matmul_choices})
 list(FILTER planning_sources EXCLUDE REGEX "/src/(api/(run|binding|microkernel)|ops/(window|footprint))[.]cpp$")
 list(REMOVE_ITEM sources ${planning_sources})
 

@@ -42,12 +42,13 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     const bool has_tail = problem.n % planner.target().lanes != 0;
     if (!has_tail && step == panels.row_bytes(0)) return step;
 
-    // A large matrix comes from beyond L2 either way. Its rows must not lie pages apart, and serve
-    // more tiles if a panel has several whole lines of each.
+    // A large matrix comes from beyond L2 either way. Its rows must not lie pages apart. They serve
+    // more tiles if a panel has several whole lines of each, and else must not share cache sets.
     if (real(step) * real(problem.k) > real(planner.caches().l2 / 2)) {
-        const bool in_lines =
-            step < page && step % cache_line == 0 && panels.row_bytes(0) > 2 * cache_line;
-        return step <= page && rows <= (in_lines ? 8 : 2) * few_rows ? step : 0;
+        const bool wide = panels.row_bytes(0) > 2 * cache_line;
+        if (step > page || (!wide && step % (page / 2) == 0)) return 0;
+        const bool in_lines = wide && step < page && step % cache_line == 0;
+        return rows <= (in_lines ? 8 : 2) * few_rows ? step : 0;
     }
 
     // A part of a vector is slow to load on some targets.

@@ -98,7 +98,8 @@ TEST(HeavyMatmul, PlainWeightsAreReadAsTheirSizeSuggests) {
         return Matmul{.src = Tensor::dense(f32, {m, k}),
                       .weights = Tensor::strided(f32, {k, n}, {stride, 1})};
     };
-    check(trial_that_mentions("plain weights in place", plain(9, 300, 70, 1024), random));
+    check(make_trial(plain(9, 300, 70, 1024), random));
+    check(trial_that_mentions("plain weights in place", plain(9, 300, 70, 1000), random));
     check(trial_that_mentions("by rows", plain(2, 70, 512, 1100), random));
     check(make_trial(plain(100, 21, 70, 70), random));
 }
