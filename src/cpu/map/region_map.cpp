@@ -66,8 +66,8 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
     return {region};
 }
 
-RegionMap::RegionMap(const Formula& formula, std::span<const DataType> types, Region region,
-                     Index slot_size, Planner& planner)
+[[gnu::cold]] RegionMap::RegionMap(const Formula& formula, std::span<const DataType> types,
+                                   Region region, Index slot_size, Planner& planner)
     : spec_{formula} {
     const jit::Target& target = planner.target();
     double elements = 1;
@@ -177,11 +177,10 @@ void RegionMap::choose_detours(const jit::Target& target, double vector_cycles) 
         const double share =
             strides[rows] == 0 ? static_cast<double>(period_of(width, target)) / alike : 1;
         gain -= detour(i, target).copy.cycles() / height * std::min(share, 1.0);
-
-        // Rows of one vector have no loop of their own, and cost less than their copy.
-        if (width == target.lanes && strides[rows] != 0 && vector_cycles < 6) gain = 0;
     }
-    joins_rows_ &= gain > 0;
+
+    // Rows of one vector have no loop of their own, and with a short formula gain nothing.
+    joins_rows_ &= gain > 0 && (width != target.lanes || vector_cycles >= 6);
 
     for (std::size_t i = 1; i < inputs_end; ++i) {
         if (accesses[i].type == s64) continue;

@@ -129,12 +129,19 @@ void spell_out(const ops::ConcatProblem& problem, Passes& passes) {
 void spell_out(const ops::ShuffleProblem& problem, Passes& passes) {
     const int axis = problem.axis;
     Term src = src_of(problem);
-    if (!even_stride(src.tensor, axis)) src = passes.unblocked(src);
-    const Index stride = *even_stride(src.tensor, axis) / bytes_of(src.tensor.type);
     const Index size = src.tensor.size(axis);
     const Index members = size / problem.groups;
-    src.tensor.layout = with_pieces(src.tensor.layout, axis, size,
-                                    {{members, stride}, {problem.groups, members * stride}});
+    const auto given = src.tensor.layout.pieces(axis);
+    std::vector<Layout::Piece> pieces;
+    if (given.size() == 2 && members % given[1].extent == 0) {
+        const Index blocks = members / given[1].extent;
+        pieces = {{blocks, given[0].stride}, given[1], {problem.groups, blocks * given[0].stride}};
+    } else {
+        if (!even_stride(src.tensor, axis)) src = passes.unblocked(src);
+        const Index stride = *even_stride(src.tensor, axis) / bytes_of(src.tensor.type);
+        pieces = {{members, stride}, {problem.groups, members * stride}};
+    }
+    src.tensor.layout = with_pieces(src.tensor.layout, axis, size, std::move(pieces));
     Map map{{}, {src}};
     map.add_epilogue(problem.epilogue);
     passes.map(map.formula, dst_of(problem), map.inputs);

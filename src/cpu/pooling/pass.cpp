@@ -122,7 +122,7 @@ Geometry Geometry::after(const Geometry& first) const {
     return rest;
 }
 
-Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows)
+[[gnu::cold]] Pass::Pass(const jit::Target& target, const Geometry& geometry, bool padded_rows)
     : geometry_(geometry),
       fused_columns_(padded_rows ? 0 : fusible_columns(geometry, target.lanes)),
       spec_(kernel_for(geometry, target.lanes, padded_rows, fused_columns_ > 0)) {

@@ -5,20 +5,24 @@
 namespace lanewise::cpu {
 namespace {
 
-constexpr double task_cycles = 20'000;
+// Small problems get short tasks, so that threads can share them.
+constexpr double shortest_task = 5'000;
+constexpr double longest_task = 20'000;
 
 class Sliding final : public Routine {
 public:
     using Problem = ops::PoolingProblem;
 
-    Sliding(const Problem& problem, Box box, const Planner& planner)
+    [[gnu::cold]] Sliding(const Problem& problem, Box box, const Planner& planner)
         : vector_(planner.target().lanes),
           cycles_(pooling::streaming_cycles(problem, box, planner)),
           channels_(box.take_by_dst()),
           pass_(planner.target(), {problem, box.take_by_dst(), channels_}) {
         const pooling::Geometry& all = pass_.geometry();
         tiles_ = {box, {all.planes, all.outputs(0), all.outputs(1), all.outputs(2), channels_}};
-        cycles_ += pass_.cycles() * static_cast<double>(all.planes.count * box.elements());
+        const double work = pass_.cycles() * real(all.planes.count * box.elements());
+        const double task_cycles = std::clamp(work / 8, shortest_task, longest_task);
+        cycles_ += work;
 
         const auto outputs = static_cast<Index>(task_cycles / pass_.cycles() *
                                                 static_cast<double>(all.window.outputs()));

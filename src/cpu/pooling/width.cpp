@@ -59,7 +59,7 @@ class Width final : public Routine {
 public:
     using Problem = ops::PoolingProblem;
 
-    Width(const Problem& problem, Box box, const Planner& planner)
+    [[gnu::cold]] Width(const Problem& problem, Box box, const Planner& planner)
         : cycles_(pooling::streaming_cycles(problem, box, planner)),
           all_(problem, box.take_by_dst(), {}),
           band_(all_, planner),

@@ -98,7 +98,7 @@ struct BoxCopy::Shape {
     bool moves_runs;
 };
 
-BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
+[[gnu::cold]] BoxCopy::BoxCopy(Conversion conversion, Box box, const Planner& planner) {
     const jit::Target& target = planner.target();
     conversion = in_words(conversion, box);
     const Shape shape(conversion, box);

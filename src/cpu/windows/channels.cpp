@@ -12,7 +12,9 @@ namespace {
 using Direction = PartCopy::Direction;
 using Mode = TapKernel::Mode;
 
-constexpr double task_cycles = 40'000;
+// Small problems get short tasks, so that threads can share them.
+constexpr double shortest_task = 5'000;
+constexpr double longest_task = 40'000;
 
 // Of a tile along an axis, in outputs.
 constexpr Index longest_table = 512;
@@ -40,7 +42,8 @@ class AlongChannels final : public Method {
 public:
     enum class Form : std::uint8_t { whole, separated, turned };
 
-    AlongChannels(const ops::Problem& problem, Filter filter, const Planner& planner, Form form)
+    [[gnu::cold]] AlongChannels(const ops::Problem& problem, Filter filter, const Planner& planner,
+                                Form form)
         : Method(problem, std::move(filter)),
           routes_(filter_.mode == Mode::route),
           turned_(form == Form::turned) {
@@ -178,6 +181,8 @@ private:
         Extents tile{1, std::min(outputs_[1], longest_table), std::min(outputs_[2], longest_table)};
         double taps = 1;
         for (const auto& axis : filter_.axes) taps *= axis->usual_taps;
+        const double all_cycles = real(problem_.dst.elements()) * (taps + 2) / target.lanes;
+        const double task_cycles = std::clamp(all_cycles / 8, shortest_task, longest_task);
         const auto bytes = [&] { return footprint(tile) * real(planes * channels * f32_bytes); };
         const auto cycles = [&] {
             return volume(tile) * (8 + (taps + 2) * real(planes * channels) / target.lanes);
@@ -202,9 +207,9 @@ private:
         while (cycles() > 2 * task_cycles && (halve(2, 0.55) || halve_channels())) continue;
 
         // Vast windows leave few tasks, and small planes would make too many.
-        if (bytes() > limit || (volume(tile) == 1 && cycles() > task_cycles))
+        if (bytes() > limit || (volume(tile) == 1 && cycles() > longest_task))
             planes = planes_.together = 1;
-        while (planes < planes_.all && 2 * bytes() <= budget && 4 * cycles() <= task_cycles)
+        while (planes < planes_.all && 2 * bytes() <= budget && 2 * cycles() <= task_cycles)
             planes *= 2;
         planes = std::min(planes, planes_.all);
         if (bytes() > 4 * limit) refusal_ = "the windows are large";

@@ -27,8 +27,8 @@ Index Pass::widest_step(const jit::Target& target, const Filter& filter) {
     return Index{target.lanes} * std::min(8, target.vector_registers / (paired ? 4 : 2));
 }
 
-Pass::Pass(const jit::Target& target, const Filter& filter, AxisSet axes, const Blocks& formats,
-           Lanes lanes, Planes planes)
+[[gnu::cold]] Pass::Pass(const jit::Target& target, const Filter& filter, AxisSet axes,
+                         const Blocks& formats, Lanes lanes, Planes planes)
     : filter_(&filter),
       views_{formats.dst},
       vector_(target.lanes),

@@ -25,7 +25,8 @@ using Stage = ResponseKernel::Stage;
 
 class Response final : public Method {
 public:
-    Response(const ops::ResponseProblem& problem, const Planner& planner, bool channels_last)
+    [[gnu::cold]] Response(const ops::ResponseProblem& problem, const Planner& planner,
+                           bool channels_last)
         : Method(problem, Filter(problem.dst)),
           across_channels_(problem.across_channels),
           channels_last_(channels_last),
@@ -74,6 +75,8 @@ private:
             // Even tiles, since with the width innermost a short one costs as much as the others.
             const Index granule = channels_last_ ? 1 : 2 * vector;
             Index pixels = how_many(budget, channels, index_limit, granule);
+            const Index eighth = problem.dst.elements() / channels / 8;  // For the threads.
+            pixels = std::min(pixels, std::max(eighth, 4 * vector));
             for (int i = 2; i >= 0; --i) {
                 const Index even = ceil_div(tile[i], ceil_div(tile[i], std::max<Index>(pixels, 1)));
                 tile[i] = std::min(tile[i], round_up(even, i == 2 ? granule : 1));

@@ -10,7 +10,7 @@ namespace {
 
 class ByRows final : public Method {
 public:
-    ByRows(const ops::Problem& problem, Filter filter, const Planner& planner)
+    [[gnu::cold]] ByRows(const ops::Problem& problem, Filter filter, const Planner& planner)
         : Method(problem, std::move(filter)) {
         bool interleaved = channels_ < planner.target().lanes;
         for_each_image([&](const Image& image) {

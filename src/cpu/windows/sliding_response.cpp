@@ -1,6 +1,5 @@
 #include "core/text.hpp"
 #include "cpu/kernels/response.hpp"
-#include "cpu/tiles.hpp"
 #include "cpu/windows/method.hpp"
 
 // Local response normalisation without copies. A task is a run of pixels if the window lies across
@@ -10,21 +9,22 @@ namespace {
 
 using Kernel = SlidingResponseKernel;
 
-constexpr Index task_vectors = 1024;
+constexpr Index task_vectors = 512;
 constexpr Index lead_vectors = 16;  // Of the prefetches.
 constexpr Index longest_reach = 8;
 constexpr Index widest_image = 1024;
 
 class SlidingResponse final : public Method {
 public:
-    SlidingResponse(const ops::ResponseProblem& problem, const Planner& planner)
+    [[gnu::cold]] SlidingResponse(const ops::ResponseProblem& problem, const Planner& planner)
         : Method(problem, Filter(problem.dst)), vector_(planner.target().lanes) {
         if (problem.across_channels) {
             join_rows();
             dst_.take_planes(1, vector_);
             const Index steps = ceil_div(channels_, vector_);
             const Index pixel = dst_.format().strides[2];
-            set_tile(channels_, {1, 1, how_many(task_vectors, steps, outputs_[2])});
+            const Index tasks = ceil_div(steps * outputs_[2], task_vectors);
+            set_tile(channels_, {1, 1, ceil_div(outputs_[2], tasks)});
             arguments_ = {.line_stride = pixel, .steps = steps, .step_stride = dst_.format().plane};
             arguments_.ahead = pixel * ceil_div(lead_vectors, steps);
         } else {

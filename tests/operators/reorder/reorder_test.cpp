@@ -437,6 +437,24 @@ Trial random_shuffle(Random& random) {
 
 TEST(Shuffle, RandomProblems) { check_random(100, random_shuffle, {.split_share = 0.02}); }
 
+// They need no copy in the workspace, if their number divides a block.
+TEST(Shuffle, GroupsOfWholeBlocks) {
+    Random random(1);
+    for (const auto& [groups, members] : {std::pair<Index, Index>(2, 24), {4, 8}, {3, 16}}) {
+        const Dims shape{2, groups * members, 5};
+        const Tensor src{f32, Layout::channels_blocked(shape, 8)};
+        Trial trial{.plan = planner(Shuffle{.src = src, .dst = src.layout, .groups = groups}),
+                    .src = random_input(random, src)};
+        Array& result = trial.expected.values = trial.src.values;
+        for (Index i = 0; i < result.size(); ++i) {
+            Dims index = index_at(shape, i);
+            index[1] = index[1] % groups * members + index[1] / groups;
+            result[i] = trial.src.values.at(index);
+        }
+        check(trial);
+    }
+}
+
 TEST(Shuffle, TakesOneFromEachGroupInTurn) {
     const Tensor src = Tensor::dense(f32, {1, 6});
     check({.plan = planner(Shuffle{.src = src, .groups = 2}),
