@@ -9,6 +9,7 @@ namespace {
 
 using Source = WindowKernel::Source;
 
+constexpr Index most_unrolled = 5;  // Taps.
 constexpr double call_cycles = 200;
 
 // The most taps of one window that fall inside src.
@@ -140,7 +141,8 @@ Geometry Geometry::after(const Geometry& first) const {
     const bool straddles =
         padded_rows || (fused_columns_ == 0 && geometry.src[1] % target.vector_bytes() != 0);
     const double load = (straddles ? 1.75 : 1) + (spec_.reduction == Reduction::maximum ? 0.5 : 0) +
-                        (geometry.src_type == f32 ? 0 : 0.75);
+                        (geometry.src_type == f32 ? 0 : 0.75) +
+                        (geometry.window.taps() > most_unrolled ? 0.35 : 0);
     const std::array load_cycles{load, load + 0.5, 10 + 2 * one_by_one};  // For each Source.
     const double store_cycles = (straddles ? 7 : 3) + (spec_.scattered ? one_by_one : 0);
     const auto taps = static_cast<double>(taps_inside(geometry.window));
@@ -166,7 +168,6 @@ Geometry Geometry::after(const Geometry& first) const {
 }
 
 void Pass::fetch_kernel(Planner& planner) {
-    constexpr Index most_unrolled = 5;
     whole_taps_.fill(1);
     bool all_whole = true;
     auto taps = whole_taps_.begin();
