@@ -108,7 +108,8 @@ public:
     Lookahead(Builder& b, Int first, Int stride, int lines)
         : b_(b), run_(b.variable(first)), stride_(stride), lines_(lines) {}
 
-    // By at least so many vectors.
+    // By at least so many vectors. It is best behind a square's loads, which would otherwise queue
+    // up behind it while the shuffles have nothing to do.
     void advance(int vectors) const {
         const Index bytes = vectors * b_.vector_bytes();
         for (Index done = 0; lines_ > 0 && done < bytes; done += lines_ * cache_line) {
@@ -151,10 +152,7 @@ public:
                     return;
                 }
                 const int words = width / together;
-                const bool is_whole = height == lanes && words == lanes;
-                if (is_whole) next_src_.advance(lanes);
                 if (words > 0) square(at.src, at.dst, height, words, together);
-                if (is_whole) next_dst_.advance(lanes);
                 if (width % together > 0)
                     square(at.src, {at.dst, Index{4} * words}, height, width % together, 1);
             });
@@ -201,6 +199,10 @@ private:
                 b_.prefetch({src, ahead.src, 0}, kernel_.streams ? 2 : 1);
             vector = load_columns(b_, kernel_.conversion, src, columns_.src, height, together);
         }
+        if (height == b_.lanes() && width == b_.lanes()) {
+            next_src_.advance(height);
+            next_dst_.advance(height);
+        }
         for (const Vec row : transpose(b_, vectors, height)) {
             store(dst, row, {together > 1 ? s32 : kernel_.conversion.to, width});
             // The hardware does not follow so many streams of stores.
@@ -219,12 +221,12 @@ private:
         const IntVariable src = b_.variable(at.src);
         walk(b_, {0, buffer}, {width / quad, 0, quad * vector}, [&](Pointers group) {
             std::vector<Vec> columns(quad);
-            next_src_.advance(quad);
             for (Vec& column : columns) {
                 if (kernel_.streams) b_.prefetch({src, 2 * cache_line}, 2);
                 column = b_.load(src, {s32, height / together});
                 src += columns_.src;
             }
+            next_src_.advance(quad);
             weave_quads(b_, columns, 4 / together);
             for (int i = 0; i < quad; ++i) b_.store({group.dst, i * vector}, columns[i]);
         });

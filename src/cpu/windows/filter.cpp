@@ -126,6 +126,7 @@ public:
         single =
             axis.dilation == 1 && axis.taps == axis.stride && axis.input_at(inputs, 0) >= outputs;
         weighted = most_taps > 1;
+        search = axis.dilation / common_;
         if (axis.dilation == 1 && axis.taps >= axis.stride && axis.padding >= 0 && inputs > 0 &&
             axis.input_at(inputs - 1, axis.taps) >= outputs) {
             least_taps = 1;
@@ -429,7 +430,7 @@ void Tables::hold() {
     constexpr Index most_bytes = 1 << 20;
     for (int i = 0; i < 3; ++i) {
         const Index count = filter_->axes[i]->outputs;
-        if (count > most_bytes / pitches_[i]) continue;
+        if (count > most_bytes / pitches_[i] / filter_->axes[i]->search) continue;
         auto& [entries, tiles] = held_[i];
         Held::Tile tile{};
         for (Interval before; before.end < count;) {

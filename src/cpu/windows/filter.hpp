@@ -47,6 +47,7 @@ public:
     double usual_taps = 0;
     bool single = false;    // Whether each output has exactly one tap.
     bool weighted = false;  // Whether the weights of one output may differ.
+    Index search = 1;       // The most steps that it takes to find an output's taps.
     Index places = 1;       // Of a forward window.
 
 protected:
@@ -81,8 +82,8 @@ struct Filter {
 };
 
 // The tables of TapKernel for one tile of outputs. The plan holds those of all tiles along an axis,
-// unless that is very long. Then each worker fills its own, at the start of its scratch memory, and
-// keeps it for as long as its tasks share it.
+// unless that would take long. Then each worker fills its own, at the start of its scratch memory,
+// and keeps it for as long as its tasks share it.
 class Tables {
 public:
     Tables() = default;
