@@ -15,7 +15,7 @@ Index preferred_rows(const GemmShape& shape, const Caches& caches) {
     constexpr Index most_rows = 1024;
     const Panels& panels = shape.panels;
     const Index row_bytes = (panels.k() + panels.n()) * bytes_of(panels.atom().a);
-    if (shape.packs_weights) return std::clamp<Index>(caches.l2 / 4 / row_bytes, 96, most_rows / 2);
+    if (shape.packs_weights) return Products::rows_for_packing(panels, caches);
     const Index fewest_rows =
         std::clamp<Index>(caches.l2 / 8 / row_bytes, shape.copied_a ? 48 : 24, 96);
     return std::clamp(block_bytes / row_bytes, fewest_rows, most_rows);
@@ -166,6 +166,11 @@ Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_lo
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
                preferred_rows(shape, planner.caches())) {}
+
+Index Products::rows_for_packing(const Panels& panels, const Caches& caches) {
+    const Index row_bytes = (panels.k() + panels.n()) * bytes_of(panels.atom().a);
+    return std::clamp<Index>(caches.l2 / 4 / row_bytes, 96, 512);
+}
 
 LoopNest::Loop Products::take_rows(LoopNest& loops) {
     const auto all = loops.loops();

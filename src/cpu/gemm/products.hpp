@@ -17,6 +17,9 @@ struct Products {
     // The innermost of the loops becomes the rows, unless the weights change along it.
     static LoopNest::Loop take_rows(LoopNest& loops);
 
+    // The rows of a block that packs small weights for itself.
+    static Index rows_for_packing(const Panels& panels, const Caches& caches);
+
     Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_loops,
              std::vector<Index> view_column_strides);
 

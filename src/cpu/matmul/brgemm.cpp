@@ -66,14 +66,15 @@ bool reads_src_in_place(const MatmulProblem& problem, const Panels& panels, Inde
            step % colliding_stride != 0;
 }
 
-// Plain weights that stay in the cache whole are packed once, if several blocks of rows need them.
+// Plain weights that stay in the cache whole are packed once, if over two blocks of rows need them.
+// Threads otherwise do better with panels of their own.
 bool packs_first(const MatmulProblem& problem, const Planner& planner, const Panels& panels) {
-    constexpr Index rows_of_a_block = 96;
+    const double block = real(Products::rows_for_packing(panels, planner.caches()));
     const double matrices =
         real(problem.weights->elements()) / real(std::max<Index>(problem.k, 1) * problem.n);
     const double rows = real(problem.dst.elements()) / real(problem.n);
     return matrices * real(panels.bytes()) <= real(planner.caches().l2 / 3) &&
-           rows > matrices * rows_of_a_block && problem.k > 0;
+           rows > 2 * matrices * block && problem.k > 0;
 }
 
 Products products_of(const MatmulProblem& problem, const Planner& planner) {

@@ -250,7 +250,7 @@ TEST(Convolution, TinyVolumesOfManyChannels) {
 TEST(Convolution, SmallPlanesWithManyOutputChannels) {
     Random random(1);
     check(make_trial(
-        Convolution{.src = Tensor::dense(f32, {2, 3, 5, 7}), .weights = filters({100, 3, 1, 1})},
+        Convolution{.src = Tensor::dense(f32, {2, 3, 2, 5}), .weights = filters({1100, 3, 1, 1})},
         random));
 }
 

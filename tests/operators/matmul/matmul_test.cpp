@@ -101,7 +101,7 @@ TEST(HeavyMatmul, PlainWeightsAreReadAsTheirSizeSuggests) {
     check(make_trial(plain(9, 300, 70, 1024), random));
     check(trial_that_mentions("plain weights in place", plain(9, 300, 70, 1000), random));
     check(trial_that_mentions("by rows", plain(2, 70, 512, 1100), random));
-    check(make_trial(plain(100, 21, 70, 70), random));
+    check(make_trial(plain(1100, 21, 70, 70), random));
 }
 
 TEST(Matmul, FewColumnsAreTheRowsOfTheTransposedProduct) {
