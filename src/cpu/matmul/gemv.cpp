@@ -449,41 +449,12 @@ private:
     std::vector<Index> column_strides_;  // By view.
 };
 
-bool has_large_plain_weights(const MatmulProblem& problem, const Planner& planner) {
-    return !problem.constant_weights &&
-           bytes_for(problem.k * problem.n, problem.weights->type) > planner.caches().l2;
-}
-
-Offer offer(const MatmulProblem& problem, const Planner& planner) {
-    // Gemm takes more rows, unless they are too few to pay for its packing.
-    constexpr Index rows_worth_packing = 64;
-    const bool required = needs_gemv(problem, planner);
-    if (!required && problem.independent_rows && !problem.is_integer())
-        return decline("independent rows must get the same strategy, however many");
-    if (problem.extra(Role::src_zero_points) != nullptr) return decline("src has zero points");
-    if (rounds_to_bf16(problem, planner.target()) && !required)
-        return decline("the weights are rounded as they are packed");
-
-    const GemvScheme scheme(problem, planner);
-    const bool streams = has_large_plain_weights(problem, planner) &&
-                         (scheme.plain != Plain::by_columns || problem.is_integer());
-    const Index most_rows = streams ? rows_worth_packing : GemvScheme::few_rows;
-    if (!required && scheme.rows.extent > most_rows) return decline("there are too many rows");
-    return {.cycles = scheme.cycles, .weights_format = weights_format(problem, scheme.panels)};
-}
-
 std::unique_ptr<Routine> build(const MatmulProblem& problem, Planner& planner) {
     return std::make_unique<GemvRoutine>(planner, problem);
 }
 
 }  // namespace
 
-bool needs_gemv(const MatmulProblem& problem, const Planner& planner) {
-    return problem.is_weight_only() || (problem.independent_rows && !problem.is_integer() &&
-                                        has_large_plain_weights(problem, planner) &&
-                                        !rounds_to_bf16(problem, planner.target()));
-}
-
-MatmulStrategy gemv_matmul() { return {"gemv", offer, build}; }
+MatmulStrategy gemv_matmul() { return {"gemv", GemvScheme::offer, build}; }
 
 }  // namespace lanewise::cpu

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cpu/gemm/products.hpp"
+#include "cpu/matmul/strategies.hpp"
 
 namespace lanewise::cpu {
 namespace {
@@ -77,7 +78,36 @@ Choice best_shape(const jit::Target& target, Gemv tile, Index rows, Index width,
     return best;
 }
 
+bool has_large_plain_weights(const MatmulProblem& problem, const Planner& planner) {
+    return !problem.constant_weights &&
+           bytes_for(problem.k * problem.n, problem.weights->type) > planner.caches().l2;
+}
+
 }  // namespace
+
+bool needs_gemv(const MatmulProblem& problem, const Planner& planner) {
+    return problem.is_weight_only() || (problem.independent_rows && !problem.is_integer() &&
+                                        has_large_plain_weights(problem, planner) &&
+                                        !rounds_to_bf16(problem, planner.target()));
+}
+
+Offer GemvScheme::offer(const MatmulProblem& problem, const Planner& planner) {
+    // Gemm takes more rows, unless they are too few to pay for its packing.
+    constexpr Index rows_worth_packing = 64;
+    const bool required = needs_gemv(problem, planner);
+    if (!required && problem.independent_rows && !problem.is_integer())
+        return decline("independent rows must get the same strategy, however many");
+    if (problem.extra(Role::src_zero_points) != nullptr) return decline("src has zero points");
+    if (rounds_to_bf16(problem, planner.target()) && !required)
+        return decline("the weights are rounded as they are packed");
+
+    const GemvScheme scheme(problem, planner);
+    const bool streams = has_large_plain_weights(problem, planner) &&
+                         (scheme.plain != Plain::by_columns || problem.is_integer());
+    const Index most_rows = streams ? rows_worth_packing : few_rows;
+    if (!required && scheme.rows.extent > most_rows) return decline("there are too many rows");
+    return {.cycles = scheme.cycles, .weights_format = weights_format(problem, scheme.panels)};
+}
 
 GemvScheme::GemvScheme(const MatmulProblem& problem, const Planner& planner)
     : panels(panels_of(problem, planner.target())),

@@ -3,6 +3,7 @@
 #include "cpu/gemm/blocking.hpp"
 #include "cpu/kernels/gemv_ends.hpp"
 #include "cpu/matmul/matrices.hpp"
+#include "cpu/strategy.hpp"
 
 namespace lanewise::cpu {
 
@@ -28,6 +29,8 @@ struct GemvScheme {
         Index group_stride = 0;  // In bytes.
         int column_bits = 0;
     };
+
+    static Offer offer(const ops::MatmulProblem& problem, const Planner& planner);
 
     GemvScheme(const ops::MatmulProblem& problem, const Planner& planner);
 
