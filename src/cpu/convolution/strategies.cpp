@@ -102,7 +102,11 @@ ConvolutionStrategy with_zeroed_padding() {
     const auto build = [](const ConvolutionProblem& problem, Planner& planner) {
         std::vector<std::unique_ptr<Routine>> routines;
         routines.push_back(inner().build(problem, planner));
-        if (problem.dst.layout.is_strided()) return std::move(routines.front());
+        const Layout& dst = problem.dst.layout;
+        const bool is_filled_up =
+            lies_in_whole_vectors(dst, 1) &&
+            dst.padded_size(1) == round_up(dst.size(1), planner.target().lanes);
+        if (dst.is_strided() || is_filled_up) return std::move(routines.front());
         return in_sequence(std::move(routines), problem.dst, planner);
     };
     return {inner().name, inner().offer, build};

@@ -69,6 +69,11 @@ WinogradShape::WinogradShape(const ops::ConvolutionProblem& problem, const Plann
     // The transforms' arithmetic hides about half of the wait for src and dst.
     cycles = real(problem.groups) * group_cycles(problem, planner) +
              0.5 * real(image_bytes(problem)) / planner.target().core.l3_bandwidth;
+
+    // They include the stores, but not the steps before them.
+    const int lanes = planner.target().lanes;
+    const double steps = EpilogueSpec(f32, problem, 1).cycles(lanes) - EpilogueSpec().cycles(lanes);
+    cycles += steps * real(problem.dst.elements()) / lanes;
 }
 
 // A block should stay in the L2 cache. But each block reads all the weights, so unless they stay

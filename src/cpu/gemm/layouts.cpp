@@ -41,6 +41,12 @@ bool has_vectors_along(const Layout& layout, int dim, Index block) {
     return dim < 0 || ops::is_contiguous(layout, dim);
 }
 
+bool lies_in_whole_vectors(const Layout& layout, int dim) {
+    constexpr Index most_lanes = 16;
+    const Index padded = layout.padded_size(dim);
+    return layout.pieces(dim).size() > 1 || (padded > layout.size(dim) && padded % most_lanes == 0);
+}
+
 bool ProductLayouts::fit(const ops::Problem& problem) const {
     const auto step_fits = [&](const Step& step) {
         return operand_fits(step.operand.layout, column_dim, column_block);

@@ -8,6 +8,10 @@ namespace lanewise::cpu {
 // padding, but that one in blocks of the given size, unless that is 0.
 bool has_vectors_along(const Layout& layout, int dim, Index block);
 
+// Whether such a dimension has several blocks, or one that is whole vectors on every target. An
+// epilogue then fills up the last vector that it stores with zeros.
+bool lies_in_whole_vectors(const Layout& layout, int dim);
+
 // The layouts that a product reads in place: no blocks, and adjacent elements along src's K and
 // along the columns of dst and of any operand that has as many elements.
 struct ProductLayouts {

@@ -1,6 +1,9 @@
 #include "cpu/kernels/epilogue.hpp"
 
+#include <utility>
+
 #include "core/epilogue.hpp"
+#include "cpu/gemm/layouts.hpp"
 #include "cpu/kernels/steps.hpp"
 
 namespace lanewise::cpu {
@@ -83,12 +86,15 @@ public:
         return b_.gather_f32(address(column), lane_stride_, elements(column));
     }
 
-    // `value` is f32, unless it has the view's type already.
+    // `value` is f32, unless it has the view's type already. The rest of a last block is padding.
     void write(int column, Vec value, bool converted) const {
+        Elements written = elements(column);
+        if (access_.lanes == Lanes::blocked && written.count < b_.lanes())
+            value = b_.keep_first(std::exchange(written.count, b_.lanes()), value, 0.0F);
         if (converted) {
-            b_.scatter(address(column), lane_stride_, value, elements(column));
+            b_.scatter(address(column), lane_stride_, value, written);
         } else {
-            b_.scatter_f32(address(column), lane_stride_, value, elements(column));
+            b_.scatter_f32(address(column), lane_stride_, value, written);
         }
     }
 
@@ -133,7 +139,7 @@ EpilogueSpec::EpilogueSpec(DataType sum, const ops::Problem& problem, int column
     for (const Tensor* tensor : epilogue_tensors(problem)) {
         Access access{.type = tensor->type, .repeats_rows = tensor != &problem.dst};
         for (int dim = 0; dim < tensor->rank(); ++dim) {
-            if (dim == column_dim && tensor->layout.pieces(dim).size() > 1) {
+            if (dim == column_dim && lies_in_whole_vectors(tensor->layout, dim)) {
                 access.lanes = Lanes::blocked;
                 continue;
             }

@@ -216,7 +216,8 @@ TEST(Convolution, LongDepthwiseFiltersStayInTheStencil) {
 TEST(Convolution, BlockedImages) {
     Random random(1);
     for (const Index block : {4, 8, 16}) {
-        for (const Dims& weights : {Dims{67, 37, 1, 1}, Dims{19, 21, 3, 3}, Dims{35, 1, 3, 3}}) {
+        for (const Dims& weights : {Dims{67, 37, 1, 1}, Dims{19, 21, 3, 3}, Dims{35, 1, 3, 3},
+                                    Dims{13, 5, 1, 1}, Dims{1, 21, 3, 3}}) {
             const Index groups = weights[1] == 1 ? weights[0] : 1;
             const auto blocked = [&](Index channels) {
                 return Tensor{f32, Layout::channels_blocked({2, channels, 4, 5}, block)};
