@@ -33,6 +33,13 @@ ProductLayouts usual_layouts(const ConvolutionProblem& problem, const jit::Targe
         .src_k_dim = 1, .column_dim = 1, .column_block = problem.groups == 1 ? target.lanes : 0};
 }
 
+// A src of one block is channels last, with gaps.
+ProductLayouts pointwise_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
+    ProductLayouts layouts = usual_layouts(problem, target);
+    if (problem.src.layout.pieces(1).size() == 1) layouts.src_block = layouts.column_block;
+    return layouts;
+}
+
 ProductLayouts direct_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
     ProductLayouts layouts = usual_layouts(problem, target);
     if (problem.src.type == f32) layouts.src_block = layouts.column_block;
@@ -134,7 +141,8 @@ ConvolutionStrategy by_definition() {
 
 std::span<const ConvolutionStrategy> convolution_strategies() {
     static const std::array list{
-        by_definition<any_layout<pointwise_convolution, fits_product<>, for_product<>>>(),
+        by_definition<any_layout<pointwise_convolution, fits_product<pointwise_layouts>,
+                                 for_product<pointwise_layouts>>>(),
         by_definition<planar_convolution>(),
         any_layout<winograd2_convolution>(),
         any_layout<winograd4_convolution>(),
