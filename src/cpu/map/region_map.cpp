@@ -290,7 +290,24 @@ void RegionMap::run_task(Index task, std::span<std::byte* const> origins,
                     strides[planes]};
     }
     if (!detours_.empty()) take_detours(views.data(), sizes, scratch);
+
+    // A loop over a few vectors would cost more than they do.
+    if (spec_.one_vector && sizes[rows] < std::min<Index>(sizes[planes], 5)) {
+        std::swap(sizes[rows], sizes[planes]);
+        for (std::size_t i = 0; i < count; ++i)
+            std::swap(views[i].row_stride, views[i].plane_stride);
+    }
     if (!joins_rows_) return kernel_({views.data(), sizes[planes], sizes[rows], sizes[columns]});
+
+    // Short planes may continue each other too.
+    const Index length = sizes[rows] * sizes[columns];
+    const auto continues = [&](const MapKernel::View& view) {
+        return view.plane_stride == length * view.column_stride;
+    };
+    if (spec_.tail == 0 && sizes[rows] == joined_ &&
+        std::all_of(views.begin(), views.begin() + count, continues)) {
+        return kernel_({views.data(), 1, 1, sizes[planes] * length});
+    }
 
     const Index whole = sizes[rows] / joined_;
     for (std::size_t i = 0; i < count; ++i) views[i].row_stride *= joined_;

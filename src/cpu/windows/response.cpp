@@ -76,7 +76,7 @@ private:
             const Index granule = channels_last_ ? 1 : 2 * vector;
             Index pixels = how_many(budget, channels, index_limit, granule);
             const Index eighth = problem.dst.elements() / channels / 8;  // For the threads.
-            pixels = std::min(pixels, std::max(eighth, 4 * vector));
+            pixels = std::min(pixels, std::max(eighth, 6 * vector));
             for (int i = 2; i >= 0; --i) {
                 const Index even = ceil_div(tile[i], ceil_div(tile[i], std::max<Index>(pixels, 1)));
                 tile[i] = std::min(tile[i], round_up(even, i == 2 ? granule : 1));

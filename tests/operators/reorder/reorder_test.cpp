@@ -175,14 +175,33 @@ TEST(Reorder, RowsOfOneVectorAndTheirPadding) {
     Random random(1);
     for (const Index block : {4, 8, 16}) {
         const Dims shape{2, 2 * block + 3, 70};
-        const Tensor src = Tensor::channels_last(u8, shape);
-        Trial trial{
-            .plan = planner(Reorder{.src = src,
-                                    .dst = Tensor{f32, Layout::channels_blocked(shape, block)},
-                                    .epilogue = {linear(0.5F, 0)}}),
-            .src = random_input(random, src)};
-        trial.expected.values = trial.src.values;
-        for (double& value : trial.expected.values.values) value /= 2;
+        const Layout plain = Layout::channels_last(shape);
+        const Layout blocked = Layout::channels_blocked(shape, block);
+        for (const auto& [from, to] : {std::pair(plain, blocked), {blocked, plain}}) {
+            const Reorder reorder{
+                .src = Tensor{u8, from}, .dst = Tensor{f32, to}, .epilogue = {linear(0.5F, 0)}};
+            Trial trial = trial_of(reorder, Array::random(random, shape, u8));
+            for (double& value : trial.expected.values.values) value /= 2;
+            check(trial);
+        }
+    }
+}
+
+// The blocks of a tile's pixels become one row.
+TEST(Reorder, QuantisesFromBlocksToChannelsLast) {
+    Random random(1);
+    const Tensor scale{f32};
+    for (const Index block : {4, 8, 16}) {
+        const Dims shape{1, 2 * block, 150};
+        const Reorder reorder{.src = Tensor{f32, Layout::channels_blocked(shape, block)},
+                              .dst = Tensor::channels_last(s8, shape),
+                              .dst_quantization = {scale}};
+        Array values = Array::uniform(random, shape, -60, 60);
+        Trial trial = trial_of(reorder, values);
+        values = trial.src.values;
+        for (double& value : values.values) value *= 2;
+        trial.expected.values = values.rounded_to(s8);
+        trial.inputs = {{Role::dst_scales, make_input(scale, {{}, {0.5}})}};
         check(trial);
     }
 }
