@@ -55,8 +55,8 @@ public:
             tap_stride_[axis] = wrapping_multiply_add(problem.window.axes[axis].dilation,
                                                       images.src.space[axis], 0);
         }
-        if (problem.groups == 1 && Images::is_blocked(problem.src)) {
-            const auto pieces = problem.src.layout.pieces(1);
+        const auto pieces = problem.src.layout.pieces(1);
+        if (Images::is_blocked(problem.src) && pieces.back().extent < problem.group_inputs) {
             block_bits_ = std::countr_zero(static_cast<Unsigned>(pieces.back().extent));
             block_gap_ = (pieces.front().stride - pieces.back().extent) * element_;
         }

@@ -24,7 +24,7 @@ Products products_of(const ConvolutionProblem& problem, const Planner& planner) 
         loops.push(extent, strides);
     };
 
-    push(problem.groups, problem.group_inputs * bytes_of(problem.src.type), 1,
+    push(problem.groups, images.src_group, 1,
          [&](const auto& view) { return problem.group_outputs * view.channel; });
     push(problem.batch, images.src.batch, 0, [](const auto& view) { return view.batch; });
     for (int axis = 0; axis < 3; ++axis) {

@@ -28,21 +28,31 @@ DataType product_type(const ConvolutionProblem& problem, const jit::Target& targ
 // The layouts that strategies read in place: channels last, and some with blocks of one vector.
 using Layouts = ProductLayouts (*)(const ConvolutionProblem&, const jit::Target&);
 
-ProductLayouts usual_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
-    return {
-        .src_k_dim = 1, .column_dim = 1, .column_block = problem.groups == 1 ? target.lanes : 0};
+// The block in which groups of so many channels can lie, or 0.
+Index block_for(Index channels, const ConvolutionProblem& problem, const jit::Target& target) {
+    return problem.groups == 1 || channels % target.lanes == 0 ? target.lanes : 0;
 }
 
-// A src of one block is channels last, with gaps.
+// A group that has one block of src to itself is channels last.
+ProductLayouts usual_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
+    const bool is_block = problem.group_inputs == target.lanes && problem.src.type == f32;
+    return {.src_k_dim = 1,
+            .column_dim = 1,
+            .src_block = is_block ? target.lanes : 0,
+            .column_block = block_for(problem.group_outputs, problem, target)};
+}
+
+// So is a src of a single block, with gaps.
 ProductLayouts pointwise_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
     ProductLayouts layouts = usual_layouts(problem, target);
-    if (problem.src.layout.pieces(1).size() == 1) layouts.src_block = layouts.column_block;
+    if (problem.src.layout.pieces(1).size() == 1) layouts.src_block = target.lanes;
     return layouts;
 }
 
 ProductLayouts direct_layouts(const ConvolutionProblem& problem, const jit::Target& target) {
     ProductLayouts layouts = usual_layouts(problem, target);
-    if (problem.src.type == f32) layouts.src_block = layouts.column_block;
+    if (problem.src.type == f32)
+        layouts.src_block = block_for(problem.group_inputs, problem, target);
     return layouts;
 }
 

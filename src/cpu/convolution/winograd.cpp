@@ -131,8 +131,7 @@ private:
     // The pieces are transformed in order: each overwrites the spare lanes of the one before.
     void transform_inputs(const Buffers& buffers, const TaskGrid::Task& task,
                           const std::byte* zeros, std::byte* slots) const {
-        const std::byte* src =
-            buffers.src + task.product * problem_.group_inputs * images_.src.channel;
+        const std::byte* src = buffers.src + task.product * images_.src_group;
         for_each_tile(task.rows, [&](const Corner& at, Index row) {
             std::byte* dst = slots + row;
             Index done_ahead = 0;

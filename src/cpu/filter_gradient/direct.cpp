@@ -185,7 +185,8 @@ Division divide(const FilterGradientProblem& problem, const Planner& planner, La
     const bool turned = lanes == Lanes::groups && problem.group_inputs * problem.group_outputs > 1;
     const double copies =
         real(d.tap_boxes()) * copied * (turned ? 5 : 2) / target.core.l2_bandwidth;
-    d.cycles = real(d.units) * stages * (products + copies);
+    constexpr double unit_overhead = 400;
+    d.cycles = real(d.units) * stages * (unit_overhead + products + copies);
     d.choose_splits(planner, 0);
 
     // Such sums are transposed into the filters a row at a time. And only the first of their small

@@ -236,6 +236,24 @@ TEST(Convolution, BlockedImages) {
     }
 }
 
+TEST(Convolution, GroupsOfWholeBlocks) {
+    Random random(1);
+    for (const Index block : {4, 8, 16}) {
+        const auto blocked = [&](Index channels) {
+            return Tensor{f32, Layout::channels_blocked({2, channels, 2, 3}, block)};
+        };
+        for (const Dims& weights : {Dims{4 * block, block, 1, 3}, Dims{2 * block, block, 1, 1},
+                                    Dims{2 * block, 2 * block, 1, 3}}) {
+            check(make_trial(Convolution{.src = blocked(2 * weights[1]),
+                                         .weights = filters(weights),
+                                         .dst = blocked(weights[0]).layout,
+                                         .padding = {0, weights[3] / 2},
+                                         .groups = 2},
+                             random));
+        }
+    }
+}
+
 // No two pixels have the same taps inside, so `direct` cuts K at each tap, and many chunks add
 // nothing.
 TEST(Convolution, TinyVolumesOfManyChannels) {
