@@ -265,12 +265,13 @@ Offer offer(const ConvolutionProblem& problem, const Planner& planner) {
     const Panels& panels = shape.gemm.panels;
     const double packing = FilterPacker::cycles_per_run(problem, planner.target(), panels);
 
-    // The largest tile has twice the error of the next, so it must be clearly faster. So must the
-    // phases of a stride, which read wide pixels with gaps between them.
-    const bool has_gaps =
-        shape.columns.phases > 1 && problem.group_inputs >= planner.target().lanes;
-    const double reluctance =
-        (shape.positions == WinogradTile::max_positions ? 1.04 : 1) * (has_gaps ? 1.1 : 1);
+    // It must be clearly faster: with the largest tile, which has twice the error of the next; with
+    // a stride, whose phases read wide pixels with gaps between them; and with weights that come
+    // from memory, which further threads do not make faster.
+    double reluctance = shape.positions == WinogradTile::max_positions ? 1.04 : 1;
+    if (shape.columns.phases > 1 && problem.group_inputs >= planner.target().lanes)
+        reluctance *= 1.1;
+    if (shape.positions * panels.bytes() > planner.caches().l3 / 4) reluctance *= 1.1;
     return {.cycles = reluctance * shape.cycles + static_cast<double>(shape.positions) * packing,
             .weights_format =
                 text("winograd {} at steps of {}x{}, {}", shape.tile.name(), shape.rows.phases,

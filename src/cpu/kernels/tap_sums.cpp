@@ -127,29 +127,19 @@ private:
         prefetch(at, pixels);
     }
 
-    // The positions in the middle of a window that the next window does not have there.
-    static Interval middle(const TapSums::Axis& axis) {
-        const Index count = std::min<Index>({axis.stride, axis.taps, 2});
-        const Index first = (axis.taps - count + 1) / 2;
-        return {first, first + count};
-    }
-
     // The next vector of channels, where pixels lie too far apart for the hardware to follow them.
+    // With a stride there is too little arithmetic to hide so many requests.
     void prefetch(const Place& at, int pixels) {
         constexpr Index followed_bytes = 1024;
-        if (spec_.input_bytes <= followed_bytes) return;
+        if (spec_.input_bytes <= followed_bytes || spec_.height.stride * spec_.width.stride > 1)
+            return;
         const Index ahead = b_.vector_bytes();
-        for (int pixel = 0; pixel < pixels; ++pixel)
+        const Int middle_line = at.input + b_.argument(&Arguments::input_line_stride) *
+                                               (spec_.height.taps / 2 * spec_.height.dilation);
+        for (int pixel = 0; pixel < pixels; ++pixel) {
+            const Index middle = position_of(pixel, spec_.width.taps / 2);
             b_.prefetch({at.output, Int(pixel) * spec_.output_bytes, ahead}, 2);
-        const Interval rows = middle(spec_.height);
-        const Interval taps = middle(spec_.width);
-        for (Index row = rows.begin; row < rows.end; ++row) {
-            const Int line = at.input + b_.argument(&Arguments::input_line_stride) *
-                                            (row * spec_.height.dilation);
-            for (int pixel = 0; pixel < pixels; ++pixel) {
-                for (Index tap = taps.begin; tap < taps.end; ++tap)
-                    b_.prefetch({line, Int(position_of(pixel, tap)) * spec_.input_bytes, ahead}, 2);
-            }
+            b_.prefetch({middle_line, Int(middle) * spec_.input_bytes, ahead}, 2);
         }
     }
 
