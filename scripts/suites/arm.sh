@@ -43,6 +43,8 @@ say "emulating seven CPUs with NEON and SVE, which takes some minutes"
 
     # The longest length, one that is no power of two, and the shortest.
     emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm jit
+    GTEST_FILTER='Convolution.BlockedImages' \
+        emulate $sve=256 "sve2048_i8mm sve2048 $neons" sve2048_i8mm convolution
     emulate $sve=48 "sve256_i8mm sve256 $neons" sve256 jit
     emulate $sve=16 "$neons sve128_i8mm sve128" sve128_i8mm jit
 } | side_by_side || die "tests failed under QEMU"

@@ -1,5 +1,7 @@
 #include "cpu/gemm/layouts.hpp"
 
+#include "cpu/jit/target.hpp"
+
 namespace lanewise::cpu {
 namespace {
 
@@ -42,9 +44,10 @@ bool has_vectors_along(const Layout& layout, int dim, Index block) {
 }
 
 bool lies_in_whole_vectors(const Layout& layout, int dim) {
-    constexpr Index most_lanes = 16;
+    if (layout.pieces(dim).size() > 1) return true;
     const Index padded = layout.padded_size(dim);
-    return layout.pieces(dim).size() > 1 || (padded > layout.size(dim) && padded % most_lanes == 0);
+    const auto divides = [&](const jit::Target& target) { return padded % target.lanes == 0; };
+    return padded > layout.size(dim) && std::ranges::all_of(jit::targets(), divides);
 }
 
 bool ProductLayouts::fit(const ops::Problem& problem) const {
