@@ -76,6 +76,9 @@ struct NarrowShape {
             const Index room = 2 * caches.l1 / ceil_div(bytes, lines * blocks);
             call_lines = std::max<Index>(room, 1);
             pass_blocks = call_blocks = std::clamp<Index>(room / height.output, 1, blocks);
+        } else if (spreads && blocks == 1 && !stays_in_l2) {
+            // A tile reads and writes little of each line. The hardware fetches along the lines.
+            call_lines = std::max<Index>(caches.l1 / 2 / ceil_div(bytes, lines), 1);
         } else if (stays_in_l2 || (weights_crowd_l1 && !(is_depthwise && arithmetic < memory))) {
             call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
 

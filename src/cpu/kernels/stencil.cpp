@@ -1,6 +1,7 @@
 #include "cpu/kernels/stencil.hpp"
 
 #include <map>
+#include <utility>
 
 #include "core/text.hpp"
 #include "cpu/kernels/split_rows.hpp"
@@ -95,6 +96,7 @@ public:
 
 private:
     using Reader = std::function<Vec(Index position)>;
+    using Places = std::map<Index, Index>;  // For each position, the bytes from an origin.
 
     // Some neighbouring taps, with positions counted from the first.
     struct Taps {
@@ -173,21 +175,12 @@ private:
     void spread(Taps taps, const Block& block, const Reader& read) {
         const bool in_place =
             groups_ == 1 && spec_.type == f32 && std::abs(spec_.position_bytes) <= 2 * cache_line;
-        std::map<Index, Index> places;  // By position.
+        Places places;
         for (Index tap = 0; tap < taps.count; ++tap) {
-            for (int row = 0; row < rows_; ++row) {
-                const Index position = position_of(row, tap);
-                places.emplace(position, in_place ? position * spec_.position_bytes
-                                                  : std::ssize(places) * b_.vector_bytes());
-            }
+            for (int row = 0; row < rows_; ++row)
+                places[position_of(row, tap)] = position_of(row, tap) * spec_.position_bytes;
         }
-        if (!in_place) {
-            taps.src = b_.scratch(std::ssize(places) * b_.vector_bytes());
-            for (const auto& place : places) {
-                when_inside(taps, place.first,
-                            [&] { b_.store({taps.src, place.second}, read(place.first)); });
-            }
-        }
+        if (!in_place) taps.src = move_to_stack(taps, block, read, places);
 
         const int inputs = block.lanes / groups_;
         const IntVariable input = b_.variable(taps.src);
@@ -204,6 +197,39 @@ private:
             if (groups_ > 1) origins.set(b_.integer_add(origins, Vec::from_bits(1)));
             weights += spec_.taps * spec_.tap_bytes;
         });
+    }
+
+    // The positions that are never padding, if they are a single run of memory that is worth being
+    // converted as such. Else none.
+    [[nodiscard]] Interval solid_positions(const Block& block, const Places& places) const {
+        const Interval inner{spec_.leading, places.rbegin()->first + 1 - spec_.trailing};
+        const bool is_solid = groups_ == 1 && !block.src_zero && !inner.empty() &&
+                              spec_.position_bytes == block.lanes * bytes_of(spec_.type) &&
+                              2 * inner.size() * block.lanes <= std::ssize(places) * b_.lanes();
+        return is_solid ? inner : Interval{};
+    }
+
+    // Returns the copy, as f32, and sets the places within it.
+    Int move_to_stack(const Taps& taps, const Block& block, const Reader& read, Places& places) {
+        const Interval solid = solid_positions(block, places);
+        const Index elements = solid.size() * block.lanes;
+        Index bytes = round_up(elements, b_.lanes()) * f32_bytes;
+        for (auto& [position, place] : places) {
+            place = solid.contains(position) ? (position - solid.begin) * block.lanes * f32_bytes
+                                             : std::exchange(bytes, bytes + b_.vector_bytes());
+        }
+        const Int copy = b_.scratch(bytes);
+        for (Index i = 0; i < elements; i += b_.lanes()) {
+            const Address from(taps.src, (solid.begin * block.lanes + i) * bytes_of(spec_.type));
+            const auto count = static_cast<int>(std::min<Index>(elements - i, b_.lanes()));
+            b_.store({copy, i * f32_bytes}, b_.load_f32(from, {spec_.type, count}));
+        }
+        for (const auto& place : places) {
+            if (solid.contains(place.first)) continue;
+            when_inside(taps, place.first,
+                        [&] { b_.store({copy, place.second}, read(place.first)); });
+        }
+        return copy;
     }
 
     [[nodiscard]] Index position_of(int row, Index tap) const {
