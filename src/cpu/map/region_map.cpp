@@ -102,6 +102,7 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
     spec_.tail =
         static_cast<int>((joins_rows_ ? extents_[rows] : 1) * extents_[columns] % target.lanes);
     spec_.one_vector = !joins_rows_ && extents_[columns] == target.lanes && !formula.sums;
+    stays_in_l2_ = elements * bytes <= 1.5 * real(planner.caches().l2);
     kernel_ = planner.kernel(spec_);
 }
 
@@ -291,8 +292,8 @@ void RegionMap::run_task(Index task, std::span<std::byte* const> origins,
     }
     if (!detours_.empty()) take_detours(views.data(), sizes, scratch);
 
-    // A loop over a few vectors would cost more than they do.
-    if (spec_.one_vector && sizes[rows] < std::min<Index>(sizes[planes], 5)) {
+    // A loop over a few vectors would cost more than they do. Beyond L2, dst's order counts more.
+    if (spec_.one_vector && stays_in_l2_ && sizes[rows] < std::min<Index>(sizes[planes], 5)) {
         std::swap(sizes[rows], sizes[planes]);
         for (std::size_t i = 0; i < count; ++i)
             std::swap(views[i].row_stride, views[i].plane_stride);

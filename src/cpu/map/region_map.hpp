@@ -62,6 +62,7 @@ private:
     Levels extents_{};
     Levels sizes_{};  // Of a tile.
     bool joins_rows_ = false;
+    bool stays_in_l2_ = false;
     Index joined_ = 0;  // So many at a time: a tile's, or fewer if the detours repeat in each row.
     std::vector<Detour> detours_;
     LoopNest tiles_;  // Gives each tensor's offset, and then the tile's first index at each level.

@@ -38,6 +38,7 @@ struct Way {
     Index piece = 0;
     Index square = 0;  // The elements along K that `transpose` takes at a time, if there is one.
     Index shares = 1;  // Of the next piece, of which it prefetches one.
+    bool fetches_rows = false;  // Those of the next piece, in place of weights that stay in L2.
     Lookahead transposing{};
     PanelKernels<TransposeLanes> transpose{};
     PanelKernels<Gemv> unpack{};
@@ -75,9 +76,9 @@ public:
           bits_(bits_of(problem.weights->type)),
           scratch_(scheme_),
           packer_(planner, problem, panels_),
+          src_stride_(stride_of(problem.src, problem.src.rank() - 1)),
           packed_(make_way(planner, true)),
-          plain_(make_way(planner, false)),
-          src_stride_(stride_of(problem.src, problem.src.rank() - 1)) {
+          plain_(make_way(planner, false)) {
         const Gemv& tile = scheme_.tile;
         using enum ReadRows::Result;
         ReadRows read{
@@ -247,6 +248,19 @@ private:
                                    from(0));
         }
 
+        [[nodiscard]] Ranges rows_after(Interval k, const TaskGrid::Task& next) const {
+            const bool is_last = k.end == panels_.k();
+            const TaskGrid::Task& task = is_last ? next : task_;
+            const Index begin = is_last ? 0 : k.end;
+            const Index stride = scheme_.rows.strides[Products::src];
+            Offsets offsets;
+            scheme_.loops.locate(task.product, offsets);
+            return {buffers_.src + offsets[Products::src] + task.rows.begin * stride +
+                        begin * routine_.src_stride_,
+                    std::min(way_.piece, panels_.k() - begin) * routine_.src_stride_, stride,
+                    task.rows.size()};
+        }
+
         // It may fetch a part of `ahead`, and leaves the rest.
         [[nodiscard]] Piece locate(Index panel, Interval k, Ranges& ahead) const {
             const Ranges region = routine_.region(way_.packed, matrix(offsets_), panel, k);
@@ -320,10 +334,13 @@ private:
             Gemv::Arguments arguments{.runs = own.data(),
                                       .runs_end = own.data() + own.size(),
                                       .totals_stride = panels_.sum_bytes(0)};
+            Ranges next_rows = way_.fetches_rows ? rows_after(k, next) : Ranges{};
             for (Index panel = task_.panels.begin; panel < task_.panels.end;
                  ++panel, totals += panel_totals_) {
                 const int columns = panels_.columns(panel);
-                Ranges ahead = fetches ? region_after(panel, k, next) : Ranges{};
+                Ranges ahead = way_.fetches_rows ? take_share(next_rows, task_.panels.end - panel)
+                               : fetches         ? region_after(panel, k, next)
+                                                 : Ranges{};
                 Piece piece = locate(panel, k, ahead);
                 if (scheme_.unpack) piece = unpack(piece, panel, runs_of(*scheme_.unpack));
                 if (fetches) arguments.ahead = way_.tiling.fetching(ahead, rows, columns, k.size());
@@ -431,6 +448,15 @@ private:
                               return unpack;
                           }};
         }
+        way.fetches_rows = scheme_.unpack && way.square == 0 && src_stride_ > 0 &&
+                           src_stride_ <= bytes_of(f32) &&
+                           scheme_.rows.extent > GemvScheme::few_rows &&
+                           panels_.bytes() <= planner.caches().l2 / 4;
+        if (way.fetches_rows) {
+            const Index rows = std::min(scheme_.limits.rows, scheme_.rows.extent);
+            ahead = {nullptr, k * src_stride_, scheme_.rows.strides[Products::src],
+                     ceil_div(rows, scheme_.limits.panels)};
+        }
         way.tiling = {planner, scheme_, tile, ahead, k};
         return way;
     }
@@ -440,9 +466,9 @@ private:
     Index bits_;  // Of a weight.
     Scratch scratch_;
     MatrixPacker packer_;
+    Index src_stride_;
     Way packed_;
     Way plain_;
-    Index src_stride_;
     KernelRef<ReadRows::Arguments> measure_;
     KernelRef<ReadRows::Arguments> copy_;
     PanelKernels<FinishTotals> finish_;
