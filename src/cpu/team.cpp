@@ -12,7 +12,7 @@ namespace lanewise::cpu {
 namespace {
 
 // About what it costs to wake a thread and wait for it, several times over.
-constexpr double cycles_per_worker = 20'000;
+constexpr double cycles_per_worker = 15'000;
 
 // A worker's share of the tasks. Its owner takes from the front, and so do helpers.
 struct alignas(cache_line) Queue {

@@ -28,6 +28,7 @@ Work random_work(std::mt19937& random) {
     work.limits.rows = work.limits.row_step * between(4, 128);
     work.limits.panels = work.panels;
     work.limits.tasks_per_worker = between(0, 1) == 0 ? 1 : 6;
+    work.limits.is_tall = between(0, 1) == 0;
     return work;
 }
 

@@ -32,6 +32,10 @@ TaskGrid::TaskGrid(Index products, Index rows, Index panels, Limits limits, int 
       panel_blocks_(ceil_div(panels, limits.panels)) {
     if (workers == 1) return;
 
+    const Index steps = ceil_div(rows, limits.row_step);
+    if (limits.is_tall && steps >= Index{8} * workers)
+        row_blocks_ = std::max(row_blocks_, ceil_div(workers, products));
+
     // Splitting the panels is cheap, as long as the parts are about equal.
     if (products * row_blocks_ * ceil_div(panels, limits.panel_step) < workers) {
         limits_.panel_step = 1;
@@ -43,7 +47,6 @@ TaskGrid::TaskGrid(Index products, Index rows, Index panels, Limits limits, int 
 
     // Splitting the rows reads the weights again, so it goes only as far as balance demands. A few
     // workers each get a fair mix of longer and shorter blocks; many wait for the longest.
-    const Index steps = ceil_div(rows, limits.row_step);
     const auto is_balanced = [&] {
         const double rounds = evenness(count(), workers);
         if (workers <= 4) return rounds >= 0.98;
@@ -94,6 +97,8 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
     limits.rows = round_up(std::clamp<Index>(block_rows, 1, rows), limits.row_step);
     limits.panels = panels.count();
     if (weights_fit) limits.tasks_per_worker = 1;
+    limits.is_tall = weights_fit && rows >= 2 * panels.k() &&
+                     (!shape.packs_weights || 2 * panels.bytes() <= planner.caches().l1);
 
     const Index blocks = ceil_div(rows, limits.rows);
     const auto weight_bytes = static_cast<double>(panels.bytes());

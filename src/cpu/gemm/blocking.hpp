@@ -20,8 +20,12 @@ public:
         Index row_step = 1;
         Index panels = 0;
         Index panel_step = 1;
-        Index tasks_per_worker =
-            6;  // More than one leaves fast workers something to take from slow ones.
+
+        // More than one leaves fast workers something to take from slow ones.
+        Index tasks_per_worker = 6;
+
+        // If so, workers that split the panels would mainly share the cache lines of dst.
+        bool is_tall = false;
     };
 
     TaskGrid(Index products, Index rows, Index panels, Limits limits, int workers);

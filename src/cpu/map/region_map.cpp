@@ -1,5 +1,8 @@
 #include "cpu/map/region_map.hpp"
 
+#include <bit>
+#include <cmath>
+
 #include "core/text.hpp"
 #include "cpu/tiles.hpp"
 
@@ -82,7 +85,7 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
         bytes += bits_of(access.type) / 8.0;
     }
     choose_detours(target, vector_cycles);
-    choose_sizes(target, vector_cycles);
+    choose_sizes(target, vector_cycles, elements);
     lay_tiles(std::move(region), slot_size);
 
     const double used_lanes = static_cast<double>(
@@ -193,10 +196,16 @@ void RegionMap::choose_detours(const jit::Target& target, double vector_cycles) 
     }
 }
 
-void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles) {
+void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles, double total) {
     const bool sums = spec_.formula.sums;
     const auto is_summed = [&](Level level) { return sums && places_.back().strides[level] == 0; };
     Index elements = target.lanes * static_cast<Index>(std::max(tile_cycles / vector_cycles, 16.0));
+
+    // A few tiles go evenly to a few threads only if they are equal, and number a power of two.
+    if (const double tiles = std::ceil(total / real(elements)); tiles > 1 && tiles < 32) {
+        const auto count = static_cast<Index>(std::bit_ceil(static_cast<unsigned>(tiles)));
+        elements = round_up(ceil_div(static_cast<Index>(total), count), target.lanes);
+    }
     const bool repeats = joins_rows_ && std::ranges::all_of(detours_, [&](const Detour& each) {
                              return places_[each.tensor].strides[rows] == 0;
                          });

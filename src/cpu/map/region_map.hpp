@@ -52,7 +52,7 @@ private:
     void take_loops(Region& region, std::span<const DataType> types);
     [[nodiscard]] Detour detour(std::size_t tensor, const jit::Target& target) const;
     void choose_detours(const jit::Target& target, double vector_cycles);
-    void choose_sizes(const jit::Target& target, double vector_cycles);
+    void choose_sizes(const jit::Target& target, double vector_cycles, double total);
     void lay_tiles(Region outer, Index slot_size);
     void take_detours(MapKernel::View* views, const Levels& sizes, std::byte* scratch) const;
 

@@ -138,7 +138,10 @@ Offer offer(const MatmulProblem& problem, const Planner& planner) {
     const double memory =
         weights * real(bytes_of(product.src.type)) / target.core.memory_bandwidth +
         others * real(bytes_of(problem.src.type)) / target.core.l3_bandwidth;
-    return {.cycles = overlapped(compute, memory),
+
+    // With hardly more rows than columns, the transposed product fills its vectors no better.
+    const double reluctance = product.n < 2 * problem.n ? 2 : 1;
+    return {.cycles = reluctance * overlapped(compute, memory),
             .weights_format = text("columns {} of {}", tuple_text(product.src.shape()),
                                    name_of(product.src.type))};
 }

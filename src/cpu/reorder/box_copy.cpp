@@ -1,6 +1,7 @@
 #include "cpu/reorder/box_copy.hpp"
 
 #include <bit>
+#include <cstring>
 
 #include "core/text.hpp"
 #include "cpu/boxwise.hpp"
@@ -16,6 +17,9 @@ constexpr Index tile_side_bytes = 128;
 
 // The rows of a tile whose runs change places.
 constexpr Index most_streams = 24;
+
+// Rows of so many bytes are long enough for memmove.
+constexpr Index long_run = 8192;
 
 // A tile that is prefetched has runs of so many bytes in src, and of so many columns.
 constexpr Index src_run = 256;
@@ -118,6 +122,13 @@ struct BoxCopy::Shape {
     if (!copy.transposes() && !splits_lines && 2 * shape.traffic <= shape.share_of_lines() * l2)
         copy.stop_prefetching();
 
+    // The C library can write whole lines without reading them first, which pays just beyond L2.
+    if (conversion.from == conversion.to && columns.src == shape.bytes &&
+        columns.dst == shape.bytes && columns.count * shape.bytes >= long_run &&
+        2 * shape.traffic > l2 && shape.traffic <= 2 * l2) {
+        long_rows_ = {rows, columns};
+    }
+
     choose_tile(shape, target);
     if (shape.crossed() && copy.transposes() && (shape.dst_bytes > 1 || copy.packs()) &&
         std::min(rows.count, columns.count) >= 32) {
@@ -139,8 +150,9 @@ void BoxCopy::choose_tile(const Shape& shape, const jit::Target& target) {
     const Index least_rows = shape.crossed() ? std::min(shape.rows.count, side) : 1;
     width = how_many(elements, least_rows, shape.columns.count, column_granule);
     const bool spans_planes = !shape.moves_runs && !shape.crossed() && width < side;
+    const bool is_wide = !shape.crossed() && width * row_granule > elements;
     height = how_many(elements, width * (spans_planes ? planes_.count : 1), shape.band(),
-                      shape.moves_runs ? 1 : row_granule);
+                      shape.moves_runs || is_wide ? 1 : row_granule);
 }
 
 // Beyond L3, reading the lines of dst would take a third of a transposition's time.
@@ -182,6 +194,17 @@ void BoxCopy::copy_tile(const Way& way, Index task, const std::byte* src, std::b
     const Tiles<3>::Tile next =
         way.looks_ahead ? tiles_.at(task + 1, src, dst, way.sizes, way.across) : tile;
     const auto& [planes, rows, columns] = tile.part;
+    if (long_rows_) {
+        const auto& [down, along] = *long_rows_;
+        for (Index plane = 0; plane < planes.size(); ++plane) {
+            for (Index row = 0; row < rows.size(); ++row) {
+                std::memmove(tile.dst + plane * planes_.dst + row * down.dst,
+                             tile.src + plane * planes_.src + row * down.src,
+                             columns.size() * along.dst);
+            }
+        }
+        return;
+    }
     way.copy(tile.src, tile.dst, rows.size(), columns.size(), planes_.first(planes.size()),
              {next.src - tile.src, next.dst - tile.dst});
 }

@@ -49,6 +49,8 @@ private:
     Tiles<3> tiles_;  // Of planes, rows and columns.
     Way cached_;
     std::optional<Way> streaming_;  // For a dst that starts a cache line.
+    std::optional<std::array<Sweep, 2>>
+        long_rows_;  // The rows and columns, if they need no kernel.
     double cycles_ = 0;
 };
 
