@@ -133,16 +133,23 @@ void spell_out(const ops::ShuffleProblem& problem, Passes& passes) {
     const Index members = size / problem.groups;
     const auto given = src.tensor.layout.pieces(axis);
     std::vector<Layout::Piece> pieces;
+    std::optional<Term> between;
     if (given.size() == 2 && members % given[1].extent == 0) {
         const Index blocks = members / given[1].extent;
         pieces = {{blocks, given[0].stride}, given[1], {problem.groups, blocks * given[0].stride}};
     } else {
-        if (!even_stride(src.tensor, axis)) src = passes.unblocked(src);
+        if (!even_stride(src.tensor, axis)) {
+            src = passes.unblocked(src);
+
+            // Whole rows are shuffled so much faster than blocks that a third pass pays.
+            if (!problem.dst.layout.is_strided()) between = passes.temporary(src.tensor);
+        }
         const Index stride = *even_stride(src.tensor, axis) / bytes_of(src.tensor.type);
         pieces = {{members, stride}, {problem.groups, members * stride}};
     }
     src.tensor.layout = with_pieces(src.tensor.layout, axis, size, std::move(pieces));
-    Map map{{}, {src}};
+    if (between) passes.map({}, *between, {src});
+    Map map{{}, {between.value_or(src)}};
     map.add_epilogue(problem.epilogue);
     passes.map(map.formula, dst_of(problem), map.inputs);
 }

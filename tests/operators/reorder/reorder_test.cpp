@@ -456,10 +456,11 @@ Trial random_shuffle(Random& random) {
 
 TEST(Shuffle, RandomProblems) { check_random(100, random_shuffle, {.split_share = 0.02}); }
 
-// They need no copy in the workspace, if their number divides a block.
-TEST(Shuffle, GroupsOfWholeBlocks) {
+// Groups of whole blocks need no copy in the workspace, if their number divides a block.
+TEST(Shuffle, GroupsInBlocks) {
     Random random(1);
-    for (const auto& [groups, members] : {std::pair<Index, Index>(2, 24), {4, 8}, {3, 16}}) {
+    for (const auto& [groups, members] :
+         {std::pair<Index, Index>(2, 24), {4, 8}, {3, 16}, {2, 29}}) {
         const Dims shape{2, groups * members, 5};
         const Tensor src{f32, Layout::channels_blocked(shape, 8)};
         Trial trial{.plan = planner(Shuffle{.src = src, .dst = src.layout, .groups = groups}),
