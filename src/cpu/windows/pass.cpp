@@ -79,6 +79,10 @@ Index Pass::widest_step(const jit::Target& target, const Filter& filter) {
                      move(formats.indices);
     for (const Block& view : views_) vector_cycles_ += view.lane == 0 ? 1 : 1 + move(view);
 
+    // The chain of a large window's maxima is too long to overlap with the next.
+    if (filter.mode == Mode::maximum && is_float(spec_.src.type) && taps > 16)
+        vector_cycles_ *= 1.2;
+
     // A few lanes neither straddle cache lines nor wait for them.
     if (4 * lanes.step <= vector_) vector_cycles_ *= 0.6;
 }
