@@ -8,6 +8,8 @@ namespace lanewise::bench {
 Primitives matmul_primitives(const Problem& problem, const Plan& plan) {
     const Matmul& op = *problem.as<Matmul>();
     if (op.quantize_rows) throw Unsupported("it cannot quantise rows");
+    if (bits_of(op.weights.type) == 4 && op.weights.size(-1) % 2 != 0)
+        throw Unsupported("its rows of 4-bit weights must be whole bytes");
     Primitive primitive(problem, plan);
     const bool weight_only = !cli::is_integer(op.src.type) &&
                              (cli::is_integer(op.weights.type) || op.weights_quantization.scales);
