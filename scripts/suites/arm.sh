@@ -29,7 +29,7 @@ products=(precision language)
 sve=max,sve-default-vector-length # In bytes.
 neons='neon_i8mm neon_dot neon'
 
-say "emulating seven CPUs with NEON and SVE, which takes some minutes"
+say "emulating CPUs with NEON and SVE, which takes some minutes"
 {
     # Of the core, only the floating-point controls differ by architecture.
     GTEST_FILTER='FloatMode.*' emulate cortex-a72 neon neon core

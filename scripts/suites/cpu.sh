@@ -8,6 +8,22 @@ result=$(run_script commands digits | tail -n 1)
 [[ $result =~ \ (9[7-9]|100)\.[0-9]%$ ]] || die "the digits example must reach 97%, but is $result"
 say "the digits example is $result"
 
+# Random problems are small, so they exceed only caches that seem tiny.
+small=(env LD_PRELOAD="$build/lib/libsmall_caches.so")
+explain=("$build/bin/lanewise" explain matmul m=512 k=2048 n=512)
+if [[ $("${small[@]}" "${explain[@]}") != "$("${explain[@]}")" ]]; then
+    best=$("${explain[@]}" | sed -n 's/^target: //p')
+    for family in "$root"/tests/operators/*; do
+        command_line "${small[@]}" OMP_WAIT_POLICY=passive LANEWISE_TEST_TARGETS="$best" \
+            "$build/bin/${family##*/}_tests" '--gtest_filter=*Random*-Heavy*'
+    done | side_by_side || die "tests failed with tiny caches"
+    say "each operator's random problems pass with tiny caches"
+elif [[ -e /sys/devices/system/cpu/cpu0/cache/index2/level ]]; then
+    die "libsmall_caches.so changes no plan"
+else
+    say "tiny caches were not tested: this system does not list its caches"
+fi
+
 [[ $(uname -m) == x86_64 ]] || return 0
 need_packages qemu-user
 

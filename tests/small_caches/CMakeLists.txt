@@ -1,0 +1,1 @@
+add_library(small_caches MODULE small_caches.cpp)
