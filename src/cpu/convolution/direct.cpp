@@ -64,9 +64,9 @@ GemmShape product_shape(const ConvolutionProblem& problem, const Planner& planne
     return shape;
 }
 
-// Whether a block of pixels goes through all groups before the next, and so reads src only once.
-bool interleaves_groups(const ConvolutionProblem& problem, const Planner& planner,
-                        const Panels& panels) {
+// Whether all groups' weights stay in L2, so that a small block of pixels reads src only once.
+bool caches_all_groups(const ConvolutionProblem& problem, const Planner& planner,
+                       const Panels& panels) {
     return problem.groups > 1 && problem.src.layout.is_strided() &&
            panels.bytes() <= planner.caches().l2 / 3 / problem.groups;
 }
@@ -76,7 +76,6 @@ struct DirectShape {
         : pixels(problem.batch * problem.window.outputs()),
           edges(problem.window),
           gemm(product_shape(problem, planner, real(pixels) / edges.kinds)),
-          interleaved(interleaves_groups(problem, planner, gemm.panels)),
           blocking(planner, gemm, pixels, new_bytes_per_pixel(problem),
                    block_pixels(problem, planner)) {
         const jit::Target& target = planner.target();
@@ -103,7 +102,7 @@ struct DirectShape {
     [[nodiscard]] Index block_pixels(const ConvolutionProblem& problem,
                                      const Planner& planner) const {
         constexpr Index fewest = 96;
-        if (!interleaved) return preferred_pixels;
+        if (!caches_all_groups(problem, planner, gemm.panels)) return preferred_pixels;
         const Index bytes = std::max<Index>(problem.groups * new_bytes_per_pixel(problem), 1);
         return std::clamp(planner.caches().l2 / 4 / bytes, fewest, preferred_pixels);
     }
@@ -120,7 +119,6 @@ struct DirectShape {
     Index pixels;
     Edges edges;
     GemmShape gemm;
-    bool interleaved;
     Blocking blocking;
     double cycles = 0;
 };
@@ -156,8 +154,9 @@ public:
         const TaskGrid grid(problem_.groups, shape_.pixels, gemm_.panels().count(), limits(),
                             workers);
         team.for_each(grid.count(), workers, [&](Index task, std::byte* scratch) {
+            // A block of pixels goes through all groups before the next, and so is listed once.
             const Index groups = problem_.groups;
-            if (shape_.interleaved) task = task % groups * (grid.count() / groups) + task / groups;
+            task = task % groups * (grid.count() / groups) + task / groups;
             compute(buffers, grid[task], scratch);
         });
     }
@@ -204,7 +203,8 @@ private:
         }
         Notes& notes = *reinterpret_cast<Notes*>(scratch);
         if (shape_.blocking.weights_fit) block.resident = &notes.resident_weights;
-        if (task.panels.end == panels.count() && task.rows.end == shape_.pixels)
+        if (task.panels.end == panels.count() &&
+            (group + 1 < problem_.groups || task.rows.end == shape_.pixels))
             block.next_weights = weights + panels.bytes();
 
         // Right where dst has no gaps, and only a hint elsewhere.
