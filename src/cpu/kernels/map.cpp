@@ -100,8 +100,12 @@ private:
 // Reads and writes one tensor, row after row. Raw lanes are those of Builder::load and store.
 class Cursor {
 public:
-    Cursor(Builder& b, Address view, MapKernel::Access access)
-        : b_(b), view_(view), access_(access), row_(b.variable(field(&View::data))) {}
+    Cursor(Builder& b, Address view, MapKernel::Access access, int block)
+        : b_(b),
+          view_(view),
+          access_(access),
+          block_(block),
+          row_(b.variable(field(&View::data))) {}
 
     // That of the raw lanes.
     [[nodiscard]] DataType type() const { return access_.type == s64 ? s32 : access_.type; }
@@ -142,6 +146,8 @@ public:
     void write_raw(Columns& columns, int vector, Vec lanes) {
         const auto [address, stride] = locate(columns, vector);
         const Elements elements{stored_type(), columns.count};
+        if (block_ > 0)
+            return b_.store(address, b_.keep_first(columns.count, lanes, 0.0F), {type(), block_});
         if (is_plain()) return b_.store(address, lanes, elements);
         if (access_.half != Half::both) {
             const int shift = access_.half == Half::high ? 4 : 0;
@@ -156,7 +162,9 @@ public:
 
     void write(Columns& columns, int vector, Vec number) {
         if (!is_plain()) return write_raw(columns, vector, b_.encode(number, type()));
-        b_.store_f32(locate(columns, vector).first, number, {type(), columns.count});
+        if (block_ > 0) number = b_.keep_first(columns.count, number, 0.0F);
+        b_.store_f32(locate(columns, vector).first, number,
+                     {type(), std::max(columns.count, block_)});
     }
 
     void prefetch(Columns& columns) {
@@ -201,6 +209,7 @@ private:
     Builder& b_;
     Address view_;
     MapKernel::Access access_;
+    int block_;  // See MapKernel::block.
     IntVariable row_;
     Vec raw_;  // These two are the element that repeats.
     Vec number_;
@@ -340,7 +349,7 @@ void map_row(Builder& b, const MapKernel& kernel, std::vector<Cursor>& cursors, 
     for (Cursor& cursor : cursors) cursor.begin_row();
     const VecVariable row_sum = b.vector_variable(0.0F);
     if (kernel.one_vector) {
-        Columns all(b, 0, 1, b.lanes());
+        Columns all(b, 0, 1, kernel.tail > 0 ? kernel.tail : b.lanes());
         cursors.front().prefetch(all);
         return Turn(b, kernel.formula, cursors, all).generate(row_sum);
     }
@@ -394,7 +403,8 @@ std::string MapKernel::name() const {
         name += text(" {}{}{}", name_of(access.type), lanes.at(static_cast<int>(access.lanes)),
                      halves.at(static_cast<int>(access.half)));
     }
-    return name + (one_vector ? "; one vector" : text("; tail {}", tail));
+    return name + text("; tail {}{}{}", tail, one_vector ? " of one vector" : "",
+                       block > 0 ? text(" in a block of {}", block) : "");
 }
 
 void MapKernel::generate(Builder& b) const {
@@ -402,7 +412,8 @@ void MapKernel::generate(Builder& b) const {
     std::vector<Cursor> cursors;
     cursors.reserve(accesses.size());
     for (const Access& access : accesses) {
-        cursors.emplace_back(b, Address(views, std::ssize(cursors) * Index{sizeof(View)}), access);
+        cursors.emplace_back(b, Address(views, std::ssize(cursors) * Index{sizeof(View)}), access,
+                             cursors.empty() ? block : 0);
     }
     const Int columns = b.argument(&Arguments::columns);
     b.repeat(b.argument(&Arguments::planes), [&] {

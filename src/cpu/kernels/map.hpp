@@ -65,7 +65,8 @@ struct MapKernel {
     Formula formula;
     std::vector<Access> accesses{};
     int tail = 0;
-    bool one_vector = false;  // Whether that is all of each row, as in blocks of channels.
+    bool one_vector = false;  // Whether that, or the tail, is all of each row, as in a block.
+    int block = 0;            // If set, zeros follow the tail in dst, up to so many lanes.
 
     [[nodiscard]] std::string name() const;
     void generate(jit::Builder& b) const;

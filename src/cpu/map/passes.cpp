@@ -34,6 +34,31 @@ std::optional<Conversion> as_conversion(const Formula& formula, std::span<const 
     return Conversion{types[1], types[0]};
 }
 
+// If all of dst's padding lies behind the rows of the region, in blocks that one vector covers: the
+// length of a block. Else 0.
+int padded_block(const Tensor& dst, const Region& region, Index lanes) {
+    const Layout& layout = dst.layout;
+    const std::vector<Region> padding = cover_padding(layout);
+    if (padding.size() != 1 || region.loops.empty() || is_int4(dst.type) || dst.type == s64)
+        return 0;
+    for (int dim = 0; dim < layout.rank(); ++dim) {
+        const auto pieces = layout.pieces(dim);
+        if (pieces.empty() || pieces.size() > 2 || pieces.back().stride != 1) continue;
+        const Index block = pieces.back().extent;
+        const Index tail = layout.size(dim) % block;
+        const LoopNest::Loop& row = region.loops.back();
+        Index elements = 1;
+        for (const LoopNest::Loop& loop : region.loops) elements *= loop.extent;
+        if (block <= lanes && layout.padded_size(dim) == layout.size(dim) + block - tail &&
+            row.extent == tail && row.strides[0] == 1 &&
+            region.starts[0] + tail == padding.front().starts[0] &&
+            elements == layout.elements() / layout.size(dim) * tail) {
+            return static_cast<int>(block);
+        }
+    }
+    return 0;
+}
+
 }  // namespace
 
 // One region's work: a copy or a map.
@@ -156,7 +181,7 @@ std::vector<Region> Passes::regions_of(std::vector<Term>& terms) {
 
 void Passes::add_parts(std::vector<Part>& parts, const Formula& formula,
                        const std::vector<Term>& terms, const std::vector<Region>& regions,
-                       Index slot_size) {
+                       Index slot_size, bool may_pad) {
     std::vector<DataType> types;
     types.reserve(terms.size());
     for (const Term& term : terms) types.push_back(term.tensor.type);
@@ -175,8 +200,11 @@ void Passes::add_parts(std::vector<Part>& parts, const Formula& formula,
                 part.cycles =
                     part.copy->offer().cycles + bytes / planner_.target().core.l3_bandwidth;
             } else {
+                const int block =
+                    may_pad ? padded_block(terms[0].tensor, region, planner_.target().lanes) : 0;
+                has_padded_ |= block > 0;
                 part.map = std::make_unique<RegionMap>(formula, types, std::move(region), slot_size,
-                                                       planner_);
+                                                       block, planner_);
                 part.cycles = part.map->cycles();
             }
         }
@@ -186,7 +214,7 @@ void Passes::add_parts(std::vector<Part>& parts, const Formula& formula,
 void Passes::map(const Formula& formula, const Term& dst, std::vector<Term> inputs) {
     inputs.insert(inputs.begin(), dst);
     std::vector<Part> parts;
-    add_parts(parts, formula, inputs, regions_of(inputs));
+    add_parts(parts, formula, inputs, regions_of(inputs), 0, true);
     schedule_->append(std::move(parts));
 }
 
@@ -228,6 +256,7 @@ void Passes::fill_with_zeros(const Term& dst) { map(zeros, dst, {}); }
 
 // It goes along with the elements beside it, whose cache lines it shares.
 void Passes::zero_padding(const Term& dst) {
+    if (has_padded_) return;
     std::vector<Part> parts;
     add_parts(parts, zeros, {dst}, cover_padding(dst.tensor.layout));
     schedule_->append(std::move(parts), true);

@@ -19,7 +19,8 @@ struct Term {
 };
 
 // Builds a routine out of maps and copies, which run one after the other. They take any layouts and
-// types, and leave padding alone. All the tensors of one have the same shape, and some elements.
+// types. Only `map` may write padding, as zeros. All the tensors of one have the same shape, and
+// some elements.
 class Passes {
 public:
     explicit Passes(Planner& planner);
@@ -53,10 +54,12 @@ private:
 
     std::vector<Region> regions_of(std::vector<Term>& terms);
     void add_parts(std::vector<Part>& parts, const Formula& formula, const std::vector<Term>& terms,
-                   const std::vector<Region>& regions, Index slot_size = 0);
+                   const std::vector<Region>& regions, Index slot_size = 0, bool may_pad = false);
 
     Planner& planner_;
     std::unique_ptr<Schedule> schedule_;
+    bool has_padded_ =
+        false;  // Whether a map has written all padding of dst. No temporary has any.
 };
 
 }  // namespace lanewise::cpu

@@ -70,8 +70,8 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
 }
 
 [[gnu::cold]] RegionMap::RegionMap(const Formula& formula, std::span<const DataType> types,
-                                   Region region, Index slot_size, Planner& planner)
-    : spec_{formula} {
+                                   Region region, Index slot_size, int block, Planner& planner)
+    : spec_{.formula = formula, .block = block} {
     const jit::Target& target = planner.target();
     double elements = 1;
     for (const Loop& loop : region.loops) elements *= static_cast<double>(loop.extent);
@@ -104,7 +104,8 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
     }
     spec_.tail =
         static_cast<int>((joins_rows_ ? extents_[rows] : 1) * extents_[columns] % target.lanes);
-    spec_.one_vector = !joins_rows_ && extents_[columns] == target.lanes && !formula.sums;
+    spec_.one_vector =
+        block > 0 || (!joins_rows_ && extents_[columns] == target.lanes && !formula.sums);
     stays_in_l2_ = elements * bytes <= 1.5 * real(planner.caches().l2);
     kernel_ = planner.kernel(spec_);
 }

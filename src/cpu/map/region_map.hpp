@@ -19,9 +19,10 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
 // Tiles that would add to the same sums get a copy of those each, a slot.
 class RegionMap {
 public:
-    // `types` are those of the formula's tensors. A slot has `slot_size` elements.
+    // `types` are those of the formula's tensors. A slot has `slot_size` elements. For `block`
+    // see MapKernel: dst's rows must then be adjacent, and shorter.
     RegionMap(const Formula& formula, std::span<const DataType> types, Region region,
-              Index slot_size, Planner& planner);
+              Index slot_size, int block, Planner& planner);
 
     [[nodiscard]] Index tasks() const { return tiles_.iterations(); }
     [[nodiscard]] Index slots() const { return slots_; }

@@ -86,7 +86,7 @@ TEST(Elementwise, RandomProblems) { check_random(120, random_elementwise, some_s
 // Rows shorter than the vectors, and inputs that run another way, in several tiles.
 TEST(Elementwise, ImagesWithAValueForEachChannel) {
     Random random(1);
-    for (const Index channels : {3, 24}) {
+    for (const Index channels : {3, 19, 24}) {
         const Dims shape{2, channels, 4400 / channels};
         const Input each = random_input(random, Tensor::dense(f32, {2, channels, 1}));
         const std::vector layouts{Layout::dense(shape), Layout::channels_last(shape),
