@@ -94,7 +94,7 @@ public:
 
 private:
     [[nodiscard]] Index packed_bytes() const override {
-        return static_cast<Index>(exchanged_.src.bytes());
+        return round_up(static_cast<Index>(exchanged_.src.bytes()), sizeof(float));
     }
 
     void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {

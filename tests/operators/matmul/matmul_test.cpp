@@ -222,6 +222,14 @@ TEST(Matmul, IntegerSumsAreExactWhileTheyFit) {
                  Array::filled({2, 3}, -2'147'483'520));
 }
 
+// So that packed weights can lie back to back.
+TEST(Matmul, PackedSizesKeepTheAlignment) {
+    for (const char* strategy : {"brgemm", "gemv", "few_columns"}) {
+        const Plan odd = plan(integer_product({2, 7}, {7, 3}), {.strategy = strategy});
+        EXPECT_EQ(odd.packed_size() % 4, 0U) << strategy;
+    }
+}
+
 TEST(Matmul, DefaultResultIsRowMajorAndOfTheSumsType) {
     Matmul matmul = integer_product({2, 3, 4}, {4, 5});
     EXPECT_EQ(plan(matmul).dst(), Tensor::dense(s32, {2, 3, 5}));
