@@ -2,18 +2,16 @@
 
 #include <utility>
 
+#include "cpu/fair_share.hpp"
+
 namespace lanewise::cpu {
 namespace {
 
-// One of `parts` shares of [0, total), with its ends at multiples of `step`. The longer shares are
-// spread evenly, so that any run of shares has its fair size.
+// One of `parts` fair shares of [0, total), with its ends at multiples of `step`.
 Interval stepped_share(Index total, Index step, Index parts, Index part) {
     if (parts == 1) return {0, total};
-    const Index steps = ceil_div(total, step);
-    const auto start = [&](Index i) {
-        return (i * (steps / parts) + i * (steps % parts) / parts) * step;
-    };
-    return {start(part), std::min(start(part + 1), total)};
+    const Interval steps = fair_share(ceil_div(total, step), parts, part);
+    return {steps.begin * step, std::min(steps.end * step, total)};
 }
 
 // How much of `parts` shares, each as long as the longest, `total` fills.

@@ -1,6 +1,7 @@
 #include "cpu/map/passes.hpp"
 
 #include "core/fail.hpp"
+#include "cpu/fair_share.hpp"
 #include "cpu/map/region_map.hpp"
 #include "cpu/reorder/box_copy.hpp"
 
@@ -115,7 +116,7 @@ public:
             const auto run_band = [&](Index task, std::byte* scratch) {
                 if (count == 1) return pass.parts.front().run_task(task, buffers, team, scratch);
                 const Part& part = pass.parts[task % count];
-                const Interval own = share(part.tasks(), bands, task / count);
+                const Interval own = fair_share(part.tasks(), bands, task / count);
                 for (Index i = own.begin; i < own.end; ++i)
                     part.run_task(i, buffers, team, scratch);
             };
