@@ -65,6 +65,7 @@ Plan finish_plan(std::shared_ptr<Plan::State> state, const PlanOptions& options,
         state->weights_format = std::move(state->answers[chosen].offer.weights_format);
         state->routine = build(chosen);
         state->kernels = planner.take_kernels();
+        cpu::Team::bytes_needed(state->routine->workspace(), 1);  // It refuses an overflow.
     }
     if (settings().verbose) state->trace("plan", state->started);
     return Plan(std::move(state));

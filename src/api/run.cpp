@@ -15,6 +15,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr Index packed_alignment = 4;
+
 bool takes_weights(const ops::Problem& problem) {
     return problem.weights && problem.roles.weights == Role::weights;
 }
@@ -48,7 +50,7 @@ void check_format(const Plan::State& plan, const Packed& weights) {
 
 void check_packed_memory(const Plan::State& plan, const void* memory, std::size_t bytes) {
     if (bytes == 0) return;
-    if (memory == nullptr || reinterpret_cast<std::uintptr_t>(memory) % sizeof(float) != 0) {
+    if (memory == nullptr || reinterpret_cast<std::uintptr_t>(memory) % packed_alignment != 0) {
         reject(plan.problem->name,
                "the memory of packed weights is null, or not aligned to 4 bytes");
     }
@@ -123,7 +125,9 @@ void Plan::run(const Arguments& arguments) const {
 std::size_t Plan::packed_size() const {
     const State& plan = state();
     if (!takes_weights(*plan.problem)) reject(plan.problem->name, "it has no weights to pack");
-    return plan.routine ? plan.routine->packer()->packed_bytes() : 0;
+
+    // So that other packed weights can follow these.
+    return plan.routine ? round_up(plan.routine->packer()->packed_bytes(), packed_alignment) : 0;
 }
 
 Packed Plan::packed_at(const void* memory) const {

@@ -68,7 +68,7 @@ Index output_stride(const ConvolutionFamily& problem, Role role, bool transposed
     const Index stride = layout.stride(channels > 1 ? 1 : 0);
     const bool follows = layout.size(0) == problem.groups &&
                          layout.stride(0) == (problem.groups > 1 ? channels * stride : 0);
-    if (layout.elements() > 1 && !follows) {
+    if ((layout.elements() > 1 || layout.size(0) == 0) && !follows) {
         unsupported(problem.name,
                     "{} are {}, but must be one value, or ({}, {}, 1...) for the groups and their "
                     "output channels, evenly spaced",

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "lanewise/lanewise.h"
+#include "lanewise/local_response_norm.hpp"
 #include "lanewise/matmul.hpp"
 #include "sample.hpp"
 #include "support/errors.hpp"
@@ -149,6 +150,11 @@ TEST(Allocation, AWorkspaceWhoseSizeOverflowsIsAnError) {
     const Matmul product{.src = rows, .weights = Tensor::dense(f32, {4})};
     expect_error([&] { return plan(product, {.strategy = "brgemm"}); },
                  "workspace: a copy of f32 (36028797018963968, 4) overflows it");
+
+    const Tensor tall = Tensor::dense(f32, {3, 1, (Index{1} << 53) + 1, 1, 6});
+    const LocalResponseNorm norm{
+        .src = tall, .kind = LocalResponseNorm::Kind::within_channel, .size = 3};
+    expect_refusal(norm, "workspace: its size for 1 threads overflows");
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ public:
 
 private:
     [[nodiscard]] Index packed_bytes() const override {
-        return round_up(static_cast<Index>(exchanged_.src.bytes()), sizeof(float));
+        return static_cast<Index>(exchanged_.src.bytes());
     }
 
     void pack(const std::byte* plain, std::byte* packed, const Team& team) const override {

@@ -213,6 +213,13 @@ TEST(TransposedConvolution, RefusesWhatIsWrong) {
         "more than 2^20 phases", Error::Kind::unsupported);
 }
 
+TEST(TransposedConvolution, NeedsScalesEvenWithoutInputChannels) {
+    TransposedConvolution empty{.src = Tensor::dense(f32, {1, 0, 4}),
+                                .weights = Tensor::dense(f32, {0, 2, 3})};
+    empty.weights_quantization.scales = Tensor::dense(f32, {0, 2, 1});
+    expect_refusal(empty, "but must be one value, or (1, 2, 1...)", Error::Kind::unsupported);
+}
+
 TEST(Gradients, RefuseWrongTensors) {
     const Convolution forward = small_convolution();
     const Tensor wrong = dense({1, 2, 3, 4});
