@@ -1,6 +1,6 @@
 # lanewise_add_fuzzer(<name> SOURCES <file>... LIBRARIES <target>...)
 #
-# Makes fuzz_<name>, which needs libFuzzer. Other builds only know how to compile it, for the linter.
+# Makes fuzz_<name>, which needs libFuzzer. Other builds get its objects.
 function(lanewise_add_fuzzer name)
     cmake_parse_arguments(PARSE_ARGV 1 given "" "" "SOURCES;LIBRARIES")
     if(LANEWISE_SANITIZE STREQUAL address)
@@ -17,6 +17,12 @@ endfunction()
 lanewise_add_fuzzer(c_api
     SOURCES c_api.cpp descriptions.cpp exercise.cpp
     LIBRARIES lanewise test_support)
+
+if(NOT LANEWISE_SANITIZE)
+    add_executable(fuzz_c_api_seeds seeds.cpp)
+    target_link_libraries(fuzz_c_api_seeds PRIVATE fuzz_c_api lanewise test_support)
+    add_test(NAME fuzz.seeds COMMAND fuzz_c_api_seeds 0 10000)
+endif()
 
 if(TARGET lanewise_cli_common AND TARGET resnet50_files)
     lanewise_add_fuzzer(parsers SOURCES parsers.cpp LIBRARIES lanewise)
