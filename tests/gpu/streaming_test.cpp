@@ -222,6 +222,14 @@ TEST(GpuPooling, RandomGradient) {
     });
 }
 
+TEST(GpuPooling, NoAdaptiveWindowsGiveAZeroGradient) {
+    Random random(1);
+    const SrcGradient<Pooling> gradient{{.src = Tensor::dense(f32, {2, 3, 5, 7}),
+                                         .kind = Pooling::Kind::average,
+                                         .output_size = {0, 3}}};
+    check_on_gpus(gradient_trial(gradient, random));
+}
+
 TEST(GpuPooling, SpecialWindows) {
     // The second is shared by lanes, which must agree on the first maximum and on the last NaN.
     for (const Index side : {3, 12}) {

@@ -122,7 +122,7 @@ private:
                 unsupported(problem.name, "the windows ({}) lie too far apart for a GPU",
                             problem.attributes());
             }
-            axes.push_back({axis, problem.adaptive});
+            axes.push_back({axis, problem.adaptive && axis.output > 0});
         }
         return axes;
     }
