@@ -89,6 +89,7 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
                                limits.panel_step * partial_bytes);
         if (shape.copied_a && shape.chunks.count() == 1) passes_over_a = 1;
     }
+    if (shape.wide.panels > 1) limits.panel_step = shape.wide.panels;
     block_rows = std::min(block_rows, weights_fit ? preferred_rows : most_rows);
     if (shape.packs_weights && 3 * rows <= 4 * block_rows) block_rows = rows;
     limits.row_step = shape.tile_rows(target, 0);
@@ -111,7 +112,8 @@ Blocking::Blocking(const Planner& planner, const GemmShape& shape, Index rows, I
         const double vectors = real(passes_over_a * rows) * real(panels.k()) / target.lanes;
         compute_cycles += vectors * cycles_to_transpose;
     }
-    memory_cycles = weight_bytes / target.core.memory_bandwidth +
+    const double streams_gain = shape.wide.has_all_rows ? 1.4 : 1;
+    memory_cycles = weight_bytes / (streams_gain * target.core.memory_bandwidth) +
                     (weights_again + activations) / target.core.l3_bandwidth;
 }
 

@@ -6,28 +6,33 @@
 namespace lanewise::cpu {
 namespace {
 
+constexpr Index most_wide_rows = 3;
+
 double panel_cycles(const jit::Target& target, const GemmShape& shape, Index panel, Index rows) {
     constexpr double tile_overhead = 30;
     const jit::Core& core = target.core;
     const jit::DotAtom& atom = shape.panels.atom();
     const int columns = shape.panels.columns(panel);
-    const auto tiles = static_cast<double>(ceil_div(rows, shape.tile_rows(target, panel)));
+    const bool is_wide = shape.wide.panels > 1 && panel < shape.wide_panels();
+    const double sharers = is_wide ? real(shape.wide.panels) : 1;
+    const double tiles =
+        real(ceil_div(rows, is_wide ? shape.wide.rows : shape.tile_rows(target, panel)));
     const double height = static_cast<double>(rows) / tiles;
     const auto vectors = static_cast<double>(ceil_div(columns, target.lanes));
 
     // Which atom multiplies bytes may depend on their values.
     const jit::DotAtom* faster = seven_bit_atom(target, atom);
-    const double width = vectors + (shape.zero_points.b ? 1 : 0);
+    const double width = sharers * vectors + (shape.zero_points.b ? 1 : 0);
     const double arithmetic =
         (DotTile::cycles(target, atom, height, width) +
          DotTile::cycles(target, faster != nullptr ? *faster : atom, height, width)) /
-        2;
+        (2 * sharers);
     const double group = std::max(
         arithmetic, static_cast<double>(shape.panels.row_bytes(panel)) / core.l2_bandwidth);
     const auto groups = static_cast<double>(ceil_div(shape.panels.k(), atom.k));
     const double zero_row =
         shape.has_zero_row() ? groups * DotTile::cycles(target, atom, 1, vectors, 2) : 0;
-    const double chunk = tile_overhead + height * vectors;
+    const double chunk = tile_overhead / sharers + height * vectors;
     return zero_row + tiles * (groups * group + static_cast<double>(shape.chunks.count()) * chunk +
                                height * vectors * shape.epilogue.cycles(target.lanes));
 }
@@ -80,6 +85,12 @@ bool note_weights(const Gemm::Block& block, Index panels) {
 
 }  // namespace
 
+bool suits_wide_tiles(const jit::Target& target, const Panels& panels, Index rows) {
+    return rows > 0 && rows <= most_wide_rows && panels.count() > 1 &&
+           panels.width() == Index{2} * target.lanes && panels.atom().sum == f32 &&
+           !panels.atom().by_lane;
+}
+
 void ChunkProduct::strided(const std::byte* a, Index stride, Index rows, Segments segments) {
     arguments_.a = a;
     arguments_.a_stride = stride;
@@ -115,6 +126,19 @@ int GemmShape::tile_rows(const jit::Target& target, Index panel) const {
                                 zero_points.b.has_value());
 }
 
+void GemmShape::widen_tiles(const jit::Target& target, Index rows) {
+    constexpr Index most_panels = 4;
+    constexpr Index short_sum = 32;
+    const Index height = panels.k() <= short_sum ? std::min(rows, most_wide_rows) : rows;
+    if (!suits_wide_tiles(target, panels, height) || packs_weights ||
+        (copied_a && chunks.count() > 1)) {
+        return;
+    }
+    const Index fitting = DotTile::widest(target, panels.atom(), static_cast<int>(height)) / 2;
+    const Index count = even_part(wide_panels(), std::clamp<Index>(fitting, 1, most_panels));
+    if (count > 1) wide = {static_cast<int>(height), count, height == rows};
+}
+
 Ranges GemmShape::plain_chunk(const std::byte* weights, Index panel, Index chunk) const {
     const auto [k_stride, n_stride] = *far_weights;
     const Interval k = chunks[chunk];
@@ -144,9 +168,13 @@ Gemm::Gemm(Planner& planner, GemmShape shape, Index max_rows, Index panel_group)
         seven_bit_kernels_ = fetch_kernels(planner, *faster);
         seven_bit_test_ = SevenBitTest(planner);
     }
+    if (const Index count = shape_.wide.panels; count > 1) {
+        wide_kernels_ = {fetch_wide_kernel(planner, 0),
+                         fetch_wide_kernel(planner, (shape_.wide_panels() - 1) / count * count)};
+    }
 }
 
-PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
+Brgemm Gemm::spec_of(const Planner& planner, const jit::DotAtom& atom, int columns) const {
     // A whole sum has no other segments to hide its loops behind, least of all in a tile of one
     // vector. Longer code is slow to decode.
     const bool is_whole = !shape_.listed_rows && shape_.usual_segment == 0;
@@ -158,9 +186,7 @@ PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& a
         segment > 0 && segment <= most_groups * atom.k && shape_.chunks.count() == 1;
     const bool is_panel =
         shape_.weights_step == panels().row_bytes(0) && panels().n() == panels().width();
-    const auto spec_for = [&](int columns) {
-        return Brgemm{
-            .atom = atom,
+    return {.atom = atom,
             .rows = columns == panels().columns(0) ? full_tile_rows_ : last_tile_rows_,
             .columns = columns,
             .listed_rows = shape_.listed_rows,
@@ -175,8 +201,29 @@ PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& a
             .strided_b = shape_.weights_step != 0 && !is_panel,
             .ahead_level = shape_.streams_a ? 1 : 2,
             .lookahead = lookahead_};
-    };
-    return {planner, panels(), spec_for};
+}
+
+PanelKernels<Brgemm> Gemm::fetch_kernels(Planner& planner, const jit::DotAtom& atom) const {
+    return {planner, panels(), [&](int columns) { return spec_of(planner, atom, columns); }};
+}
+
+KernelRef<Brgemm::Arguments> Gemm::fetch_wide_kernel(Planner& planner, Index first) const {
+    const Index count = std::min(shape_.wide.panels, shape_.wide_panels() - first);
+    const Index columns = (count - 1) * panels().width() + panels().columns(first + count - 1);
+    Brgemm spec = spec_of(planner, panels().atom(), static_cast<int>(columns));
+    spec.rows = shape_.wide.rows;
+    spec.panels = static_cast<int>(count);
+    if (shape_.wide.has_all_rows) spec.ahead_lines = 0;  // The hardware follows its streams.
+    spec.lookahead.reset();
+    return planner.kernel(spec);
+}
+
+// The panels of a group that share a tile, if any do.
+Interval Gemm::wide_tile(const Block& block, Interval group) const {
+    const Index count = shape_.wide.panels;
+    if (count == 1 || (block.packer != nullptr && shape_.weights_step == 0)) return {};
+    const Index end = std::min(group.begin + count, shape_.wide_panels());
+    return group.begin % count == 0 && end <= group.end ? Interval{group.begin, end} : Interval{};
 }
 
 Index Gemm::scratch_bytes(bool plain_weights) const {
@@ -186,8 +233,10 @@ Index Gemm::scratch_bytes(bool plain_weights) const {
 }
 
 std::string Gemm::describe() const {
-    return text("tiles of {}x{}, K in {} chunks of {}{}{}", full_tile_rows_, panels().columns(0),
-                shape_.chunks.count(), shape_.chunks[0].size(),
+    return text("tiles of {}x{}, K in {} chunks of {}{}{}",
+                shape_.wide.panels > 1 ? shape_.wide.rows : full_tile_rows_,
+                shape_.wide.panels * panels().columns(0), shape_.chunks.count(),
+                shape_.chunks[0].size(),
                 shape_.copied_a      ? ", src transposed by chunks"
                 : shape_.a_step != 0 ? ", transposed src in place"
                                      : "",
@@ -213,11 +262,13 @@ void Gemm::aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index 
     arguments.b_step = panels().row_bytes(panel);
     if (block.packer == nullptr) {
         arguments.b = block.weights + panels().offset(panel, k.begin);
+        arguments.panel_stride = panels().offset(1);
     } else if (shape_.weights_step == 0) {
         (*block.packer)(block.weights, panel, k, packed_chunk);
         arguments.b = packed_chunk;
     } else {
         arguments.b_step = shape_.weights_step;
+        arguments.panel_stride = panels().row_bytes(0);
         arguments.b = block.weights + k.begin * shape_.weights_step + panel * panels().row_bytes(0);
     }
 }
@@ -232,7 +283,6 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
 
     ChunkProduct product;
     Brgemm::Arguments& arguments = product.arguments_;
-    arguments.partial_stride = partial_bytes_;
     arguments.zero_row = zero_row;
     arguments.a_step = shape_.a_step;
     const auto prefetch = [&](Ranges region, Index k) {
@@ -249,6 +299,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
 
     for (Index first = block.panels.begin; first < block.panels.end; first += panel_group_) {
         const Interval group{first, std::min(first + panel_group_, block.panels.end)};
+        const Interval wide = wide_tile(block, group);
         for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
             const Chunks::Addition addition = chunks.addition(chunk);
             product.k_ = chunks[chunk];
@@ -260,21 +311,28 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
                 seven_bits = seven_bits && seven_bit_test_(zero_row, product.k_.size());
             }
 
-            for (Index panel = group.begin; panel < group.end; ++panel) {
+            for (Index panel = group.begin, count = 0; panel < group.end; panel += count) {
+                const bool is_wide = panel < wide.end;
+                count = is_wide ? wide.size() : 1;
                 aim_at_chunk(arguments, block, panel, product.k_, packed_chunk);
-                if (cold) prefetch(chunk_after(block, group, panel, chunk), product.k_.size());
-                arguments.partial =
-                    scratch + (panel - first) * stack_bytes_ + addition.level * partial_bytes_;
+                if (cold && !(is_wide && shape_.wide.has_all_rows))
+                    prefetch(chunk_after(block, group, panel + count - 1, chunk),
+                             product.k_.size());
+                arguments.partial_stride = count * partial_bytes_;
+                arguments.partial = scratch + (panel - first) * stack_bytes_ +
+                                    addition.level * arguments.partial_stride;
                 arguments.first_row = 0;
                 arguments.first_column = panel * panels().width() - block.view_column;
                 if (const auto& points = shape_.zero_points.b) {
                     arguments.b_zero_points =
                         block.b_zero_points + panel * panels().width() * points->stride;
                 }
-                product.kernel_ = (seven_bits ? *seven_bit_kernels_ : kernels_)[panel];
+                product.kernel_ = is_wide ? wide_kernels_[wide.end == shape_.wide_panels() ? 1 : 0]
+                                          : (seven_bits ? *seven_bit_kernels_ : kernels_)[panel];
                 product.tile_rows_ =
                     panel + 1 < panels().count() ? full_tile_rows_ : last_tile_rows_;
-                product.row_bytes_ = panels().sum_bytes(panel);
+                if (is_wide) product.tile_rows_ = shape_.wide.rows;
+                product.row_bytes_ = count * panels().sum_bytes(panel);
                 rows.multiply(product);
             }
         }

@@ -86,6 +86,9 @@ private:
     Index step_;
 };
 
+// Whether so many rows by one panel are too few sums to keep a core busy.
+bool suits_wide_tiles(const jit::Target& target, const Panels& panels, Index rows);
+
 // What is known of a product before any kernel is fetched.
 struct GemmShape {
     Panels panels;
@@ -112,6 +115,24 @@ struct GemmShape {
     // Whether A's rows lie end to end, and are each used so briefly that Block::next_rows should be
     // those of the next few tiles. They are then fetched into L1.
     bool streams_a = false;
+
+    // A low tile across several panels, with the same bits. Few rows get more sums to hide their
+    // latency and more streams of weights, and short sums get longer runs of dst.
+    struct WideTile {
+        int rows = 0;
+        Index panels = 1;
+        bool has_all_rows = false;
+    };
+    WideTile wide{};
+
+    // Sets that, for a product of so many rows.
+    void widen_tiles(const jit::Target& target, Index rows);
+
+    // All but a last panel of one vector, which orders its sums in another way.
+    [[nodiscard]] Index wide_panels() const {
+        return panels.count() -
+               (panels.row_bytes(panels.count() - 1) < panels.row_bytes(0) ? 1 : 0);
+    }
 
     [[nodiscard]] bool reads_transposed_a() const { return a_step != 0 && !copied_a; }
     [[nodiscard]] bool has_zero_row() const { return zero_points.a || panels.atom().flip_a; }
@@ -162,8 +183,13 @@ public:
     void multiply(const RowSource& rows, const Block& block, std::byte* scratch) const;
 
 private:
+    [[nodiscard]] Brgemm spec_of(const Planner& planner, const jit::DotAtom& atom,
+                                 int columns) const;
     [[nodiscard]] PanelKernels<Brgemm> fetch_kernels(Planner& planner,
                                                      const jit::DotAtom& atom) const;
+    [[nodiscard]] KernelRef<Brgemm::Arguments> fetch_wide_kernel(Planner& planner,
+                                                                 Index first) const;
+    [[nodiscard]] Interval wide_tile(const Block& block, Interval group) const;
     void aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index panel, Interval k,
                       std::byte* packed_chunk) const;
     [[nodiscard]] Ranges chunk_after(const Block& block, Interval group, Index panel,
@@ -179,6 +205,7 @@ private:
     std::optional<Lookahead> lookahead_;
     Index zero_row_bytes_;
     PanelKernels<Brgemm> kernels_;
+    std::array<KernelRef<Brgemm::Arguments>, 2> wide_kernels_;  // The second is for the last tile.
     std::optional<PanelKernels<Brgemm>> seven_bit_kernels_;
     SevenBitTest seven_bit_test_;
 };

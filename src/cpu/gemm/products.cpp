@@ -37,6 +37,11 @@ GemmShape fitted_to_l1(GemmShape shape, const LoopNest::Loop& rows, const Planne
     return shape;
 }
 
+GemmShape fitted(GemmShape shape, const LoopNest::Loop& rows, const Planner& planner) {
+    shape.widen_tiles(planner.target(), rows.extent);
+    return fitted_to_l1(std::move(shape), rows, planner);
+}
+
 class ProductsRoutine final : public Routine {
 public:
     ProductsRoutine(Planner& planner, Products products, std::unique_ptr<const Packer> packer,
@@ -162,7 +167,7 @@ Products::Products(const Planner& planner, GemmShape gemm_shape, LoopNest all_lo
                    std::vector<Index> view_column_strides)
     : loops(std::move(all_loops)),
       rows(take_rows(loops)),
-      shape(fitted_to_l1(std::move(gemm_shape), rows, planner)),
+      shape(fitted(std::move(gemm_shape), rows, planner)),
       column_strides(std::move(view_column_strides)),
       blocking(planner, shape, rows.extent, shape.panels.k() * bytes_of(shape.panels.atom().a),
                preferred_rows(shape, planner.caches())) {}

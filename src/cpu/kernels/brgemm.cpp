@@ -60,8 +60,9 @@ public:
           progress_(progress),
           rows_(rows),
           vectors_(static_cast<int>(ceil_div(spec.columns, b.lanes()))),
+          panel_vectors_(vectors_ / spec.panels),
           a_step_(spec.transposed_a ? 0 : atom_.k * bytes_of(atom_.a)),
-          b_step_(spec.strided_b ? 0 : atom_.lane_bytes() * vectors_ * b.lanes()) {}
+          b_step_(spec.strided_b ? 0 : atom_.lane_bytes() * panel_vectors_ * b.lanes()) {}
 
     void generate() {
         DotTile tile = make_tile([&](int, int v) {
@@ -178,9 +179,11 @@ private:
         return spec_.strided_b ? b_.argument(&Arguments::b_step) : b_step_ / atom_.k;
     }
 
-    Vec load_b(Int panel, int v, int group) {
+    // `others` has the way from the first panel to each.
+    Vec load_b(Int panel, const std::vector<Int>& others, int v, int group) {
         if (v == vectors_) return Vec::from_bits(0x01010101);
-        const Address address(panel, group * b_step_ + v * b_.lanes() * atom_.lane_bytes());
+        const Index bytes = Index{v % panel_vectors_} * b_.lanes() * atom_.lane_bytes();
+        const Address address(panel, others[v / panel_vectors_], group * b_step_ + bytes);
         if (!spec_.strided_b) return b_.dot_load_b(atom_, address);
         return b_.load_f32(address,
                            {atom_.b, std::min(b_.lanes(), spec_.columns - v * b_.lanes())});
@@ -191,6 +194,9 @@ private:
         const IntVariable panel = b_.variable(b_.argument(&Arguments::b) + first * element_bytes);
         const Int ahead_step = b_.argument(&Arguments::ahead_step);
         const Int a_step = spec_.transposed_a ? b_.argument(&Arguments::a_step) : 0;
+        std::vector<Int> others{0};
+        while (std::ssize(others) < spec_.panels)
+            others.push_back(others.back() + b_.argument(&Arguments::panel_stride));
 
         // The hardware does not follow a panel down the rows of a plain matrix.
         constexpr Index rows_ahead = 8;
@@ -199,7 +205,7 @@ private:
         const Int lead = fetches ? element_bytes * rows_ahead : 0;
         const DotTile::Factors factors{
             .a = [&](int row, int group) { return a.at(row, group * a_step_); },
-            .b = [&](int v, int group) { return load_b(panel, v, group); },
+            .b = [&](int v, int group) { return load_b(panel, others, v, group); },
             .after_group =
                 [&](int) {
                     for (Index bytes = 0; bytes < fetched; bytes += cache_line)
@@ -324,6 +330,7 @@ private:
     const Progress& progress_;
     int rows_;
     int vectors_;
+    int panel_vectors_;
 
     // The bytes of one group along K, in a row of A and in the panel. Where they are known only at
     // run time they are 0, and the pointer moves after each group.
@@ -342,7 +349,8 @@ int Brgemm::tallest_tile(const Target& target, const DotAtom& atom, int columns,
 
 std::string Brgemm::name() const {
     return text(
-        "brgemm {}x{} {}{}{}{}{}{}{}{} {} {}", rows, columns, atom.name(), less(b_zero_points),
+        "brgemm {}x{}{} {}{}{}{}{}{}{}{} {} {}", rows, columns,
+        panels > 1 ? text(" in {} panels", panels) : "", atom.name(), less(b_zero_points),
         usual_count > 0 ? text(" {} {}", always_usual ? "always" : "usually", usual_count) : "",
         has_zero_row ? " zero row" : "", listed_rows ? " listed" : "",
         transposed_a ? " transposed" : "", strided_b ? " strided" : "", large_panel ? " large" : "",

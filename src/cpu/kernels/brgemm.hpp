@@ -45,6 +45,7 @@ struct Brgemm {
         const Index* list = nullptr;
 
         const std::byte* b = nullptr;
+        Index panel_stride = 0;  // In bytes, if there are several `panels`.
 
         // The bytes from one element to the next along K, with `transposed_a` and `strided_b`.
         Index a_step = 0;
@@ -110,6 +111,8 @@ struct Brgemm {
 
     // For memory with gaps, such as plain weights. It takes the place of `ahead_lines`.
     std::optional<Lookahead> lookahead{};
+
+    int panels = 1;  // Of equal width, over which a tile of few rows can spread its columns.
 
     // The tallest tile of so many columns that the registers hold.
     static int tallest_tile(const jit::Target& target, const jit::DotAtom& atom, int columns,

@@ -40,6 +40,10 @@ int DotTile::tallest(const Target& target, const DotAtom& atom, int vectors) {
     return atom.by_lane ? std::min(rows, (registers - 2) / (vectors + 1)) : rows;
 }
 
+int DotTile::widest(const Target& target, const DotAtom& atom, int rows) {
+    return (target.vector_registers - atom.temporaries - rows - 1) / rows;
+}
+
 double DotTile::cycles(const Target& target, const DotAtom& atom, double rows, double vectors,
                        int sets) {
     const Core& core = target.core;
@@ -61,8 +65,13 @@ void DotTile::multiply(const Factors& factors, int elements) {
     }
     for (; group * atom_.k < elements; ++group) {
         const int count = std::min(atom_.k, elements - group * atom_.k);
-        paired_ ? multiply_paired_group(factors, group, count)
-                : multiply_group(factors, group, count);
+        if (paired_) {
+            multiply_paired_group(factors, group, count);
+        } else if (rows_ > tallest(b_.target(), atom_, vectors_)) {
+            multiply_wide_group(factors, group, count);
+        } else {
+            multiply_group(factors, group, count);
+        }
         factors.after_group(group);
     }
 }
@@ -79,6 +88,22 @@ void DotTile::multiply_group(const Factors& factors, int group, int count) {
             const Vec element = b_.dot_part_a(atom_, whole, part);
             for (int v = 0; v < vectors_; ++v)
                 b_.dot(atom_, held(row, v, group), element, b_row[v]);
+        }
+    }
+}
+
+// Holds an element of each row of A, and loads B's vectors one after another.
+void DotTile::multiply_wide_group(const Factors& factors, int group, int count) {
+    for (int part = 0; part < std::min(atom_.parts, count); ++part) {
+        std::vector<Vec> elements(rows_);
+        for (int row = 0; row < rows_; ++row) {
+            const Vec whole = b_.dot_broadcast(atom_, factors.a(row, group), count);
+            elements[row] = b_.dot_part_a(atom_, whole, part);
+        }
+        for (int v = 0; v < vectors_; ++v) {
+            const Vec columns = b_.dot_part_b(atom_, factors.b(v, group), part);
+            for (int row = 0; row < rows_; ++row)
+                b_.dot(atom_, held(row, v, group), elements[row], columns);
         }
     }
 }

@@ -28,6 +28,9 @@ public:
     // The tallest tile of so many vectors that the registers hold.
     static int tallest(const jit::Target& target, const jit::DotAtom& atom, int vectors);
 
+    // The most vectors of a tile of so few rows that it holds their elements, and no row of B.
+    static int widest(const jit::Target& target, const jit::DotAtom& atom, int rows);
+
     // About how long one group takes.
     static double cycles(const jit::Target& target, const jit::DotAtom& atom, double rows,
                          double vectors, int sets = 1);
@@ -48,6 +51,7 @@ private:
     }
 
     void multiply_group(const Factors& factors, int group, int count);
+    void multiply_wide_group(const Factors& factors, int group, int count);
     void multiply_quad(const Factors& factors, int first, int part);
     void multiply_paired_quad(const Factors& factors, int first);
     void multiply_paired_group(const Factors& factors, int group, int count);

@@ -41,6 +41,7 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     const Index step = strides.k * bytes_of(problem.weights->type);
     const bool has_tail = problem.n % planner.target().lanes != 0;
     if (!has_tail && step == panels.row_bytes(0)) return step;
+    if (suits_wide_tiles(planner.target(), panels, rows)) return step;
 
     // A large matrix comes from beyond L2 either way. Its rows must not lie pages apart. They serve
     // more tiles if a panel has several whole lines of each, and else must not share cache sets.
@@ -57,12 +58,14 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     return real(rows) <= most_rows ? step : 0;
 }
 
-// Each panel walks across the rows of a transposed src anew, so a few panels pay for a copy. One
-// does if the rows evict each other from the cache.
-bool reads_src_in_place(const MatmulProblem& problem, const Panels& panels, Index step) {
+// Each panel walks across the rows of a transposed src anew, so a few panels pay for a copy, unless
+// they share wide tiles. One does if the rows evict each other from the cache.
+bool reads_src_in_place(const MatmulProblem& problem, const jit::Target& target,
+                        const Panels& panels, Index step) {
     constexpr Index colliding_stride = 2048;
     const jit::DotAtom& atom = panels.atom();
-    return atom.a == problem.src.type && atom.k == 1 && !atom.by_lane && panels.count() <= 2 &&
+    return atom.a == problem.src.type && atom.k == 1 && !atom.by_lane &&
+           (panels.count() <= 2 || suits_wide_tiles(target, panels, problem.m)) &&
            step % colliding_stride != 0;
 }
 
@@ -92,7 +95,8 @@ Products products_of(const MatmulProblem& problem, const Planner& planner) {
                     zero_points_of(problem)};
     if (has_transposed_src(problem)) {
         shape.a_step = stride_of(problem.src, problem.src.rank() - 1);
-        if (!reads_src_in_place(problem, panels, shape.a_step)) shape.copied_a = problem.src.type;
+        if (!reads_src_in_place(problem, planner.target(), panels, shape.a_step))
+            shape.copied_a = problem.src.type;
     }
     const Index rows = Products::take_rows(outer).extent;
     shape.weights_step = weights_step(problem, planner, panels, rows);

@@ -150,6 +150,24 @@ TEST(Matmul, FewColumnsArePackedOnceForAnyRows) {
 }
 
 // The longest sums that get straight code, in tiles of two heights, and the next longer ones.
+// The last panel is whole, has a part of its second vector, or has only one.
+TEST(Matmul, WideTilesCrossPanels) {
+    Random random(7);
+    for (const auto& [m, k] : {std::pair(1, 801), {2, 400}, {3, 45}, {11, 7}}) {
+        for (const Index n : {48, 109, 131}) {
+            Matmul matmul = product({m, k}, {k, n});
+            matmul.constant_weights = random.chance(0.5);
+            EXPECT_NE(plan(matmul, {.target = "avx2", .strategy = "brgemm"})
+                          .explain()
+                          .find(" panels f32"),
+                      std::string::npos)
+                << m << " " << k << " " << n;
+            if (random.chance(0.3)) matmul.src.type = matmul.weights.type = bf16;
+            check(make_trial(matmul, random));
+        }
+    }
+}
+
 TEST(Matmul, TilesOfOneVector) {
     Random random(5);
     for (const Index k : {3, 64, 65, 200}) {
