@@ -79,6 +79,9 @@ struct NarrowShape {
         } else if (spreads && blocks == 1 && !stays_in_l2) {
             // A tile reads and writes little of each line. The hardware fetches along the lines.
             call_lines = std::max<Index>(caches.l1 / 2 / ceil_div(bytes, lines), 1);
+        } else if (is_depthwise && !stays_in_l2 && stencil.type == f32 &&
+                   2 * target.vector_bytes() == cache_line) {
+            fit_half_lines(problem, target);
         } else if (stays_in_l2 || (weights_crowd_l1 && !(is_depthwise && arithmetic < memory))) {
             call_lines = std::max<Index>(caches.l2 / ceil_div(bytes, lines), 1);
 
@@ -131,6 +134,21 @@ struct NarrowShape {
             step_lines * products_per_line <= stencil.rows * stencil.taps * stencil.outputs;
         stencil.ahead_lines = hidden ? step_lines : 0;
         return hidden;
+    }
+
+    // Two blocks in turn use each cache line, which leaves time to prefetch all that the next tile
+    // reads anew. It must last until the second, even where all pixels fall into the same sets.
+    void fit_half_lines(const ConvolutionProblem& problem, const jit::Target& target) {
+        constexpr Index colliding_stride = 2048;
+        constexpr Index few_taps = 5;  // More need a long tile to share their loads.
+        const auto& [depth, height, width] = problem.window.axes;
+        const Index most_rows = stencil.position_bytes % colliding_stride == 0 ? 3 : 7;
+        if (width.taps <= few_taps)
+            stencil.fit(target, width, segments_of(problem.window), most_rows);
+        prefetch_if_hidden(problem);
+        stencil.ahead_lines = ceil_div(ahead_step, cache_line);
+        stencil.ahead_rows = std::min({height.stride, height.taps, Index{2}});
+        call_lines = 2;
     }
 
     Stencil stencil;
@@ -354,6 +372,7 @@ private:
         arguments.ahead =
             last + (height.output == 1 ? shape_.reach() * src.space[2] : arguments.lines.src);
         arguments.ahead_step = shape_.ahead_step;
+        arguments.ahead_stride = -height.dilation * src.space[1];
         kernel(arguments);
     }
 

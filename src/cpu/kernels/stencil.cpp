@@ -289,6 +289,9 @@ private:
         if (spec_.ahead_lines == 0) return;
         for (Index line = 0; line < spec_.ahead_lines; ++line) {
             b_.prefetch({place_.ahead, line * cache_line}, 2);
+            if (spec_.ahead_rows == 1) continue;
+            b_.prefetch({place_.ahead, b_.argument(&Arguments::ahead_stride), line * cache_line},
+                        2);
         }
         place_.ahead += b_.argument(&Arguments::ahead_step);
     }
@@ -408,13 +411,13 @@ std::string Stencil::name() const {
                                           less(weights_zero_points));
     return text(
         "stencil {}{} of {}+{} {} {}>{} taps {}/{} stride {} dilation {} edges {},{} "
-        "bytes {},{}{} ahead {} {} {}",
+        "bytes {},{}{} ahead {}x{} {} {}",
         rows, has_short_tiles ? "-" : "", groups, tail_groups,
         planar    ? "pixels"
         : spreads ? "spread groups"
                   : "groups",
         inputs, outputs, taps, held_taps, stride, dilation, leading, trailing, position_bytes,
-        tap_bytes, blocked_sums ? " blocked" : "", ahead_lines, types, epilogue.name());
+        tap_bytes, blocked_sums ? " blocked" : "", ahead_rows, ahead_lines, types, epilogue.name());
 }
 
 void Stencil::generate(Builder& b) const {

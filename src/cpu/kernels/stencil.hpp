@@ -67,6 +67,7 @@ struct Stencil {
         // What is prefetched starts so far from a tile's src, and moves a step each pass.
         Index ahead = 0;
         Index ahead_step = 0;
+        Index ahead_stride = 0;  // To the second of `ahead_rows`.
     };
 
     int groups = 1;
@@ -89,7 +90,8 @@ struct Stencil {
 
     Index position_bytes = 0;  // In src, along the axis.
     Index tap_bytes = 0;       // In the weights.
-    Index ahead_lines = 0;     // The cache lines that a pass over the taps prefetches.
+    Index ahead_lines = 0;     // The cache lines that a pass over the taps prefetches,
+    Index ahead_rows = 1;      // in each of one or two rows of the image.
     EpilogueSpec epilogue{};
 
     // Set by `fit`.
