@@ -15,8 +15,9 @@ namespace {
 
 using Arguments = SlidingResponseKernel::Arguments;
 
-// The steps that go side by side, to overlap their long chains.
-int group_of(const Target& target) { return target.vector_registers / 8; }
+// The steps that go side by side, to overlap their long chains. Where 16 registers hold only two,
+// spills cost less than the waits.
+int group_of(const Target& target) { return target.vector_registers > 16 ? 4 : 6; }
 
 // The sums of windows along a line.
 class Window {

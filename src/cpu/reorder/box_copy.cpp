@@ -134,7 +134,8 @@ struct BoxCopy::Shape {
         std::min(rows.count, columns.count) >= 32) {
         if (shape.traffic > std::max(real(planner.caches().l3) / 4, 4 * l2))
             try_streaming(shape, box, target);
-        if (shape.traffic > l2) look_ahead(shape, target);
+        const bool l3_is_slow = 2 * target.core.l3_bandwidth < target.core.l2_bandwidth;
+        if (shape.traffic > l2 && l3_is_slow) look_ahead(shape, target);
     }
     auto& [depth, height, width] = cached_.sizes;
     depth = how_many(shape.tile_elements(), width * height, planes_.count);
@@ -172,7 +173,7 @@ void BoxCopy::try_streaming(const Shape& shape, const Box& outer, const jit::Tar
     streaming_->copy.stream();
 }
 
-// Beyond L2 a transposition waits for its loads, unless its bytes keep it busy.
+// From a slow L3 a transposition waits for its loads, unless its bytes keep it busy.
 void BoxCopy::look_ahead(const Shape& shape, const jit::Target& target) {
     BlockCopy& copy = cached_.copy;
     const auto [row_granule, column_granule] = copy.granule(target.lanes);
