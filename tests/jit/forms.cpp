@@ -238,6 +238,7 @@ Forms forms_of(Op op, const Target& target) {
         case Op::integer_multiply:
         case Op::integer_minimum:
         case Op::integer_maximum:
+        case Op::byte_maximum:
         case Op::shift_left_by:
         case Op::bit_xor:
         case Op::bit_and:

@@ -240,6 +240,8 @@ TEST(Interpreter, IntegersAndBits) {
     const Lanes b{10, 1, 1, 1};
     EXPECT_EQ(apply({.op = Op::integer_add}, {a, b}), (Lanes{22, 0x80000000, 0x80000001, 0}));
     EXPECT_EQ(apply({.op = Op::bit_and}, {a, b}), (Lanes{8, 1, 0, 1}));
+    EXPECT_EQ(apply({.op = Op::byte_maximum}, {Lanes(4, 0x80017F00), Lanes(4, 0x7FFF0100)}),
+              Lanes(4, 0x80FF7F00));
     EXPECT_EQ(apply({.op = Op::bit_or}, {a, b}), (Lanes{14, 0x7FFFFFFF, 0x80000001, 0xFFFFFFFF}));
     EXPECT_EQ(apply({.op = Op::shift_left, .immediate = 1}, {a}), integers({24, -2, 0, -2}));
     EXPECT_EQ(apply({.op = Op::shift_right, .immediate = 30}, {a}), integers({0, 1, -2, -1}));

@@ -244,6 +244,7 @@ public:
     Vec integer_multiply(Vec a, Vec b);
     Vec integer_minimum(Vec a, Vec b);
     Vec integer_maximum(Vec a, Vec b);
+    Vec byte_maximum(Vec a, Vec b);
     Vec integer_select(Vec a, Compare compare, Vec b, Vec if_true, Vec if_false);
     Vec bit_and(Vec a, Vec b);
     Vec bit_or(Vec a, Vec b);

@@ -277,6 +277,8 @@ Vec Builder::bit_xor(Vec a, Vec b) { return emit_vector({.op = Op::bit_xor}, {a,
 
 Vec Builder::bit_and(Vec a, Vec b) { return emit_vector({.op = Op::bit_and}, {a, b}); }
 
+Vec Builder::byte_maximum(Vec a, Vec b) { return emit_vector({.op = Op::byte_maximum}, {a, b}); }
+
 Vec Builder::bit_or(Vec a, Vec b) { return emit_vector({.op = Op::bit_or}, {a, b}); }
 
 Vec Builder::bit_select(Vec if_one, Vec if_zero, Vec mask) {

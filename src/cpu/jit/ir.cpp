@@ -162,6 +162,7 @@ const char* name_of(Op op) {
         case Op::integer_multiply: return "integer_multiply";
         case Op::integer_minimum: return "integer_minimum";
         case Op::integer_maximum: return "integer_maximum";
+        case Op::byte_maximum: return "byte_maximum";
         case Op::bit_and: return "bit_and";
         case Op::bit_or: return "bit_or";
         case Op::bit_xor: return "bit_xor";

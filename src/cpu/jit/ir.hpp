@@ -83,6 +83,7 @@ enum class Op : std::uint8_t {
     integer_multiply,
     integer_minimum,
     integer_maximum,
+    byte_maximum,  // of each of a lane's four bytes, as u8
     bit_and,
     bit_or,
     bit_xor,

@@ -2,7 +2,7 @@
 
 #include "cpu/jit/builder.hpp"
 
-// Elements that take two lanes, or a quarter of one.
+// Elements that take two lanes.
 namespace lanewise::cpu {
 
 // Of so many adjacent s64.
@@ -24,21 +24,6 @@ inline void store_widened(jit::Builder& b, jit::Address address, jit::Vec values
     if (count <= half) return;
     b.store(address.plus(b.vector_bytes()), b.interleave_odd(mixed, 0.0F, 1),
             {s32, 2 * (count - half)});
-}
-
-// A maximum of bytes can take four in each lane, which spares the shuffles that widen them. This
-// makes one of them the highest bits of a number that is not negative, and so orders it as f32.
-inline jit::Vec byte_in_front(jit::Builder& b, jit::Vec words, int byte) {
-    if (byte == 3) return b.shift_right_logical(words, 2);
-    return b.bit_and(words, jit::Vec::from_bits((0x100U << 8 * byte) - 1));
-}
-
-inline jit::Vec words_of(jit::Builder& b, std::span<const jit::Vec> bytes_in_front) {
-    jit::Vec words = b.shift_left(bytes_in_front[3], 2);
-    for (int byte = 2; byte >= 0; --byte)
-        words = b.bit_select(bytes_in_front[byte], words,
-                             jit::Vec::from_bits((0x100U << 8 * byte) - 1));
-    return words;
 }
 
 }  // namespace lanewise::cpu

@@ -158,33 +158,34 @@ private:
     }
 
     // Of one plane of the tile. Its vectors are numbered plane by plane.
-    [[nodiscard]] int vectors() const { return static_cast<int>(ceil_div(lanes_, b_.lanes())); }
+    [[nodiscard]] int vectors() const {
+        return static_cast<int>(ceil_div(used_lanes(), b_.lanes()));
+    }
     [[nodiscard]] int tile_size() const { return static_cast<int>(src_planes_.size()) * vectors(); }
 
     [[nodiscard]] Elements elements(DataType type, int number) const {
-        return {type, std::min(b_.lanes(), lanes_ - number % vectors() * b_.lanes())};
+        return {type, std::min(b_.lanes(), used_lanes() - number % vectors() * b_.lanes())};
     }
 
     Vec read_src(const Place& at, int number) {
-        const Int lane = lane_stride(kernel_.src, &Strides::src);
+        const Int lane = in_words() ? 4 : lane_stride(kernel_.src, &Strides::src);
         const Int along = lane * (Index{number % vectors()} * b_.lanes());
         const Int plane = src_planes_[number / vectors()];
         const Address address = along.is_known() ? Address(at.src, plane, along.value())
                                                  : Address(at.src + along, plane, 0);
-        if (in_words()) {
-            if (number % 4 == 0) words_ = as_unsigned(b_.load(address));
-            return byte_in_front(b_, words_, number % 4);
-        }
+        if (in_words()) return as_unsigned(b_.load(address, elements(s32, number)));
         const Elements which = elements(kernel_.src.type, number);
         return reads_bits_ ? b_.gather(address, lane, which) : b_.gather_f32(address, lane, which);
     }
 
-    // Whether each four vectors of the tile are the bytes of one.
+    // Whether each lane has four bytes, whose maxima it takes at once.
     [[nodiscard]] bool in_words() const {
         return picks(kernel_) && !copies(kernel_) && is_int8(kernel_.src.type) &&
                !kernel_.indices && !kernel_.pads && !kernel_.src.strided && !kernel_.dst.strided &&
-               lanes_ % (4 * b_.lanes()) == 0;
+               lanes_ % 4 == 0;
     }
+
+    [[nodiscard]] int used_lanes() const { return in_words() ? lanes_ / 4 : lanes_; }
 
     // Between s8 and the u8 of the same order.
     Vec as_unsigned(Vec words) {
@@ -355,6 +356,7 @@ private:
     void add(int i, Vec term) {
         if (blocks_) return blocks_->add(i, term);
         if (i == std::ssize(results_)) return results_.push_back(b_.vector_variable(term));
+        if (in_words()) return results_[i].set(b_.byte_maximum(results_[i], term));
         results_[i].set(kernel_.exact ? b_.integer_add(results_[i], term)
                                       : cpu::combine(b_, reduction(), results_[i], term));
     }
@@ -390,9 +392,9 @@ private:
     // To dst or to the indices.
     void store(Int first, Access access, Index Strides::* tensor, const std::vector<Vec>& values) {
         const bool is_dst = tensor == &Strides::dst;
-        const Int lane = lane_stride(access, tensor);
+        const Int lane = in_words() ? 4 : lane_stride(access, tensor);
         const Int next = plane_stride(tensor);
-        const int lanes = kernel_.pads ? kernel_.step : lanes_;
+        const int lanes = kernel_.pads ? kernel_.step : used_lanes();
         for (int plane = 0; plane < tile_size(); plane += vectors(), first = first + next) {
             if (is_dst) prefetch_dst(first);
             if (access.type == s64 && access.strided) {
@@ -405,8 +407,7 @@ private:
                 Vec value = done < lanes_ ? values[plane + done / b_.lanes()] : b_.splat(0);
                 if (lanes > lanes_) value = b_.keep_first(lanes_ - done, value, b_.splat(0));
                 if (in_words()) {
-                    const auto bytes = std::span(values).subspan(plane + done / b_.lanes());
-                    if (bytes.size() % 4 == 0) b_.store(at, as_unsigned(words_of(b_, bytes)));
+                    b_.store(at, as_unsigned(value), {s32, which.count});
                 } else if (access.type == s64) {
                     store_widened(b_, at, value, which.count);
                 } else if (!is_dst || keeps_bits(kernel_)) {
@@ -450,7 +451,6 @@ private:
     std::optional<Accumulators> blocks_;  // In their place, if the sums are blocked.
     std::vector<VecVariable> indices_;
     Vec code_range_;
-    Vec words_;  // The last that were read.
 };
 
 }  // namespace

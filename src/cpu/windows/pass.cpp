@@ -79,6 +79,12 @@ Index Pass::widest_step(const jit::Target& target, const Filter& filter) {
                      move(formats.indices);
     for (const Block& view : views_) vector_cycles_ += view.lane == 0 ? 1 : 1 + move(view);
 
+    // Their maximum takes four bytes in each lane.
+    if (filter.mode == Mode::maximum && is_int8(spec_.src.type) &&
+        spec_.dst.type == spec_.src.type && !formats.indices && !gathers && lanes.step % 4 == 0) {
+        vector_cycles_ /= 3;
+    }
+
     // The chain of a large window's maxima is too long to overlap with the next.
     if (filter.mode == Mode::maximum && is_float(spec_.src.type) && taps > 16)
         vector_cycles_ *= 1.2;

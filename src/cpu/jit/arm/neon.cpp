@@ -120,6 +120,7 @@ public:
             case Op::integer_multiply: return binary("mul v{}.4s, v{}.4s, v{}.4s");
             case Op::integer_minimum: return binary("smin v{}.4s, v{}.4s, v{}.4s");
             case Op::integer_maximum: return binary("smax v{}.4s, v{}.4s, v{}.4s");
+            case Op::byte_maximum: return binary("umax v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_xor: return binary("eor v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_and: return binary("and v{}.16b, v{}.16b, v{}.16b");
             case Op::bit_or: return binary("orr v{}.16b, v{}.16b, v{}.16b");

@@ -88,6 +88,7 @@ public:
             case Op::integer_multiply: return commutative("mul z{0}.s, p{1}/m, z{0}.s, z{2}.s");
             case Op::integer_minimum: return commutative("smin z{0}.s, p{1}/m, z{0}.s, z{2}.s");
             case Op::integer_maximum: return commutative("smax z{0}.s, p{1}/m, z{0}.s, z{2}.s");
+            case Op::byte_maximum: return commutative("umax z{0}.b, p{1}/m, z{0}.b, z{2}.b");
             case Op::bit_xor: return binary("eor z{}.d, z{}.d, z{}.d");
             case Op::bit_and: return binary("and z{}.d, z{}.d, z{}.d");
             case Op::bit_or: return binary("orr z{}.d, z{}.d, z{}.d");

@@ -406,6 +406,7 @@ inline void Call::execute(const Instruction& instruction) const {
         case Op::integer_maximum:
             map<std::int32_t, std::int32_t>(instruction, std::ranges::max);
             break;
+        case Op::byte_maximum: map<Lane, Lane>(instruction, byte_maximum); break;
         case Op::bit_xor: map<Lane, Lane>(instruction, std::bit_xor{}); break;
         case Op::bit_and: map<Lane, Lane>(instruction, std::bit_and{}); break;
         case Op::bit_or: map<Lane, Lane>(instruction, std::bit_or{}); break;

@@ -18,6 +18,12 @@ inline float as_f32(Lane lane) { return std::bit_cast<float>(lane); }
 inline std::int32_t as_s32(Lane lane) { return static_cast<std::int32_t>(lane); }
 inline Lane as_lane(float value) { return std::bit_cast<Lane>(value); }
 
+inline Lane byte_maximum(Lane a, Lane b) {
+    Lane result = 0;
+    for (Lane byte = 0xFF; byte != 0; byte <<= 8U) result |= std::max(a & byte, b & byte);
+    return result;
+}
+
 using Quad [[gnu::vector_size(16)]] = Lane;
 
 inline Quad quad_at(const void* memory) {

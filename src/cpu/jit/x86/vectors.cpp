@@ -251,6 +251,7 @@ void Lowering::lower_vector(const Instruction& instruction) {
         case Op::integer_multiply: return vpmulld(out, a, b);
         case Op::integer_minimum: return vpminsd(out, a, b);
         case Op::integer_maximum: return vpmaxsd(out, a, b);
+        case Op::byte_maximum: return vpmaxub(out, a, b);
         case Op::bit_xor: return vxorps(out, a, b);
         case Op::bit_and: return vandps(out, a, b);
         case Op::bit_or: return vorps(out, a, b);
