@@ -1,7 +1,9 @@
 #include "core/text.hpp"
 #include "cpu/pooling/pass.hpp"
+#include "cpu/reduction/strategies.hpp"
 
-// One window over each whole image, whose elements are adjacent: a reduction of rows.
+// One window over each whole image: a reduction of rows where its elements are adjacent, and the
+// mean of cpu/reduction where the channels are.
 namespace lanewise::cpu {
 namespace {
 
@@ -66,7 +68,59 @@ private:
     KernelRef<RowReductionKernel::Arguments> kernel_;
 };
 
+ops::ReductionProblem as_mean(const ops::PoolingProblem& problem) {
+    ops::ReductionProblem mean;
+    static_cast<ops::Problem&>(mean) = problem;
+    mean.kind = lanewise::Reduction::Kind::mean;
+    for (int dim = 2; dim < problem.src.rank(); ++dim) mean.reduced.set(dim);
+    return mean;
+}
+
+// A routine may refer to its problem.
+class Mean final : public Routine {
+public:
+    Mean(const ops::PoolingProblem& problem, Planner& planner)
+        : problem_(as_mean(problem)),
+          routine_(reduction_strategies().front().build(problem_, planner)) {}
+
+    void run(const Buffers& buffers, const Team& team) const override {
+        routine_->run(buffers, team);
+    }
+    [[nodiscard]] std::string describe() const override { return routine_->describe(); }
+    [[nodiscard]] Workspace workspace() const override { return routine_->workspace(); }
+
+private:
+    ops::ReductionProblem problem_;
+    std::unique_ptr<Routine> routine_;
+};
+
+Offer offer_mean(const ops::PoolingProblem& problem, const Planner& planner) {
+    const Tensor& src = problem.src;
+    if (problem.kind == Pooling::Kind::max || !is_float(src.type) ||
+        !std::ranges::all_of(problem.window.axes, covers_all) || src.elements() == 0) {
+        return decline("it is no floating-point average of the whole image");
+    }
+    if (!src.layout.is_strided() || src.layout.stride(1) != 1)
+        return decline("the channels are not adjacent");
+    Offer offer = reduction_strategies().front().offer(as_mean(problem), planner);
+    if (offer.refusal != nullptr) return offer;
+
+    // In the terms of the other strategies, which take src to be in L2.
+    constexpr double overhead = 600;
+    const jit::Target& target = planner.target();
+    offer.cycles = overhead + real(src.elements()) *
+                                  (f32_bytes / target.core.l2_bandwidth + 0.75 / target.lanes);
+    return offer;
+}
+
 }  // namespace
+
+Strategy<ops::PoolingProblem> mean_pooling() {
+    return {"mean", offer_mean,
+            [](const ops::PoolingProblem& problem, Planner& planner) -> std::unique_ptr<Routine> {
+                return std::make_unique<Mean>(problem, planner);
+            }};
+}
 
 Strategy<ops::PoolingProblem> global_pooling() { return pooling::strategy<Global>("global"); }
 

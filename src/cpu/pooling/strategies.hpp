@@ -8,6 +8,7 @@
 namespace lanewise::cpu {
 
 Strategy<ops::PoolingProblem> global_pooling();
+Strategy<ops::PoolingProblem> mean_pooling();
 Strategy<ops::PoolingProblem> sliding_pooling();
 Strategy<ops::PoolingProblem> width_pooling();
 

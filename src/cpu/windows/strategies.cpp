@@ -35,9 +35,9 @@ std::span<const Strategy<ops::PoolingProblem>> pooling_strategies() {
         const auto [direct, separable, transposed, rows, staged] =
             table_strategies<ops::PoolingProblem>();
         // Of equal offers, the first wins.
-        return std::array{global_pooling(), sliding_pooling(), width_pooling(),
-
-                          direct,           separable,         transposed,      rows, staged};
+        return std::array{global_pooling(), mean_pooling(), sliding_pooling(),
+                          width_pooling(),  direct,         separable,
+                          transposed,       rows,           staged};
     }();
     return strategies;
 }

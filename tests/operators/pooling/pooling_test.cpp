@@ -74,8 +74,22 @@ Trial random_global_trial(Random& random) {
     return trial_of(pooling, random_values(random, pooling.src));
 }
 
+Trial random_mean_trial(Random& random) {
+    const Dims shape{random.between(1, 3), random.between(1, 150), random.between(1, 20),
+                     random.pick({9, 160})};
+    Pooling pooling{.src = Tensor::channels_last(random.pick({f32, bf16, f16}), shape),
+                    .kind = random.pick({Kind::average, Kind::average_with_padding}),
+                    .output_size = {1}};
+    Trial trial = trial_of(pooling, random_values(random, pooling.src));
+    pooling.dst = random_result(random, trial.expected.values.shape, number_types);
+    if (random.chance(0.5)) pooling.epilogue = add_epilogue(random, pooling.dst, trial);
+    trial.plan = planner(pooling);
+    return trial;
+}
+
 Trial random_trial(Random& random) {
     if (random.chance(0.05)) return random_global_trial(random);
+    if (random.chance(0.08)) return random_mean_trial(random);
     const bool plain = random.chance(0.5);
     Pooling pooling = random_problem(random, !plain && random.chance(0.7));
     pooling.src = random_image(random, pooling.src.shape(), {f32, f32, f32, bf16, f16, s8, u8});
@@ -327,6 +341,9 @@ TEST(Pooling, EachLayoutGetsItsVectors) {
     EXPECT_EQ(strategy(Tensor::channels_last(f32, shape), 9, 1), "separable");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 3, 2), "width");
     EXPECT_EQ(strategy(Tensor::dense(f32, shape), 40, 1), "global");
+    const Pooling mean{
+        .src = Tensor::channels_last(f32, shape), .kind = Kind::average, .window = {40}};
+    EXPECT_EQ(plan(mean).strategy(), "mean");
     EXPECT_EQ(strategy(Tensor::dense(f32, {2, 64, 9, 2}), 2, 1), "transposed");
 }
 
