@@ -6,8 +6,6 @@
 namespace lanewise::cpu {
 namespace {
 
-constexpr Index most_wide_rows = 3;
-
 double panel_cycles(const jit::Target& target, const GemmShape& shape, Index panel, Index rows) {
     constexpr double tile_overhead = 30;
     const jit::Core& core = target.core;
@@ -85,10 +83,16 @@ bool note_weights(const Gemm::Block& block, Index panels) {
 
 }  // namespace
 
-bool suits_wide_tiles(const jit::Target& target, const Panels& panels, Index rows) {
-    return rows > 0 && rows <= most_wide_rows && panels.count() > 1 &&
-           panels.width() == Index{2} * target.lanes && panels.atom().sum == f32 &&
-           !panels.atom().by_lane;
+Index wide_tile_rows(const jit::Target& target, const Panels& panels, Index rows) {
+    constexpr Index most_rows = 3;
+    constexpr Index short_sum = 32;
+    constexpr Index tiny_sum = 4;
+    if (panels.count() < 2 || panels.width() != Index{2} * target.lanes ||
+        panels.atom().sum != f32 || panels.atom().by_lane) {
+        return 0;
+    }
+    if (rows <= most_rows) return rows;
+    return panels.k() > short_sum ? 0 : panels.k() <= tiny_sum ? 2 : most_rows;
 }
 
 void ChunkProduct::strided(const std::byte* a, Index stride, Index rows, Segments segments) {
@@ -128,10 +132,8 @@ int GemmShape::tile_rows(const jit::Target& target, Index panel) const {
 
 void GemmShape::widen_tiles(const jit::Target& target, Index rows) {
     constexpr Index most_panels = 4;
-    constexpr Index short_sum = 32;
-    const Index height = panels.k() <= short_sum ? std::min(rows, most_wide_rows) : rows;
-    if (!suits_wide_tiles(target, panels, height) || packs_weights ||
-        (copied_a && chunks.count() > 1)) {
+    const Index height = wide_tile_rows(target, panels, rows);
+    if (height == 0 || packs_weights || (copied_a && chunks.count() > 1)) {
         return;
     }
     const Index fitting = DotTile::widest(target, panels.atom(), static_cast<int>(height)) / 2;

@@ -86,8 +86,8 @@ private:
     Index step_;
 };
 
-// Whether so many rows by one panel are too few sums to keep a core busy.
-bool suits_wide_tiles(const jit::Target& target, const Panels& panels, Index rows);
+// The height of a GemmShape::WideTile for a product of so many rows; 0 if it would gain nothing.
+Index wide_tile_rows(const jit::Target& target, const Panels& panels, Index rows);
 
 // What is known of a product before any kernel is fetched.
 struct GemmShape {

@@ -16,8 +16,10 @@ Index preferred_rows(const GemmShape& shape, const Caches& caches) {
     const Panels& panels = shape.panels;
     const Index row_bytes = (panels.k() + panels.n()) * bytes_of(panels.atom().a);
     if (shape.packs_weights) return Products::rows_for_packing(panels, caches);
-    const Index fewest_rows =
-        std::clamp<Index>(caches.l2 / 8 / row_bytes, shape.copied_a ? 48 : 24, 96);
+
+    // Short sums make short calls.
+    const Index room = caches.l2 / (shape.wide.panels > 1 ? 2 : 8);
+    const Index fewest_rows = std::clamp<Index>(room / row_bytes, shape.copied_a ? 48 : 24, 96);
     return std::clamp(block_bytes / row_bytes, fewest_rows, most_rows);
 }
 

@@ -69,6 +69,9 @@ struct Core {
     double l2_bandwidth = 32;
     double l3_bandwidth = 12;
     double memory_bandwidth = 6;
+
+    // Whether a vector's two square roots and a division take less than a series in their place.
+    bool quick_roots = false;
 };
 
 // Everything that a generator or a strategy may know about an instruction set.

@@ -145,6 +145,11 @@ private:
 }  // namespace
 
 Vec ResponseFormula::forward(Builder& b, Vec squares, const std::function<Vec()>& x) const {
+    if (beta == 0.75F && b.target().core.quick_roots) {
+        const Vec root = b.sqrt(b.fma(squares, scale, k));
+        const Vec divisor = root * b.sqrt(root);
+        return x() / divisor;
+    }
     const Vec power = powers_of(b, *this, squares).inverse;
     return x() * power;
 }

@@ -41,7 +41,7 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     const Index step = strides.k * bytes_of(problem.weights->type);
     const bool has_tail = problem.n % planner.target().lanes != 0;
     if (!has_tail && step == panels.row_bytes(0)) return step;
-    if (suits_wide_tiles(planner.target(), panels, rows)) return step;
+    if (rows <= few_rows && wide_tile_rows(planner.target(), panels, rows) > 0) return step;
 
     // A large matrix comes from beyond L2 either way. Its rows must not lie pages apart. They serve
     // more tiles if a panel has several whole lines of each, and else must not share cache sets.
@@ -65,7 +65,7 @@ bool reads_src_in_place(const MatmulProblem& problem, const jit::Target& target,
     constexpr Index colliding_stride = 2048;
     const jit::DotAtom& atom = panels.atom();
     return atom.a == problem.src.type && atom.k == 1 && !atom.by_lane &&
-           (panels.count() <= 2 || suits_wide_tiles(target, panels, problem.m)) &&
+           (panels.count() <= 2 || wide_tile_rows(target, panels, problem.m) == problem.m) &&
            step % colliding_stride != 0;
 }
 

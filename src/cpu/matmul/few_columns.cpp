@@ -139,8 +139,11 @@ Offer offer(const MatmulProblem& problem, const Planner& planner) {
         weights * real(bytes_of(product.src.type)) / target.core.memory_bandwidth +
         others * real(bytes_of(problem.src.type)) / target.core.l3_bandwidth;
 
-    // With hardly more rows than columns, the transposed product fills its vectors no better.
-    const double reluctance = product.n < 2 * problem.n ? 2 : 1;
+    // With hardly more rows than columns, the transposed product fills its vectors no better,
+    // unless they lie along a few long columns.
+    const bool is_thin = scheme.plain == GemvScheme::Plain::by_columns &&
+                         problem.n <= Dots::together && problem.k >= Chunks::longest;
+    const double reluctance = product.n < 2 * problem.n && !is_thin ? 2 : 1;
     return {.cycles = reluctance * overlapped(compute, memory),
             .weights_format = text("columns {} of {}", tuple_text(product.src.shape()),
                                    name_of(product.src.type))};

@@ -85,7 +85,7 @@ bool is_skylake_server(const Cpu& cpu) {
     return cpu.vendor == Vendor::intel && cpu.family == 6 && cpu.model == 0x55;
 }
 
-// Of these bandwidths, Skylake's and Zen 5's were measured. The others are estimates.
+// Of these bandwidths, Skylake's, Zen 3's and Zen 5's were measured. The others are estimates.
 Core core_of(const Cpu& cpu, int lanes) {
     if (is_skylake_server(cpu)) {
         return {.l2_bandwidth = 32, .l3_bandwidth = 5, .memory_bandwidth = 3.5};
@@ -95,7 +95,11 @@ Core core_of(const Cpu& cpu, int lanes) {
     }
     if (cpu.vendor == Vendor::amd) {  // Up to Zen 4, whose pipes are 256 bits wide
         const double rate = lanes == 16 ? 1 : 2;
-        return {.multiply_adds = rate, .loads = rate, .l3_bandwidth = 20, .memory_bandwidth = 7};
+        return {.multiply_adds = rate,
+                .loads = rate,
+                .l3_bandwidth = 20,
+                .memory_bandwidth = 7,
+                .quick_roots = lanes == 8};
     }
     return {.l3_bandwidth = 8, .memory_bandwidth = 4.5};
 }
