@@ -141,7 +141,9 @@ public:
     void by_lanes() {
         const int lanes = b_.lanes();
         const int together = kernel_.per_lane();
-        walk(b_, plane_, rows_, {lanes, kernel_.row_tail, 1}, [&](Pointers band, int height) {
+        const std::vector heights{kernel_.whole_lines ? 2 * lanes : 0, lanes, kernel_.row_tail, 1};
+        walk(b_, plane_, rows_, heights, [&](Pointers band, int height) {
+            if (height > lanes) return two_bands(band);
             walk(b_, band, columns_, column_steps(b_, kernel_, 1), [&](Pointers at, int width) {
                 if (is_woven(height, width)) {
                     for (Index column = 0; column < width; column += lanes) {
@@ -176,6 +178,19 @@ public:
 
 private:
     using Woven = CopyKernel::Woven;
+
+    void two_bands(Pointers top) {
+        const int lanes = b_.lanes();
+        walk(b_, top, columns_, column_steps(b_, kernel_, 2), [&](Pointers at, int width) {
+            for (const auto& [row, column] :
+                 {std::pair(0, 0), {lanes, 0}, {lanes, lanes}, {0, lanes}}) {
+                if (column >= width) break;
+                Int src = at.src + rows_.src * row + columns_.src * column;
+                square(src, {at.dst + rows_.dst * row, columns_.dst.value() * column}, lanes,
+                       std::min(width, lanes), 1);
+            }
+        });
+    }
 
     // Whether a block of a woven tensor fills whole vectors.
     [[nodiscard]] bool is_woven(int height, int width) const {
@@ -326,11 +341,11 @@ int CopyKernel::per_lane() const {
 std::string CopyKernel::name() const {
     constexpr std::array sources{"copy", "gather", "transpose"};
     constexpr std::array weaves{"", "_woven_src", "_woven_dst"};
-    return text("{}{}_{}_to_{}_tail{}x{}{}{}{}{}{}{}", sources[static_cast<int>(source)],
+    return text("{}{}_{}_to_{}_tail{}x{}{}{}{}{}{}{}{}", sources[static_cast<int>(source)],
                 scattered ? "_scatter" : "", conversion.from ? name_of(*conversion.from) : "zeros",
                 name_of(conversion.to), row_tail, column_tail, narrow ? "_narrow" : "",
                 prefetches ? "" : "_cached", weaves[static_cast<int>(woven)],
-                packed ? "_packed" : "", streams ? "_streaming" : "",
+                packed ? "_packed" : "", streams ? "_streaming" : "", whole_lines ? "_lines" : "",
                 src_lines + dst_lines > 0 ? text("_ahead{}x{}", src_lines, dst_lines) : "");
 }
 

@@ -75,6 +75,10 @@ struct CopyKernel {
     // If transposed: whether its whole vectors of dst are aligned, and pass the caches.
     bool streams = false;
 
+    // If transposed, for vectors of half a cache line: whether it takes two by two squares, and so
+    // is done with each line at once.
+    bool whole_lines = false;
+
     [[nodiscard]] int packed_granule(int lanes) const { return std::max(lanes, 4 * per_lane()); }
 
     // How many columns share a lane.

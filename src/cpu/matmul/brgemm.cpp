@@ -41,7 +41,10 @@ Index weights_step(const MatmulProblem& problem, const Planner& planner, const P
     const Index step = strides.k * bytes_of(problem.weights->type);
     const bool has_tail = problem.n % planner.target().lanes != 0;
     if (!has_tail && step == panels.row_bytes(0)) return step;
-    if (rows <= few_rows && wide_tile_rows(planner.target(), panels, rows) > 0) return step;
+
+    // Wide tiles read long runs, which must stay in L2 if there are several.
+    const Index height = wide_tile_rows(planner.target(), panels, rows);
+    if (height > 0 && (height == rows || (rows <= few_rows && step % (4 * page) != 0))) return step;
 
     // A large matrix comes from beyond L2 either way. Its rows must not lie pages apart. They serve
     // more tiles if a panel has several whole lines of each, and else must not share cache sets.

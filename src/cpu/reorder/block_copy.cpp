@@ -39,6 +39,11 @@ Choice choose(Index lanes, Conversion conversion, Sweep rows, Sweep columns) {
         };
         if (weaves(rows, columns.src, &Sweep::src)) spec.woven = CopyKernel::Woven::src;
         if (weaves(columns, rows.dst, &Sweep::dst)) spec.woven = CopyKernel::Woven::dst;
+
+        // With two long sides, one band at a time has half the streams.
+        const Index shorter = std::min(rows.count, columns.count);
+        spec.whole_lines = 8 * lanes == cache_line && rows.src == 4 && columns.dst == 4 &&
+                           shorter >= 2 * lanes && shorter <= 4 * lanes;
         const Index moves = ceil_div(rows.count, lanes) * columns.count + vectors * rows.count;
         const auto narrow = static_cast<unsigned>(std::min({rows.count, columns.count, lanes}));
         return {spec, static_cast<double>(moves) * (1 + std::bit_width(narrow)) / 3};
