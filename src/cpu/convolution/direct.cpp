@@ -51,6 +51,11 @@ GemmShape product_shape(const ConvolutionProblem& problem, const Planner& planne
     const bool joins_taps = problem.groups == 1 && problem.window.axes[2].dilation == 1;
     shape.usual_segment = joins_taps ? problem.window.axes[2].taps * tap : problem.group_inputs;
 
+    if (pixels_of_a_kind < few_pixels) {
+        const Index pixels = problem.batch * problem.window.outputs();
+        shape.widen_tiles(planner.target(), std::min(pixels, GemmShape::WideTile::most_rows));
+    }
+
     const Index fitting = planner.caches().l1 * 3 / 4 / panels.row_bytes(0) * panels.atom().k;
     if (pixels_of_a_kind >= few_pixels || panels.atom().sum != f32 || tap >= 2 * fitting ||
         shape.chunks.size() <= fitting || panels.bytes() > planner.caches().l3 / 8) {

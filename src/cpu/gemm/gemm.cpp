@@ -84,7 +84,7 @@ bool note_weights(const Gemm::Block& block, Index panels) {
 }  // namespace
 
 Index wide_tile_rows(const jit::Target& target, const Panels& panels, Index rows) {
-    constexpr Index most_rows = 3;
+    constexpr Index most_rows = GemmShape::WideTile::most_rows;
     constexpr Index short_sum = 32;
     constexpr Index tiny_sum = 4;
     if (panels.count() < 2 || panels.width() != Index{2} * target.lanes ||

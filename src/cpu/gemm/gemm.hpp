@@ -119,13 +119,15 @@ struct GemmShape {
     // A low tile across several panels, with the same bits. Few rows get more sums to hide their
     // latency and more streams of weights, and short sums get longer runs of dst.
     struct WideTile {
+        static constexpr Index most_rows = 3;
+
         int rows = 0;
         Index panels = 1;
-        bool has_all_rows = false;
+        bool has_all_rows = false;  // Of a call, as a rule.
     };
     WideTile wide{};
 
-    // Sets that, for a product of so many rows.
+    // Sets that, for calls of so many rows.
     void widen_tiles(const jit::Target& target, Index rows);
 
     // All but a last panel of one vector, which orders its sums in another way.
