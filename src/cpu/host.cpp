@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include <array>
+#include <bit>
 #include <cstdlib>
 #include <fstream>
 #include <thread>
@@ -23,7 +25,13 @@ Caches read_caches() {
         if (bytes <= 0 || first_line(folder + "type") == "Instruction") continue;
         if (level == "1") caches.l1 = bytes;
         if (level == "2") caches.l2 = bytes;
-        if (level == "3") caches.l3 = bytes;
+        if (level != "3") continue;
+        Index sharers = 0;
+        for (const char digit : first_line(folder + "shared_cpu_map"))
+            sharers += std::popcount(std::strtoul(std::array{digit, '\0'}.data(), nullptr, 16));
+        caches.l3 = bytes;
+        caches.all_l3 = bytes * ceil_div(std::max(std::thread::hardware_concurrency(), 1U),
+                                         std::max<Index>(sharers, 1));
     }
 }
 

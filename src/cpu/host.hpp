@@ -11,6 +11,7 @@ struct Caches {
     Index l1 = 0;
     Index l2 = 0;
     Index l3 = 0;
+    Index all_l3 = 0;  // Of all the machine's cores together.
 };
 
 const Caches& host_caches();

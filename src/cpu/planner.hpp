@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <string>
 #include <vector>
@@ -23,6 +24,11 @@ private:
     const jit::Kernel* kernel_ = nullptr;
 };
 
+// A kernel that streams needs this of dst.
+inline bool starts_line(const std::byte* address) {
+    return std::bit_cast<Index>(address) % cache_line == 0;
+}
+
 // What a strategy plans with: the machine, and the kernels fetched so far.
 class Planner {
 public:
@@ -30,6 +36,11 @@ public:
 
     [[nodiscard]] const jit::Target& target() const { return target_; }
     [[nodiscard]] const Caches& caches() const { return caches_; }
+
+    // Whether work that reads and writes so many bytes in order should write them past the caches.
+    [[nodiscard]] bool streams(double bytes) const {
+        return target_.core.streams_runs && caches_.l3 > 0 && bytes > 0.6 * real(caches_.all_l3);
+    }
 
     // A Spec is a small copyable struct that says which kernel is wanted:
     //   struct Arguments;                    what the kernel takes at run time

@@ -72,6 +72,9 @@ struct Core {
 
     // Whether a vector's two square roots and a division take less than a series in their place.
     bool quick_roots = false;
+
+    // Whether a run of memory beyond L3 is written sooner by Builder::stream.
+    bool streams_runs = false;
 };
 
 // Everything that a generator or a strategy may know about an instruction set.

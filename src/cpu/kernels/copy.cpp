@@ -287,7 +287,8 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
             const Pointers ahead = load_ahead(b);
             // Short runs of src come no sooner for it.
             if (!kernel.narrow) prefetch_run(b, {at.src, ahead.src, 0}, step * columns.src.value());
-            prefetch_run(b, {at.dst, ahead.dst, 0}, step * columns.dst.value());
+            if (!kernel.streams)
+                prefetch_run(b, {at.dst, ahead.dst, 0}, step * columns.dst.value());
         }
         for (int column = 0; column < step;) {
             const Address src(at.src, columns.src * column, 0);
@@ -297,9 +298,14 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
             Vec value;
             if (in_words) {
                 if (from) value = b.load(src, {s32, count});
+            } else if (from) {
+                value = convert(b, b.gather(src, columns.src, {*from, count}), *from, to);
+            }
+            if (kernel.streams && count == b.lanes() && (in_words || bytes_of(to) == 4)) {
+                b.stream(dst, value);
+            } else if (in_words) {
                 b.store(dst, value, {s32, count});
             } else {
-                if (from) value = convert(b, b.gather(src, columns.src, {*from, count}), *from, to);
                 b.scatter(dst, columns.dst, value, {to, count});
             }
             column += in_words ? count * together : count;

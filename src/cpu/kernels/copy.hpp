@@ -72,7 +72,7 @@ struct CopyKernel {
     // woven, it takes the tail by whole vectors.
     bool packed = false;
 
-    // If transposed: whether its whole vectors of dst are aligned, and pass the caches.
+    // Whether its whole vectors of dst are aligned, and pass the caches.
     bool streams = false;
 
     // If transposed, for vectors of half a cache line: whether it takes two by two squares, and so

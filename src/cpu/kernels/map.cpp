@@ -148,6 +148,7 @@ public:
         const Elements elements{stored_type(), columns.count};
         if (block_ > 0)
             return b_.store(address, b_.keep_first(columns.count, lanes, 0.0F), {type(), block_});
+        if (access_.streams && columns.count == b_.lanes()) return b_.stream(address, lanes);
         if (is_plain()) return b_.store(address, lanes, elements);
         if (access_.half != Half::both) {
             const int shift = access_.half == Half::high ? 4 : 0;
@@ -161,7 +162,8 @@ public:
     }
 
     void write(Columns& columns, int vector, Vec number) {
-        if (!is_plain()) return write_raw(columns, vector, b_.encode(number, type()));
+        if (!is_plain() || access_.streams)
+            return write_raw(columns, vector, b_.encode(number, type()));
         if (block_ > 0) number = b_.keep_first(columns.count, number, 0.0F);
         b_.store_f32(locate(columns, vector).first, number,
                      {type(), std::max(columns.count, block_)});
@@ -169,7 +171,8 @@ public:
 
     void prefetch(Columns& columns) {
         const Index bits = Index{columns.vectors} * columns.count * bits_of(type());
-        if (is_plain()) prefetch_run(b_, locate(columns, 0).first.plus(stream_lead), bits / 8);
+        if (is_plain() && !access_.streams)
+            prefetch_run(b_, locate(columns, 0).first.plus(stream_lead), bits / 8);
     }
 
     // Adds the first lane to an f32 element that repeats.
@@ -400,8 +403,8 @@ std::string MapKernel::name() const {
     for (const Step& step : formula.steps) name += ", " + step.to_string();
     name += formula.sums ? ", with sums;" : ";";
     for (const Access& access : accesses) {
-        name += text(" {}{}{}", name_of(access.type), lanes.at(static_cast<int>(access.lanes)),
-                     halves.at(static_cast<int>(access.half)));
+        name += text(" {}{}{}{}", name_of(access.type), lanes.at(static_cast<int>(access.lanes)),
+                     halves.at(static_cast<int>(access.half)), access.streams ? ":streamed" : "");
     }
     return name + text("; tail {}{}{}", tail, one_vector ? " of one vector" : "",
                        block > 0 ? text(" in a block of {}", block) : "");

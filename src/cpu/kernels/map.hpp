@@ -60,6 +60,7 @@ struct MapKernel {
         DataType type = f32;
         Lanes lanes = Lanes::adjacent;
         Half half = Half::both;
+        bool streams = false;  // For a dst of f32 whose rows start cache lines.
     };
 
     Formula formula;

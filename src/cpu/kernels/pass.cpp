@@ -316,7 +316,7 @@ private:
 
     void prefetch(const Place& place) {
         for (int t = 0; t < tensors_; ++t) {
-            if (!spec_.tensors[t].prefetched) continue;
+            if (!spec_.tensors[t].prefetched || spec_.tensors[t].streamed) continue;
             const Int ahead = place.pointers[t] + entry(spec_.loops, t + 1);
             const Index bytes = place.columns * bytes_of(spec_.tensors[t].type);
             for (int row = 0; row < place.rows; ++row) {
@@ -373,7 +373,9 @@ private:
         for (int i = 0; i < count && !at_once; ++i) {
             if (place.folds != nullptr) fold(i, terms[i]);
             for (int t = 0; t < spec_.results && place.folds == nullptr; ++t) {
-                store(run_at(place, t, i / vectors, i % vectors), terms[i][t].product());
+                const Run run = run_at(place, t, i / vectors, i % vectors);
+                const Vec value = terms[i][t].product();
+                spec_.tensors[t].streamed ? b_.stream(run.address, value) : store(run, value);
             }
         }
         if (place.folds != nullptr) place.folds->end_turn();
@@ -400,7 +402,9 @@ std::string PassKernel::name() const {
     for (const Access& access : tensors) {
         name += text(" {}={}{}/{:b}/{}{}", static_cast<int>(access.slot), name_of(access.type),
                      lanes[static_cast<int>(access.lanes)], access.moves, access.row_stride,
-                     access.prefetched ? ":prefetched" : "");
+                     access.streamed     ? ":streamed"
+                     : access.prefetched ? ":prefetched"
+                                         : "");
     }
     for (const Step& step : steps) name += " " + step.to_string();
     return name;

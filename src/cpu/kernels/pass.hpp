@@ -82,6 +82,7 @@ struct PassKernel {
         std::uint64_t moves = 0;  // A bit for each loop along which its stride is not 0.
         Index row_stride = 0;     // If it is built in.
         bool prefetched = false;
+        bool streamed = false;  // For a result of f32 whose rows are whole cache lines.
     };
 
     Formula formula{};

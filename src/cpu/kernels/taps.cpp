@@ -384,7 +384,7 @@ private:
     }
 
     void prefetch_dst(Int first) {
-        if (!kernel_.streams) return;
+        if (!kernel_.streams || kernel_.bypasses) return;
         for (Index done = 0; done < lanes_ * bytes_of(kernel_.dst.type); done += cache_line)
             b_.prefetch({first, store_lead + done}, 1);
     }
@@ -408,6 +408,8 @@ private:
                 if (lanes > lanes_) value = b_.keep_first(lanes_ - done, value, b_.splat(0));
                 if (in_words()) {
                     b_.store(at, as_unsigned(value), {s32, which.count});
+                } else if (is_dst && kernel_.bypasses) {
+                    b_.stream(at, value);
                 } else if (access.type == s64) {
                     store_widened(b_, at, value, which.count);
                 } else if (!is_dst || keeps_bits(kernel_)) {
@@ -463,7 +465,10 @@ std::string TapKernel::name() const {
         line += most == Taps::any ? "_n" : text("_{}to{}", least, most);
     line += text("_{}{}{}_planes{}n+{}{}{}{}{}", step, one_tile ? "or" : "n+", rest, planes[0],
                  planes[1], lone_rest ? "_lone" : "", pads ? "_padded" : "",
-                 streams ? "_stream" : "", blocked ? "_blocked" : "");
+                 bypasses  ? "_bypass"
+                 : streams ? "_stream"
+                           : "",
+                 blocked ? "_blocked" : "");
     for (const auto& [role, access] : {std::pair("src", std::optional(src)),
                                        {"codes", codes},
                                        {"indices", indices},

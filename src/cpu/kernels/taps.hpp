@@ -98,6 +98,8 @@ struct TapKernel {
     bool pads = false;
 
     bool streams = false;  // Whether dst is written in order, and not yet cached.
+    bool bypasses =
+        false;  // Whether it is of f32, in whole lines, and is to stay out of the cache.
 
     // For a maximum with indices. It is quicker, but right only if what it leaves in `checksum` is
     // not NaN.

@@ -85,7 +85,9 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
         bytes += bits_of(access.type) / 8.0;
     }
     choose_detours(target, vector_cycles);
-    choose_sizes(target, vector_cycles, elements);
+
+    const bool streams = planner.streams(elements * bytes) && can_stream();
+    choose_sizes(target, vector_cycles, elements, streams);
     lay_tiles(std::move(region), slot_size);
 
     const double used_lanes = static_cast<double>(
@@ -108,6 +110,17 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
         block > 0 || (!joins_rows_ && extents_[columns] == target.lanes && !formula.sums);
     stays_in_l2_ = elements * bytes <= 1.5 * real(planner.caches().l2);
     kernel_ = planner.kernel(spec_);
+    if (!streams) return;
+    MapKernel streaming = spec_;
+    streaming.accesses.front().streams = true;
+    streaming_ = planner.kernel(streaming);
+}
+
+bool RegionMap::can_stream() const {
+    const Access& dst = spec_.accesses.front();
+    const Levels& strides = places_.front().strides;
+    return dst.type == f32 && dst.lanes == Lanes::adjacent && spec_.block == 0 &&
+           detours_.empty() && strides[rows] % cache_line == 0 && strides[planes] % cache_line == 0;
 }
 
 // The columns are dst's innermost loop. The rows are that of an input which runs another way, if
@@ -197,10 +210,12 @@ void RegionMap::choose_detours(const jit::Target& target, double vector_cycles) 
     }
 }
 
-void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles, double total) {
+void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles, double total,
+                             bool streams) {
     const bool sums = spec_.formula.sums;
     const auto is_summed = [&](Level level) { return sums && places_.back().strides[level] == 0; };
     Index elements = target.lanes * static_cast<Index>(std::max(tile_cycles / vector_cycles, 16.0));
+    if (streams) elements *= 4;  // Each call waits for its last lines.
 
     // A few tiles go evenly to a few threads only if they are equal, and number a power of two.
     if (const double tiles = std::ceil(total / real(elements)); tiles > 1 && tiles < 32) {
@@ -224,6 +239,7 @@ void RegionMap::choose_sizes(const jit::Target& target, double vector_cycles, do
     width = how_many(elements, is_tall ? std::min(extents_[rows], tile_side) : 1, extents_[columns],
                      granule);
     if (joins_rows_) width = extents_[columns];
+    if (width < extents_[columns] && streams) width = round_up(width, cache_line / f32_bytes);
     if (is_summed(columns)) width = std::min(width, longest_sum * target.lanes);
     height = how_many(elements, width, extents_[rows], is_tall || joins_rows_ ? granule : 1);
     if (is_summed(rows)) height = std::min(height, longest_sum);
@@ -308,7 +324,11 @@ void RegionMap::run_task(Index task, std::span<std::byte* const> origins,
         for (std::size_t i = 0; i < count; ++i)
             std::swap(views[i].row_stride, views[i].plane_stride);
     }
-    if (!joins_rows_) return kernel_({views.data(), sizes[planes], sizes[rows], sizes[columns]});
+    const auto is_dst = [&](const MapKernel::View& view) { return view.data == views[0].data; };
+    const bool streams = streaming_ && starts_line(views[0].data) &&
+                         std::none_of(views.begin() + 1, views.begin() + count, is_dst);
+    const auto kernel = streams ? streaming_ : kernel_;
+    if (!joins_rows_) return kernel({views.data(), sizes[planes], sizes[rows], sizes[columns]});
 
     // Short planes may continue each other too.
     const Index length = sizes[rows] * sizes[columns];
@@ -317,15 +337,15 @@ void RegionMap::run_task(Index task, std::span<std::byte* const> origins,
     };
     if (spec_.tail == 0 && sizes[rows] == joined_ &&
         std::all_of(views.begin(), views.begin() + count, continues)) {
-        return kernel_({views.data(), 1, 1, sizes[planes] * length});
+        return kernel({views.data(), 1, 1, sizes[planes] * length});
     }
 
     const Index whole = sizes[rows] / joined_;
     for (std::size_t i = 0; i < count; ++i) views[i].row_stride *= joined_;
-    kernel_({views.data(), sizes[planes], whole, joined_ * sizes[columns]});
+    kernel({views.data(), sizes[planes], whole, joined_ * sizes[columns]});
     if (whole * joined_ == sizes[rows]) return;
     for (std::size_t i = 0; i < count; ++i) views[i].data += whole * views[i].row_stride;
-    kernel_({views.data(), sizes[planes], 1, sizes[rows] % joined_ * sizes[columns]});
+    kernel({views.data(), sizes[planes], 1, sizes[rows] % joined_ * sizes[columns]});
 }
 
 }  // namespace lanewise::cpu

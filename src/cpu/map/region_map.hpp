@@ -53,12 +53,14 @@ private:
     void take_loops(Region& region, std::span<const DataType> types);
     [[nodiscard]] Detour detour(std::size_t tensor, const jit::Target& target) const;
     void choose_detours(const jit::Target& target, double vector_cycles);
-    void choose_sizes(const jit::Target& target, double vector_cycles, double total);
+    void choose_sizes(const jit::Target& target, double vector_cycles, double total, bool streams);
     void lay_tiles(Region outer, Index slot_size);
+    [[nodiscard]] bool can_stream() const;
     void take_detours(MapKernel::View* views, const Levels& sizes, std::byte* scratch) const;
 
     MapKernel spec_;
     KernelRef<MapKernel::Arguments> kernel_;
+    KernelRef<MapKernel::Arguments> streaming_;  // Where that pays.
     std::vector<Place> places_;
     Levels extents_{};
     Levels sizes_{};  // Of a tile.

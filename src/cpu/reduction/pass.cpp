@@ -151,8 +151,13 @@ void arrange(PassKernel& kernel, std::vector<Axis>& axes, int lanes) {
         PassKernel::Access& access = kernel.tensors[t];
         access.lanes = lanes_of(columns.strides[t], access.type);
         access.prefetched &= access.lanes == Lanes::adjacent;
+        access.streamed &= access.lanes == Lanes::adjacent && access.type == f32 &&
+                           columns.extent * f32_bytes % cache_line == 0 &&
+                           columns.extent % lanes == 0;
         for (int loop = 0; loop < kernel.loops; ++loop) {
             if (axes[loop].strides[t] != 0) access.moves |= std::uint64_t{1} << loop;
+            access.streamed &=
+                loop == kernel.column_loop || axes[loop].strides[t] % cache_line == 0;
         }
         // Rows that follow each other without a gap need no registers for their offsets.
         const Index width = access.lanes == Lanes::repeated ? 1 : one_tile ? kernel.tail : 0;
@@ -285,6 +290,11 @@ public:
           cycles_(cycles_per_point *
                   static_cast<double>(points_in(axes, [](const Axis&) { return true; }))),
           parameters_(parameters) {
+        if (kernel.tensors.front().streamed) {
+            PassKernel cached = kernel;
+            cached.tensors.front().streamed = false;
+            streaming_ = std::exchange(kernel_, planner.kernel(cached));
+        }
         for (const Axis& axis : axes) {
             loops_.push_back(axis.extent);
             loops_.insert(loops_.end(), axis.strides.begin(), axis.strides.end());
@@ -308,7 +318,10 @@ public:
             }
             arguments.loops = (part + 1 < parts_ ? loops_ : last_loops_).data();
             arguments.parameters = parameters_;
-            kernel_(arguments);
+            const auto tensors = std::span(arguments.data).first(sources_.size());
+            const bool streams = streaming_ && starts_line(tensors[0]) &&
+                                 std::ranges::count(tensors, tensors[0]) == 1;
+            (streams ? streaming_ : kernel_)(arguments);
         };
         if (team != nullptr && parts_ > 1)
             return team->for_each(parts_, team->workers_for(cycles_), run_part);
@@ -317,6 +330,7 @@ public:
 
 private:
     KernelRef<PassKernel::Arguments> kernel_;
+    KernelRef<PassKernel::Arguments> streaming_;
     std::vector<Source> sources_;
     Index parts_;
     double cycles_;
@@ -352,8 +366,10 @@ Pass::Pass(const Spec& spec, Planner& planner) {
                       .fold = spec.fold};
     for (const Step& step : spec.steps) kernel.steps.push_back({step.kind, {}, step.parameters});
     for (const Operand& each : tensors) {
-        kernel.tensors.push_back(
-            {.slot = each.slot, .type = each.tensor.type, .prefetched = each.prefetched});
+        kernel.tensors.push_back({.slot = each.slot,
+                                  .type = each.tensor.type,
+                                  .prefetched = each.prefetched,
+                                  .streamed = each.streamed});
     }
     for (Box& box : boxes) {
         std::vector<Nest::Source> sources;

@@ -22,6 +22,7 @@ struct Operand {
     Slot slot{};
     Tensor tensor{};
     bool prefetched = false;
+    bool streamed = false;  // Whether a map should write it past the caches, if it can.
 };
 
 // The bytes from a tensor's element (0, 0, ...) to an index along one dimension.

@@ -49,7 +49,7 @@ Offer offer_for(std::span<const Operand> tensors, const Planner& planner) {
     }
     constexpr double gather_cycles = 3;
     double cycles = 0;
-    for (const auto& [slot, tensor, prefetched] : tensors) {
+    for (const auto& [slot, tensor, prefetched, streamed] : tensors) {
         const Index stride = columns < 0 ? 2 : inner_stride(tensor, columns);
         const auto [begin, end] = tensor.layout.reach();
         const double each =
@@ -79,8 +79,9 @@ SlabRoutine::SlabRoutine(const ops::ReducingProblem& problem, std::vector<Operan
     : shape_(problem.src.shape()), tile_(shape_), cycles_(offer_for(tensors, planner).cycles) {
     const Tensor& src = problem.src;
     const Index l2 = planner.caches().l2;
-    cold_ = (src.elements() * bytes_of(src.type) +
-             problem.dst.elements() * bytes_of(problem.dst.type)) > l2;
+    const Index dst_bytes = problem.dst.elements() * bytes_of(problem.dst.type);
+    cold_ = src.elements() * bytes_of(src.type) + dst_bytes > l2;
+    streams_ = planner.streams(2 * real(dst_bytes));
     const Index usual = std::max(std::min(src.elements() / few_slabs, l2 / l2_bytes_per_element),
                                  least_slab_elements);
     const Index elements =
@@ -170,6 +171,8 @@ Pass SlabRoutine::make_pass(Pass::Spec spec, Planner& planner) {
         each.prefetched = cold_ && (each.slot == Slot::src || each.slot == Slot::dst ||
                                     each.slot == Slot::dst_gradient);
     }
+    Operand& result = spec.results.front();
+    result.streamed = streams_ && spec.fold == Fold::none && result.slot == Slot::dst;
     Pass pass(spec, planner);
     parts_bytes_ = std::max(parts_bytes_, pass.parts_bytes());
     return pass;

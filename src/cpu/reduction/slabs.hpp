@@ -83,7 +83,8 @@ private:
     Index table_bytes_ = 0;
     Index count_ = 1;
     double cycles_;
-    bool cold_ = false;      // Whether the tensors are too large for L2.
+    bool cold_ = false;  // Whether the tensors are too large for L2.
+    bool streams_ = false;
     std::vector<Cut> cuts_;  // The innermost first.
     std::vector<Operand> tensors_;
     std::vector<Slot> tables_;

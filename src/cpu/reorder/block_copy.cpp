@@ -151,7 +151,7 @@ void BlockCopy::look_ahead(Index src_run, Index dst_run) {
 
 void BlockCopy::stream() {
     (packs() ? packed_spec_ : spec_).streams = true;
-    ahead_.src = 4 * cache_line;
+    if (transposes()) ahead_.src = 4 * cache_line;
 }
 
 }  // namespace lanewise::cpu

@@ -32,7 +32,13 @@ public:
     // For a copy of runs that fit the cache.
     void stop_prefetching() { spec_.prefetches = false; }
 
-    // Makes a transposition write past the caches. Each row of dst must start a cache line.
+    // Whether it copies long runs, by whole vectors of dst.
+    [[nodiscard]] bool writes_runs() const {
+        return spec_.source == CopyKernel::Source::adjacent && !spec_.scattered && !spec_.narrow &&
+               !swapped_ && spec_.per_lane() * bytes_of(spec_.conversion.to) == 4;
+    }
+
+    // Makes that or a transposition write past the caches. Each row of dst must start a cache line.
     void stream();
 
     // Makes a transposition prefetch the next block, which has runs of so many bytes in src and

@@ -1,6 +1,5 @@
 #include "cpu/reorder/box_copy.hpp"
 
-#include <bit>
 #include <cstring>
 
 #include "core/text.hpp"
@@ -140,6 +139,19 @@ struct BoxCopy::Shape {
     auto& [depth, height, width] = cached_.sizes;
     depth = how_many(shape.tile_elements(), width * height, planes_.count);
     cached_.across = tiles_.across(cached_.sizes);
+
+    if (planner.streams(2 * shape.traffic) && copy.writes_runs() && rows_start_lines(shape, box)) {
+        streaming_ = cached_;
+        streaming_->copy.stream();
+        if (width < columns.count) streaming_->sizes[2] = round_up(4 * width, cache_line);
+        streaming_->across = tiles_.across(streaming_->sizes);
+    }
+}
+
+bool BoxCopy::rows_start_lines(const Shape& shape, const Box& outer) const {
+    const auto starts_lines = [](const Sweep& sweep) { return sweep.dst % cache_line == 0; };
+    return outer.dst % cache_line == 0 && starts_lines(shape.rows) && starts_lines(planes_) &&
+           std::ranges::all_of(outer.sweeps, starts_lines);
 }
 
 // Where the two tensors run different ways, it is about square.
@@ -158,11 +170,9 @@ void BoxCopy::choose_tile(const Shape& shape, const jit::Target& target) {
 
 // Beyond L3, reading the lines of dst would take a third of a transposition's time.
 void BoxCopy::try_streaming(const Shape& shape, const Box& outer, const jit::Target& target) {
-    const auto starts_lines = [](const Sweep& sweep) { return sweep.dst % cache_line == 0; };
     const BlockCopy& copy = cached_.copy;
     if (!target.streams_lines || (shape.dst_bytes != 4 && !copy.packs()) ||
-        outer.dst % cache_line != 0 || !starts_lines(shape.rows) || !starts_lines(planes_) ||
-        !std::ranges::all_of(outer.sweeps, starts_lines)) {
+        !rows_start_lines(shape, outer)) {
         return;
     }
     const auto [row_granule, column_granule] = copy.granule(target.lanes);
@@ -212,7 +222,7 @@ void BoxCopy::copy_tile(const Way& way, Index task, const std::byte* src, std::b
 
 void BoxCopy::run_task(Index task, const std::byte* src, std::byte* dst) const {
     if (!streaming_) return copy_tile(cached_, task, src, dst);
-    if (std::bit_cast<Index>(dst) % cache_line == 0) return copy_tile(*streaming_, task, src, dst);
+    if (starts_line(dst)) return copy_tile(*streaming_, task, src, dst);
     const Interval own = share(tiles_.count(cached_.sizes), tasks(), task);
     for (Index tile = own.begin; tile < own.end; ++tile) copy_tile(cached_, tile, src, dst);
 }

@@ -38,6 +38,8 @@ private:
 
     struct Shape;
 
+    [[nodiscard]] bool rows_start_lines(const Shape& shape, const Box& outer) const;
+
     // These give a tile its rows and columns.
     void choose_tile(const Shape& shape, const jit::Target& target);
     void try_streaming(const Shape& shape, const Box& outer, const jit::Target& target);

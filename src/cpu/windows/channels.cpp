@@ -60,7 +60,8 @@ public:
             if (port.staged) port.copy.fetch_kernel(planner);
         }
         if (first_axes_.any()) first_.fetch_kernel(planner);
-        last_.fetch_kernel(planner, problem_.epilogue, !ports_[dst].staged, pads_);
+        last_.fetch_kernel(planner, problem_.epilogue, !ports_[dst].staged, pads_,
+                           real(problem_.src.bytes()) + real(problem_.dst.bytes()));
     }
 
     [[nodiscard]] std::string describe() const override {

@@ -129,11 +129,21 @@ EpilogueSpec Pass::epilogue_of(const Epilogue& steps) const {
     return {f32, problem, 1};
 }
 
-void Pass::fetch_kernel(Planner& planner, const Epilogue& steps, bool streams, bool pads) {
+void Pass::fetch_kernel(Planner& planner, const Epilogue& steps, bool streams, bool pads,
+                        double bytes) {
     spec_.streams = streams && !spec_.dst.strided;
     spec_.pads = pads;
     if (!steps.empty()) spec_.epilogue = epilogue_of(steps);
     kernel_ = planner.kernel(spec_);
+
+    const Index line = cache_line / f32_bytes;
+    if (spec_.streams && planner.streams(bytes) && spec_.dst.type == f32 && steps.empty() &&
+        !spec_.indices && spec_.step % std::max(line, vector_) == 0 &&
+        spec_.rest % std::max(line, vector_) == 0) {
+        TapKernel bypassing = spec_;
+        bypassing.bypasses = true;
+        bypassing_ = planner.kernel(bypassing);
+    }
 
     // An epilogue may read dst, and so cannot run twice.
     if (spec_.mode == Mode::maximum && spec_.indices && is_float(spec_.src.type) && steps.empty()) {
@@ -172,6 +182,9 @@ void Pass::operator()(const Tables& tables, const std::byte* scratch, const Bloc
                              {src.strides[i], codes.strides[i], dst.strides[i], indices.strides[i]},
                              {step * src.strides[i], step * codes.strides[i], 0, 0}};
     }
+    const bool bypasses =
+        bypassing_ && starts_line(dst.data) &&
+        (dst.strides[0] | dst.strides[1] | dst.strides[2] | dst.plane) % cache_line == 0;
     for (Index depth = 0; depth < outputs[0]; ++depth) {
         for (std::size_t i = 1; i < views_.size(); ++i) {
             const Block& block = blocks.operands[i - 1];
@@ -185,7 +198,7 @@ void Pass::operator()(const Tables& tables, const std::byte* scratch, const Bloc
             arguments.codes = codes.data + depth * codes.strides[0];
         }
         if (hasty_) hasty_(arguments);
-        if (!hasty_ || std::isnan(checksum)) kernel_(arguments);
+        if (!hasty_ || std::isnan(checksum)) (bypasses ? bypassing_ : kernel_)(arguments);
         arguments.axes[0].table += tables.pitch(0);
     }
 }

@@ -48,9 +48,10 @@ public:
     // For one plane.
     [[nodiscard]] double cycles(const Extents& outputs, Index lanes) const;
 
-    // `streams` says that dst is a tensor, and no scratch memory. `pads` is as for TapKernel.
+    // `streams` says that dst is a tensor, and no scratch memory. `pads` is as for TapKernel, and
+    // `bytes` are those of the problem's tensors.
     void fetch_kernel(Planner& planner, const Epilogue& steps = {}, bool streams = false,
-                      bool pads = false);
+                      bool pads = false, double bytes = 0);
 
     // Along the other axes, `outputs` counts the inputs.
     void operator()(const Tables& tables, const std::byte* scratch, const Blocks& blocks,
@@ -69,6 +70,7 @@ private:
     double vector_cycles_ = 0;
     TapKernel spec_;
     KernelRef<TapKernel::Arguments> kernel_;
+    KernelRef<TapKernel::Arguments> bypassing_;
     KernelRef<TapKernel::Arguments> hasty_;  // Goes first, where there is one.
 };
 

@@ -91,7 +91,8 @@ Core core_of(const Cpu& cpu, int lanes) {
         return {.l2_bandwidth = 32, .l3_bandwidth = 5, .memory_bandwidth = 3.5};
     }
     if (cpu.vendor == Vendor::amd && cpu.family >= 0x1A) {  // Zen 5, at about 3.4 GHz
-        return {.l2_bandwidth = 62, .l3_bandwidth = 30, .memory_bandwidth = 9};
+        return {
+            .l2_bandwidth = 62, .l3_bandwidth = 30, .memory_bandwidth = 9, .streams_runs = true};
     }
     if (cpu.vendor == Vendor::amd) {  // Up to Zen 4, whose pipes are 256 bits wide
         const double rate = lanes == 16 ? 1 : 2;
@@ -99,7 +100,8 @@ Core core_of(const Cpu& cpu, int lanes) {
                 .loads = rate,
                 .l3_bandwidth = 20,
                 .memory_bandwidth = 7,
-                .quick_roots = lanes == 8};
+                .quick_roots = lanes == 8,
+                .streams_runs = true};
     }
     return {.l3_bandwidth = 8, .memory_bandwidth = 4.5};
 }
