@@ -114,6 +114,40 @@ ConvolutionProblem for_direct(ConvolutionProblem problem, const jit::Target& tar
     return problem;
 }
 
+// The pixels of a depthwise window can all fall into one or two sets of L1. Vectors of half a
+// line then fetch each line twice for every row of taps, and a copy with gaps pays.
+bool crowds_l1(const ConvolutionProblem& problem, const jit::Target& target) {
+    constexpr Index page = 4096;
+    constexpr Index few_taps = 9;
+    constexpr Index short_line = 8;
+    const auto& [depth, height, width] = problem.window.axes;
+    const Tensor& src = problem.src;
+    if (2 * target.vector_bytes() != cache_line || src.type != f32 || !src.layout.is_strided() ||
+        problem.group_inputs * problem.group_outputs != 1 || height.taps == 1) {
+        return false;
+    }
+    const Index stride = src.layout.stride(-1) * f32_bytes;
+    if (problem.window.taps() > few_taps) return stride > 0 && stride % (page / 2) == 0;
+    return stride > 0 && stride % page == 0 && width.output > short_line;
+}
+
+bool fits_narrow(const ConvolutionProblem& problem, const jit::Target& target) {
+    return fits<narrow_layouts>(problem, target) && !crowds_l1(problem, target);
+}
+
+ConvolutionProblem for_narrow(ConvolutionProblem problem, const jit::Target& target) {
+    problem = simplify<narrow_layouts>(std::move(problem), target);
+    if (crowds_l1(problem, target)) {
+        Dims wider = problem.src.shape();
+        wider[1] += cache_line / f32_bytes;
+        Dims strides;
+        const Layout gapped = Layout::channels_last(wider);
+        for (int dim = 0; dim < gapped.rank(); ++dim) strides.push_back(gapped.stride(dim));
+        problem.src = Tensor::strided(f32, problem.src.shape(), strides);
+    }
+    return problem;
+}
+
 template <ConvolutionStrategy (*inner)()>
 ConvolutionStrategy with_zeroed_padding() {
     const auto build = [](const ConvolutionProblem& problem, Planner& planner) {
@@ -157,8 +191,7 @@ std::span<const ConvolutionStrategy> convolution_strategies() {
         any_layout<winograd2_convolution>(),
         any_layout<winograd4_convolution>(),
         any_layout<winograd6_convolution>(),
-        by_definition<
-            any_layout<narrow_convolution, fits<narrow_layouts>, simplify<narrow_layouts>>>(),
+        by_definition<any_layout<narrow_convolution, fits_narrow, for_narrow>>(),
         by_definition<any_layout<spread_convolution>>(),
         by_definition<planar_depthwise_convolution>(),
         by_definition<any_layout<direct_convolution, fits_direct, for_direct>>(),

@@ -212,6 +212,18 @@ TEST(Convolution, LongDepthwiseFiltersStayInTheStencil) {
     check(make_trial(convolution, random));
 }
 
+// With AVX2 they are copied with gaps.
+TEST(Convolution, DepthwisePixelsThatShareCacheSets) {
+    Random random(1);
+    for (const auto& [channels, taps] : {std::pair(512, 5), {1024, 3}}) {
+        check(make_trial(Convolution{.src = image({1, channels, 3, 9}),
+                                     .weights = filters({channels, 1, taps, taps}),
+                                     .padding = {taps / 2},
+                                     .groups = channels},
+                         random));
+    }
+}
+
 // Blocks of one vector are read and written where they lie.
 TEST(Convolution, BlockedImages) {
     Random random(1);
