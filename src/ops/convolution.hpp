@@ -30,7 +30,11 @@ struct ConvolutionFamily : Problem {
 };
 
 // src is the input image, and dst the output image.
-struct ConvolutionProblem final : ConvolutionFamily {};
+struct ConvolutionProblem final : ConvolutionFamily {
+    // Whether src is a copy whose channels are padded with zeros. A caller's padding holds
+    // anything.
+    bool has_zeroed_padding = false;
+};
 
 // src is the output image, and dst the input image.
 struct TransposedProblem final : ConvolutionFamily {};

@@ -28,10 +28,9 @@ Index wrapping_multiply_add(Index a, Index b, Index c) {
     return static_cast<Index>(Unsigned(a) * Unsigned(b) + Unsigned(c));
 }
 
-// The channels of a tap that src holds. Where a tap is longer than its channels, only a copy of src
-// is padded, and with zeros.
+// The channels of a tap that src holds. A tap may be longer.
 Index readable_channels(const ops::ConvolutionProblem& problem, Index tap_length) {
-    if (problem.groups > 1) return problem.group_inputs;
+    if (problem.groups > 1 || !problem.has_zeroed_padding) return problem.group_inputs;
     return std::min(problem.src.layout.padded_size(1), tap_length);
 }
 

@@ -109,8 +109,10 @@ bool fits_direct(const ConvolutionProblem& problem, const jit::Target& target) {
 
 ConvolutionProblem for_direct(ConvolutionProblem problem, const jit::Target& target) {
     const Index block = channel_block(problem, target);
+    const Tensor given = problem.src;
     problem = for_product<direct_layouts>(std::move(problem), target);
     if (block > 0) problem.src.layout = Layout::channels_blocked(problem.src.shape(), block);
+    problem.has_zeroed_padding = problem.src != given;
     return problem;
 }
 

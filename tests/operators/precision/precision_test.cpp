@@ -311,6 +311,30 @@ TEST(HeavyPrecision, RandomLargeProblems) {
     check_random(3, on_integers<random_matmul, Budget::large>, some_strategies);
 }
 
+// A caller's block looks like the copy that pads each tap to a group of the atom, but holds poison.
+TEST(Precision, PaddedChannelsOfSrcAreNotRead) {
+    Random random(1);
+    for (const auto& [channels, block] : {std::pair(3, 4), {7, 8}, {15, 16}, {35, 64}}) {
+        const Layout layout = Layout::channels_blocked({1, channels, 5}, block);
+        const Dims filters{8, channels, 2};
+        check(make_trial(Convolution{.src = Tensor{bf16, layout},
+                                     .weights = Tensor::dense(bf16, filters),
+                                     .algorithm = Algorithm::direct},
+                         random));
+
+        const Tensor point = Tensor::dense(s32, {1, 1, 1});
+        Convolution bytes{.src = Tensor{u8, layout}, .weights = Tensor::dense(s8, filters)};
+        Trial trial =
+            make_trial(bytes, Array::filled(layout.shape(), 2), Array::filled(filters, 2));
+        trial.weights = make_input(bytes.weights, Array::filled(filters, 3));
+        bytes.weights_quantization.zero_points = point;
+        trial.plan = planner(bytes);
+        trial.inputs = {
+            {Role::weights_zero_points, make_input(point, Array::filled(point.shape(), 1))}};
+        check_answer(trial, Array::filled({1, 8, 4}, 2 * 2 * 2 * channels));
+    }
+}
+
 TEST(NarrowFloats, NothingIsReadPastTheEndOfK) {
     Array src = Array::filled({16, 33}, std::nan(""));
     std::fill_n(src.values.begin(), 33, 1);
