@@ -140,13 +140,15 @@ struct NarrowShape {
     // reads anew. It must last until the second, even where all pixels fall into the same sets.
     void fit_half_lines(const ConvolutionProblem& problem, const jit::Target& target) {
         constexpr Index colliding_stride = 2048;
+        constexpr Index most_lines = 16;
         constexpr Index few_taps = 5;  // More need a long tile to share their loads.
         const auto& [depth, height, width] = problem.window.axes;
         const Index most_rows = stencil.position_bytes % colliding_stride == 0 ? 3 : 7;
         if (width.taps <= few_taps)
             stencil.fit(target, width, segments_of(problem.window), most_rows);
         prefetch_if_hidden(problem);
-        stencil.ahead_lines = ceil_div(ahead_step, cache_line);
+        if (ahead_step <= most_lines * cache_line)
+            stencil.ahead_lines = ceil_div(ahead_step, cache_line);
         stencil.ahead_rows = std::min({height.stride, height.taps, Index{2}});
         call_lines = 2;
     }

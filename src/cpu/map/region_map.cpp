@@ -116,11 +116,13 @@ std::vector<Region> by_halves(const Region& region, std::span<const DataType> ty
     streaming_ = planner.kernel(streaming);
 }
 
+// Its larger tiles would give sums another order.
 bool RegionMap::can_stream() const {
     const Access& dst = spec_.accesses.front();
     const Levels& strides = places_.front().strides;
-    return dst.type == f32 && dst.lanes == Lanes::adjacent && spec_.block == 0 &&
-           detours_.empty() && strides[rows] % cache_line == 0 && strides[planes] % cache_line == 0;
+    return !spec_.formula.sums && dst.type == f32 && dst.lanes == Lanes::adjacent &&
+           spec_.block == 0 && detours_.empty() && strides[rows] % cache_line == 0 &&
+           strides[planes] % cache_line == 0;
 }
 
 // The columns are dst's innermost loop. The rows are that of an input which runs another way, if
