@@ -32,6 +32,6 @@ probe 'onednn_verbose,[^ ]*exec,cpu,convolution,.*probe: ' ONEDNN_VERBOSE=1
 probe 'onednn_verbose,[^ ]*create[^ ]*,cpu,convolution,.*probe: ' ONEDNN_VERBOSE=all
 if grep -qw avx2 /proc/cpuinfo; then probe '^probe: cpu_isa_avx2 .*avx2' ONEDNN_MAX_CPU_ISA=AVX2; fi
 
-# The problems keep clear of the faults of one set of oneDNN's kernels, on one thread.
+# The problems keep clear of the faults of oneDNN's AVX2 and plain AVX-512 kernels, on one thread.
 env -u LD_LIBRARY_PATH -u ONEDNN_VERBOSE ONEDNN_MAX_CPU_ISA=AVX512_CORE OMP_NUM_THREADS=1 \
     "$program" record | on_adapter "$program" compare

@@ -22,6 +22,12 @@ struct Product {
     bool is_quantized() const { return is_integer(src.type); }
 };
 
+// For integer problems on which oneDNN's AVX2 kernels disagree with its own reference code.
+void avoid_avx2_kernels(const Case& test, const Product& product) {
+    if (product.is_quantized() && dnnl_get_effective_cpu_isa() != dnnl_cpu_isa_avx512_core)
+        test.simplify();
+}
+
 Product draw_product(Case& test) {
     Product product;
     if (test.chance(0.65)) {
@@ -162,6 +168,10 @@ void run_convolution(Case& test, bool transposed) {
     if (test.chance(0.6)) product.bias = Tensor{{product.dst.dims[1]}};
     // At the edges, oneDNN's depthwise deconvolution misapplies a zero point.
     if (transposed && is_grouped && product.is_quantized()) test.simplify();
+    const auto taps = filter.end() - std::ssize(w.strides);
+    const bool skips_outputs =
+        !std::equal(w.strides.begin(), w.strides.end(), taps, std::less_equal());
+    if (transposed && skips_outputs) avoid_avx2_kernels(test, product);
 
     auto algorithm = transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct;
     if (!transposed && test.chance(0.3)) {
@@ -212,6 +222,7 @@ void inner_product(Case& test) {
     draw_activation_formats(test, product);
     product.dst.format = test.pick({Format::any, Format::plain});
     if (test.chance(0.6)) product.bias = Tensor{{product.dst.dims[1]}};
+    avoid_avx2_kernels(test, product);
     run_all_passes(
         test, product, 1, false,
         [](Call& call, auto... arguments) {
@@ -255,6 +266,8 @@ void matmul(Case& test) {
         product.bias->dims.back() = n;
         if (test.chance(0.2)) product.bias->dims = draw_broadcast(test, product.dst.dims);
     }
+
+    if (n == 1) avoid_avx2_kernels(test, product);
 
     const int columns = 1 << (product.dst.rank() - 1);
     const int rows = columns / 2;
