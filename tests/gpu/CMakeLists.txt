@@ -2,6 +2,13 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 lanewise_add_tests(gpu SOURCES ${sources} LIBRARIES lanewise_internal)
 
+# Unlike __has_include, this compiles the test again when the headers arrive later.
+find_path(OPENCL_INCLUDE_DIR CL/cl_ext.h)
+if(OPENCL_INCLUDE_DIR)
+    target_include_directories(gpu_tests SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+    set_property(SOURCE api_test.cpp PROPERTY COMPILE_DEFINITIONS LANEWISE_HAS_OPENCL_HEADERS)
+endif()
+
 # The CUDA runtime, against a mock of the driver that is loaded before it asks for the real one.
 add_library(mock_cuda SHARED cuda/mock_cuda.cpp)
 set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1

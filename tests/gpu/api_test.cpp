@@ -12,7 +12,7 @@
 #include "gpu/runtime/device_state.hpp"
 #include "support/errors.hpp"
 
-#if __has_include(<CL/cl.h>)
+#ifdef LANEWISE_HAS_OPENCL_HEADERS
 #define CL_TARGET_OPENCL_VERSION 120
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_ext.h>
