@@ -275,6 +275,18 @@ void Gemm::aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index 
     }
 }
 
+void Gemm::choose_kernel(ChunkProduct& product, Interval tile, bool is_wide,
+                         bool seven_bits) const {
+    product.row_bytes_ = tile.size() * panels().sum_bytes(tile.begin);
+    if (is_wide) {
+        product.kernel_ = wide_kernels_[tile.end == shape_.wide_panels() ? 1 : 0];
+        product.tile_rows_ = shape_.wide.rows;
+    } else {
+        product.kernel_ = (seven_bits ? *seven_bit_kernels_ : kernels_)[tile.begin];
+        product.tile_rows_ = tile.end < panels().count() ? full_tile_rows_ : last_tile_rows_;
+    }
+}
+
 void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratch) const {
     const Chunks& chunks = shape_.chunks;
     const double tiles = static_cast<double>(rows.rows()) / full_tile_rows_;
@@ -329,12 +341,7 @@ void Gemm::multiply(const RowSource& rows, const Block& block, std::byte* scratc
                     arguments.b_zero_points =
                         block.b_zero_points + panel * panels().width() * points->stride;
                 }
-                product.kernel_ = is_wide ? wide_kernels_[wide.end == shape_.wide_panels() ? 1 : 0]
-                                          : (seven_bits ? *seven_bit_kernels_ : kernels_)[panel];
-                product.tile_rows_ =
-                    panel + 1 < panels().count() ? full_tile_rows_ : last_tile_rows_;
-                if (is_wide) product.tile_rows_ = shape_.wide.rows;
-                product.row_bytes_ = count * panels().sum_bytes(panel);
+                choose_kernel(product, {panel, panel + count}, is_wide, seven_bits);
                 rows.multiply(product);
             }
         }

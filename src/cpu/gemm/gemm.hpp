@@ -192,6 +192,7 @@ private:
     [[nodiscard]] KernelRef<Brgemm::Arguments> fetch_wide_kernel(Planner& planner,
                                                                  Index first) const;
     [[nodiscard]] Interval wide_tile(const Block& block, Interval group) const;
+    void choose_kernel(ChunkProduct& product, Interval tile, bool is_wide, bool seven_bits) const;
     void aim_at_chunk(Brgemm::Arguments& arguments, const Block& block, Index panel, Interval k,
                       std::byte* packed_chunk) const;
     [[nodiscard]] Ranges chunk_after(const Block& block, Interval group, Index panel,

@@ -270,6 +270,20 @@ private:
     Lookahead next_dst_;
 };
 
+// So many lanes, which hold an element each, or are words of several that stay as they are.
+void copy_vector(Builder& b, const CopyKernel& kernel, Address src, Address dst,
+                 const Walk& columns, int count, bool in_words) {
+    const auto& [from, to] = kernel.conversion;
+    Vec value;
+    if (from) {
+        value = in_words ? b.load(src, {s32, count})
+                         : convert(b, b.gather(src, columns.src, {*from, count}), *from, to);
+    }
+    if (kernel.streams && count == b.lanes() && (in_words || bytes_of(to) == 4))
+        return b.stream(dst, value);
+    in_words ? b.store(dst, value, {s32, count}) : b.scatter(dst, columns.dst, value, {to, count});
+}
+
 void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, Walk columns) {
     const std::optional<DataType> from = kernel.conversion.from;
     const DataType to = kernel.conversion.to;
@@ -295,19 +309,7 @@ void copy_rows(Builder& b, const CopyKernel& kernel, Pointers plane, Walk rows, 
             const Address dst(at.dst, columns.dst * column, 0);
             const bool in_words = together > 1 && step - column >= together;
             const int count = std::min((step - column) / (in_words ? together : 1), widest);
-            Vec value;
-            if (in_words) {
-                if (from) value = b.load(src, {s32, count});
-            } else if (from) {
-                value = convert(b, b.gather(src, columns.src, {*from, count}), *from, to);
-            }
-            if (kernel.streams && count == b.lanes() && (in_words || bytes_of(to) == 4)) {
-                b.stream(dst, value);
-            } else if (in_words) {
-                b.store(dst, value, {s32, count});
-            } else {
-                b.scatter(dst, columns.dst, value, {to, count});
-            }
+            copy_vector(b, kernel, src, dst, columns, count, in_words);
             column += in_words ? count * together : count;
         }
     };
