@@ -39,7 +39,7 @@ public:
 
     // Whether work that reads and writes so many bytes in order should write them past the caches.
     [[nodiscard]] bool streams(double bytes) const {
-        return target_.core.streams_runs && caches_.l3 > 0 && bytes > 0.6 * real(caches_.all_l3);
+        return target_.core.streams_runs && caches_.l3 > 0 && bytes > real(caches_.all_l3);
     }
 
     // A Spec is a small copyable struct that says which kernel is wanted:

@@ -125,12 +125,12 @@ bool crowds_l1(const ConvolutionProblem& problem, const jit::Target& target) {
     const auto& [depth, height, width] = problem.window.axes;
     const Tensor& src = problem.src;
     if (2 * target.vector_bytes() != cache_line || src.type != f32 || !src.layout.is_strided() ||
-        problem.group_inputs * problem.group_outputs != 1 || height.taps == 1) {
+        problem.group_inputs * problem.group_outputs != 1 || height.taps == 1 || width.input <= 3) {
         return false;
     }
     const Index stride = src.layout.stride(-1) * f32_bytes;
     if (problem.window.taps() > few_taps) return stride > 0 && stride % (page / 2) == 0;
-    return stride > 0 && stride % page == 0 && width.output > short_line;
+    return stride > 0 && stride % page == 0 && width.stride == 1 && width.output > short_line;
 }
 
 bool fits_narrow(const ConvolutionProblem& problem, const jit::Target& target) {

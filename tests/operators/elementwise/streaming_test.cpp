@@ -28,7 +28,7 @@ void expect_same_anywhere(const Plan& plan, const Tensor& src, Random& random) {
 TEST(Streaming, RandomLargeResultsAreTheSameAnywhere) {
     Random random(1);
     for (const Index channels : {16, 48, 52}) {
-        const Dims shape{2, channels, 4800 / channels, random.between(17, 23)};
+        const Dims shape{2, channels, 9600 / channels, random.between(17, 23)};
         const Tensor src = Tensor::channels_last(f32, shape);
         const Tensor narrow = Tensor::channels_last(bf16, shape);
         expect_same_anywhere(plan(Elementwise{.src = src, .epilogue = {relu()}}), src, random);
