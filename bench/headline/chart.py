@@ -75,7 +75,7 @@ def column(rows: list[Row], left: int) -> Iterator[str]:
             yield bar(start, end, top + i * height, height - 0.5, kind)
             yield dot(place(figure.worst), top + (i + 0.5) * height)
         numbers = " / ".join(ratio_text(figure.ratio) for figure in row.figures)
-        yield text(left + LABELS + SCALE + 8, top + 11, numbers or "oneDNN cannot", "note")
+        yield text(left + LABELS + SCALE + 8, top + 11, numbers or "no peer", "note")
 
 
 def legend(threads: list[int]) -> Iterator[str]:
