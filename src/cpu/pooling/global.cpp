@@ -1,6 +1,7 @@
 #include "core/text.hpp"
 #include "cpu/pooling/pass.hpp"
 #include "cpu/reduction/strategies.hpp"
+#include "cpu/staged.hpp"
 
 // One window over each whole image: a reduction of rows where its elements are adjacent, and the
 // mean of cpu/reduction where the channels are.
@@ -76,23 +77,11 @@ ops::ReductionProblem as_mean(const ops::PoolingProblem& problem) {
     return mean;
 }
 
-// A routine may refer to its problem.
-class Mean final : public Routine {
-public:
-    Mean(const ops::PoolingProblem& problem, Planner& planner)
-        : problem_(as_mean(problem)),
-          routine_(reduction_strategies().front().build(problem_, planner)) {}
-
-    void run(const Buffers& buffers, const Team& team) const override {
-        routine_->run(buffers, team);
-    }
-    [[nodiscard]] std::string describe() const override { return routine_->describe(); }
-    [[nodiscard]] Workspace workspace() const override { return routine_->workspace(); }
-
-private:
-    ops::ReductionProblem problem_;
-    std::unique_ptr<Routine> routine_;
-};
+std::unique_ptr<Routine> build_mean(const ops::PoolingProblem& problem, Planner& planner) {
+    auto mean = std::make_unique<ops::ReductionProblem>(as_mean(problem));
+    auto routine = reduction_strategies().front().build(*mean, planner);
+    return stage(problem, std::move(mean), std::move(routine), planner);
+}
 
 Offer offer_mean(const ops::PoolingProblem& problem, const Planner& planner) {
     const Tensor& src = problem.src;
@@ -115,13 +104,7 @@ Offer offer_mean(const ops::PoolingProblem& problem, const Planner& planner) {
 
 }  // namespace
 
-Strategy<ops::PoolingProblem> mean_pooling() {
-    return {"mean", offer_mean,
-            [](const ops::PoolingProblem& problem, Planner& planner) -> std::unique_ptr<Routine> {
-                return std::make_unique<Mean>(problem, planner);
-            }};
-}
-
+Strategy<ops::PoolingProblem> mean_pooling() { return {"mean", offer_mean, build_mean}; }
 Strategy<ops::PoolingProblem> global_pooling() { return pooling::strategy<Global>("global"); }
 
 }  // namespace lanewise::cpu
