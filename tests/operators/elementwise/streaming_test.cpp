@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cstring>
+#include <vector>
 
 #include "lanewise/lanewise.hpp"
 #include "support/buffer.hpp"

@@ -149,7 +149,6 @@ TEST(Matmul, FewColumnsArePackedOnceForAnyRows) {
     }
 }
 
-// The longest sums that get straight code, in tiles of two heights, and the next longer ones.
 // The last panel is whole, has a part of its second vector, or has only one.
 TEST(Matmul, WideTilesCrossPanels) {
     Random random(7);
@@ -168,6 +167,7 @@ TEST(Matmul, WideTilesCrossPanels) {
     }
 }
 
+// The longest sums that get straight code, in tiles of two heights, and the next longer ones.
 TEST(Matmul, TilesOfOneVector) {
     Random random(5);
     for (const Index k : {3, 64, 65, 200}) {
